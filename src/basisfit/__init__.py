@@ -1,0 +1,1 @@
+"""Fit curves and surfaces as weighted sums of basis functions."""

@@ -1,0 +1,21 @@
+"""Sizes past which a request is refused before anything large is allocated."""
+
+from basisfit._errors import BasisfitError
+
+MOST_FUNCTIONS = 10_000
+MOST_OUTPUTS = 10_000
+MOST_LEVELS = 5_000
+MOST_POLYNOMIAL_DEGREE = 200
+MOST_SPLINE_DEGREE = 15
+MOST_FORMULA_CHARACTERS = 100_000
+MOST_FORMULA_NESTING = 20
+
+
+def require_few_functions(count: int, owner: str) -> None:
+    """Refuse a basis whose summary would not fit in memory."""
+    if count > MOST_FUNCTIONS:
+        shown = f"{count:,}" if count < 10**18 else "more than 10^18"
+        raise BasisfitError(
+            f"{owner} would have {shown} basis functions, and the limit is {MOST_FUNCTIONS:,}; "
+            "lower the degree or size, or use fewer columns"
+        )

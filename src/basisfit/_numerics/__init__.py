@@ -1,0 +1,1 @@
+"""QR updates, extended precision, compiled kernels and threads."""

@@ -1,0 +1,1 @@
+"""Basis families, their composition, and the formula parser."""

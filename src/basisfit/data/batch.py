@@ -1,0 +1,76 @@
+"""Consecutive rows held in memory, in the one form that the rest of the library reads."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+import numpy as np
+
+from basisfit._types import Floats, Integers
+
+
+class Kind(StrEnum):
+    """What a column holds."""
+
+    NUMBER = "number"
+    DATE = "date"
+    TEXT = "text"
+
+
+@dataclass(frozen=True)
+class Labels:
+    """A text column: row i holds ``levels[codes[i]]``, or nothing where the code is -1.
+
+    Levels are distinct, but may be unused, and may differ from batch to batch.
+    """
+
+    codes: Integers
+    levels: tuple[str, ...]
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def __getitem__(self, rows: slice | Integers) -> Labels:
+        return Labels(self.codes[rows], self.levels)
+
+
+# Numbers are float64, dates are float64 days since 1970-01-01 UTC, and NaN is missing.
+Column = Floats | Labels
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Named columns of one length. They may be views of the user's arrays: never write to them.
+
+    Columns that arrive as one 2-D float64 array stay in ``sheet``, at the positions in
+    ``places``, because reading such an array a column at a time is many times slower.
+    """
+
+    length: int
+    loose: Mapping[str, Column]
+    sheet: Floats | None = None
+    places: Mapping[str, int] = field(default_factory=dict)
+
+    def __getitem__(self, name: str) -> Column:
+        if self.sheet is not None and name in self.places:
+            return self.sheet[:, self.places[name]]
+        return self.loose[name]
+
+    def take(self, rows: slice | Integers) -> Batch:
+        """Select rows; a slice copies nothing."""
+        length = len(range(self.length)[rows]) if isinstance(rows, slice) else len(rows)
+        loose = {name: column[rows] for name, column in self.loose.items()}
+        return Batch(length, loose, None if self.sheet is None else self.sheet[rows], self.places)
+
+    def matrix(self, names: Sequence[str]) -> Floats:
+        """Numeric columns side by side: a view where they already lie so."""
+        if self.sheet is not None and all(name in self.places for name in names):
+            places = [self.places[name] for name in names]
+            if places and places == list(range(places[0], places[0] + len(places))):
+                return self.sheet[:, places[0] : places[-1] + 1]
+            return self.sheet[:, places]
+        if len(names) == 1:
+            return np.asarray(self[names[0]])[:, None]
+        return np.array([self[name] for name in names]).reshape(len(names), self.length).T

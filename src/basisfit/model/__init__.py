@@ -1,0 +1,1 @@
+"""A fitted model and what can be asked of it."""

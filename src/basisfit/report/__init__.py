@@ -1,0 +1,1 @@
+"""A fit shown as text, HTML or a plot."""

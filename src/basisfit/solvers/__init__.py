@@ -1,0 +1,1 @@
+"""Weights and λ from a summary. Nothing here sees a row."""

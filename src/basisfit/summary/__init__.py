@@ -1,0 +1,1 @@
+"""The mergeable summary of the rows, and the ways to build one."""
