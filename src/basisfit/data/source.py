@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from types import MappingProxyType
 from typing import TypeVar
 
 from basisfit._errors import Note
@@ -25,12 +26,18 @@ class Source(ABC):
         Whether ``batches`` may be called more than once.
     in_memory
         Whether a further pass costs no input or output.
+    extras
+        The names given to columns that came apart from the table, such as ``{"y": ("y",)}``.
+    progress
+        If set, a source that streams calls it with the rows read so far in the current pass.
     """
 
     names: tuple[str, ...]
     named: bool = True
     repeatable: bool = True
     in_memory: bool = False
+    extras: Mapping[str, tuple[str, ...]] = MappingProxyType({})
+    progress: Callable[[int], None] | None = None
 
     @abstractmethod
     def kind(self, name: str) -> Kind:
