@@ -57,7 +57,7 @@ def _next_event(solver: ActiveSet, noise: float) -> float:
     closing = 1 - np.sign(leftover) * drift
     enters = (np.abs(leftover) > error) & (closing > 0)
     leaves = (signs * least_squares < 0) & (signs * shrinkage < 0)
-    for position in np.flatnonzero(leaves):
+    for position in np.flatnonzero(leaves).tolist():
         row_of_inverse = support.solve(np.eye(1, size, position)[0], transposed=True)
         leaves[position] = abs(least_squares[position]) > noise * np.linalg.norm(row_of_inverse)
     entries = np.abs(leftover[enters]) / closing[enters]

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from basisfit._types import Floats, Mask
-from basisfit.solvers.sparse.elastic_net import elastic_net_path
+from basisfit.solvers.sparse.active_set import ActiveSet
 from basisfit.solvers.sparse.local_minimum import LocalMinimum, descend
 from basisfit.solvers.sparse.moves import ranked_moves
 from basisfit.solvers.sparse.path import SparsePath, correlations
@@ -23,19 +23,24 @@ from basisfit.solvers.sparse.support import Support
 ROUGH, EXACT = 1e-3, 1e-12
 RELATIVE_TOLERANCE = 1e-8
 LASSO_STARTS = np.geomspace(1, 1e-8, 49)
+LOOK_AHEAD = 9
 MOST_RUNGS = 12
-# Multiples of the smallest λ at which the walk turns round.
+# Multiples of the smallest λ to which the walk goes on. Supports grow large there, so a problem
+# with many columns takes only the first.
 OVERSHOOT = np.array([0.3, 0.1, 1e-2, 1e-4])
+MANY_COLUMNS = 300
 # Moves tried at each local minimum, shared among the λ asked for, and their limits at one λ.
-PATH_TRIALS, FEWEST_TRIALS, MOST_TRIALS = 200, 2, 16
-# Ranking the moves costs about p·size² operations. This much is shared among the rungs.
+PATH_TRIALS, FEWEST_TRIALS, MOST_TRIALS = 400, 2, 16
+# Worse neighbours from which the search starts afresh, shared among the λ asked for.
+PATH_DETOURS = 16
+# The operations that ranking moves may cost, shared among the rungs.
 RANKING_BUDGET = 2e10
 MOST_ROUNDS = 50
 
 
 def local_search_path(design: Floats, target: Floats, lams: Floats, q: float) -> SparsePath:
     """The best local minimum found at each λ."""
-    ladder = _ladder(lams, zeroing_lam(design, target, q))
+    ladder = _ladder(lams, zeroing_lam(design, target, q), design.shape[1])
     penalties = [Power(lam, q) for lam in ladder]
     trials = min(max(PATH_TRIALS // len(lams), FEWEST_TRIALS), MOST_TRIALS)
     efforts = np.where(np.isin(ladder, lams), trials, FEWEST_TRIALS)
@@ -59,19 +64,22 @@ def local_search_path(design: Floats, target: Floats, lams: Floats, q: float) ->
         best = current
         if current.pattern != pattern and objective < current.objective:
             best = search.restart(weights, penalty)
-        solutions[ladder[rung]] = _resume(best, penalty, EXACT).weights
+        if ladder[rung] in lams:
+            best = search.detour(best, penalty, PATH_DETOURS // len(lams))
+            solutions[ladder[rung]] = _resume(best, penalty, EXACT).weights
 
     weights = np.array([solutions[lam] for lam in lams])
     edf = np.count_nonzero(weights, axis=1).astype(np.float64)
     return SparsePath(weights, edf, _is_stationary(design, target, weights, lams, q))
 
 
-def _ladder(lams: Floats, top: float) -> Floats:
+def _ladder(lams: Floats, top: float, width: int) -> Floats:
     """The λ asked for, with rungs that lead down to them from `top` and on below them."""
     doublings = math.log2(top) - math.log2(lams.max())
     rungs = min(max(math.ceil(doublings), 0), MOST_RUNGS)
     approach = np.geomspace(top, lams.max(), rungs, endpoint=False)
-    return np.unique(np.concatenate([approach, lams, lams.min() * OVERSHOOT]))[::-1]
+    beyond = lams.min() * (OVERSHOOT[:1] if width > MANY_COLUMNS else OVERSHOOT)
+    return np.unique(np.concatenate([approach, lams, beyond]))[::-1]
 
 
 def _resume(start: LocalMinimum, penalty: Power, tolerance: float = ROUGH) -> LocalMinimum:
@@ -82,15 +90,39 @@ def _better(incumbent: LocalMinimum, rival: LocalMinimum) -> LocalMinimum:
     return rival if rival.objective < incumbent.objective * (1 - 1e-12) else incumbent
 
 
+def _ranking_cost(current: LocalMinimum) -> int:
+    return len(current.weights) * current.support.size**2
+
+
+class _LassoStarts:
+    """Points of the lasso path, computed only as far down as they are wanted."""
+
+    def __init__(self, design: Floats, target: Floats, q: float) -> None:
+        self.design, self.target, self.q = design, target, q
+        self.solver = ActiveSet.lasso(design, target)
+        self.thresholds = np.abs(target @ design).max() * LASSO_STARTS
+        self.weights = [np.zeros(design.shape[1])]
+        self.losses, self.sizes = [float(target @ target) / 2], [0.0]
+
+    def best(self, strength: float) -> int:
+        """The index of the point with the least ‖b − Aw‖²/2 + strength·Σ|w|^q."""
+        while True:
+            best = int(np.argmin(np.add(self.losses, np.multiply(strength, self.sizes))))
+            known = len(self.weights)
+            if known > best + LOOK_AHEAD or known == len(self.thresholds):
+                return best
+            self.solver.minimise(np.full(self.design.shape[1], self.thresholds[known]))
+            self.weights.append(weights := self.solver.weights.copy())
+            self.losses.append(np.sum((self.target - self.design @ weights) ** 2) / 2)
+            self.sizes.append(np.sum(np.abs(weights) ** self.q))
+
+
 class _Search:
     """The ways to reach a better local minimum at one λ."""
 
     def __init__(self, design: Floats, target: Floats, q: float, budget: float) -> None:
         self.design, self.target, self.budget = design, target, budget
-        lams = zeroing_lam(design, target, 1.0) * LASSO_STARTS
-        self.lassos = elastic_net_path(design, target, lams, 1.0).weights
-        self.losses = np.sum((target - self.lassos @ design.T) ** 2, axis=1) / 2
-        self.sizes = np.sum(np.abs(self.lassos) ** q, axis=1)
+        self.lassos = _LassoStarts(design, target, q)
         self.last_lasso = -1
 
     def restart(self, weights: Floats, penalty: Power) -> LocalMinimum:
@@ -99,19 +131,34 @@ class _Search:
 
     def from_lasso(self, penalty: Power) -> LocalMinimum | None:
         """Descend from the best point of the lasso path, unless the last rung tried the same."""
-        best = int(np.argmin(self.losses + penalty.strength * self.sizes))
+        best = self.lassos.best(penalty.strength)
         if best == self.last_lasso:
             return None
         self.last_lasso = best
-        return self.restart(self.lassos[best], penalty)
+        return self.restart(self.lassos.weights[best], penalty)
 
-    def improve(self, current: LocalMinimum, penalty: Power, trials: int) -> LocalMinimum:
-        """Take the first neighbour that is better, until none is."""
+    def detour(self, current: LocalMinimum, penalty: Power, count: int) -> LocalMinimum:
+        """Look for a better minimum that lies behind one of `count` worse neighbours."""
+        if not count or _ranking_cost(current) * count * MOST_ROUNDS > self.budget:
+            return current
+        best = current
+        for start in _neighbours(current, penalty, count):
+            if start.pattern != current.pattern:
+                best = _better(best, self.improve(start, penalty, count // 2, current.pattern))
+        return best if best is current else self.improve(best, penalty, count)
+
+    def improve(
+        self, current: LocalMinimum, penalty: Power, trials: int, barred: bytes = b""
+    ) -> LocalMinimum:
+        """Take the first neighbour that is better, until none is. Never enter `barred`."""
         budget = self.budget
         for _ in range(MOST_ROUNDS):
-            budget -= len(current.weights) * current.support.size**2
+            budget -= _ranking_cost(current)
             for rival in _neighbours(current, penalty, trials if budget > 0 else 0):
-                if rival.pattern != current.pattern and _better(current, rival) is rival:
+                if _better(current, rival) is rival and rival.pattern not in (
+                    current.pattern,
+                    barred,
+                ):
                     current = rival
                     break
             else:

@@ -17,8 +17,10 @@ RELATIVE_TOLERANCE = 1e-11
 MOST_STEPS = 500
 # A weight whose √φ″ exceeds its column's norm by this factor is independent of the others.
 STIFF = 1e8
-COARSE_LENGTHS = 2.0 ** np.arange(6, -120, -2)
-FINE_LENGTHS = 2.0 ** np.linspace(-2, 2, 33)
+# The share of the weights by which rounding may move them along a null direction of A in a step.
+MOST_DRIFT = 1e-3
+COARSE_LENGTHS: Floats = np.exp2(np.arange(6.0, -120.0, -2.0))
+FINE_LENGTHS: Floats = np.exp2(np.linspace(-2, 2, 33))
 
 
 def newton_path(design: Floats, target: Floats, lams: Floats, q: float) -> SparsePath:
@@ -28,35 +30,81 @@ def newton_path(design: Floats, target: Floats, lams: Floats, q: float) -> Spars
     weights, edf = np.zeros((len(lams), len(used))), np.zeros(len(lams))
     converged = np.zeros(len(lams), dtype=bool)
     current = np.zeros(design.shape[1])
+    redundant = _redundant_columns(design)
     for index, lam in enumerate(lams):
-        problem = _Problem(design, target, Power(lam, q))
+        problem = _Problem(design, target, Power(lam, q), redundant)
         current, converged[index] = problem.minimise(current)
         weights[index, used], edf[index] = current, _Linearised(problem, current).edf()
     return SparsePath(weights, edf, converged)
 
 
+def _pivoted_qr(matrix: Floats) -> tuple[Floats, Floats, Integers]:
+    """LAPACK's packed QR of a largest independent set among unit columns, and that set."""
+    if not matrix.shape[1]:
+        return matrix, np.zeros(0), np.zeros(0, dtype=np.intp)
+    packed, order, reflections, _, _ = lapack.dgeqp3(matrix, lwork=64 * (matrix.shape[1] + 1))
+    rank = np.count_nonzero(np.abs(packed.diagonal()) > 4 * DEPENDENT)
+    return packed[:, :rank], reflections[:rank], order[:rank] - 1
+
+
+def _redundant_columns(design: Floats) -> Mask:
+    redundant = np.ones(design.shape[1], dtype=bool)
+    redundant[_pivoted_qr(design / column_norms(design))[2]] = False
+    return redundant
+
+
 class _Problem:
     """‖b − Aw‖²/2 + Σφ(wⱼ) at one λ."""
 
-    def __init__(self, design: Floats, target: Floats, penalty: Power) -> None:
+    def __init__(self, design: Floats, target: Floats, penalty: Power, redundant: Mask) -> None:
         self.design, self.target, self.penalty = design, target, penalty
-        self.norms = column_norms(design)
+        self.norms, self.redundant = column_norms(design), redundant
 
     def minimise(self, start: Floats) -> tuple[Floats, bool]:
-        weights, stationary = start.copy(), False
+        """The weights, and whether they are optimal."""
+        weights = start.copy()
         for _ in range(MOST_STEPS):
-            unsettled = self._unsettled(weights)
-            # On collinear columns a small gradient proves little, so Newton must be done too.
-            if stationary and not unsettled.any():
-                return weights, True
-            self._coordinate_steps(weights, np.flatnonzero(unsettled))
+            self._coordinate_steps(weights)
             residual = self.target - self.design @ weights
-            step = self._newton_step(weights, residual)
-            length, stationary = self._line_search(weights, residual, step)
+            model = _Linearised(self, weights, self._damping(weights, residual))
+            step = self._newton_step(model, weights, residual)
+            length, negligible = self._line_search(weights, residual, step)
+            # A tiny weight that is still multiplying gains little now, and may gain much later.
+            escaping = np.abs(weights + length * step) > 2 * np.abs(weights)
             weights += length * step
-            if stationary:
-                self._coordinate_steps(weights, np.flatnonzero(self._unsettled(weights)))
+            # On collinear columns a small gradient proves little, so Newton must be done too.
+            if not negligible or (self.penalty.q < 2 and self._release(model, weights, escaping)):
+                continue
+            if not self._coordinate_steps(weights) or not self._unsettled(weights).any():
+                return weights, True
         return weights, False
+
+    def _cancelling(self, weights: Floats) -> float:
+        """The size of the terms that cancel in b − Aw."""
+        return float(np.linalg.norm(self.target) + np.abs(weights) @ self.norms)
+
+    def _damping(self, weights: Floats, residual: Floats) -> Floats:
+        """A ridge on the steps of redundant columns, lest a faint φ let them fit rounding."""
+        noise = EPSILON * np.linalg.norm(residual) / self._cancelling(weights)
+        return np.sqrt(noise / MOST_DRIFT) * self.norms * self.redundant
+
+    def _release(self, model: "_Linearised", weights: Floats, escaping: Mask) -> bool:
+        """Move stiff weights that should be larger. True if any weight is on its way from zero.
+
+        The pull on them can be smaller than the rounding in b − Aw, so the residual comes from QR.
+        """
+        stiff = np.flatnonzero(model.stiff)
+        if len(stiff):
+            slopes = self.penalty.slope(weights[model.free])
+            residual = model.next_residual(self.target - self.design @ weights, slopes)
+            pulls = residual @ self.design[:, stiff]
+            for column, pull in zip(stiff.tolist(), pulls.tolist(), strict=True):
+                curvature = self.norms.item(column) ** 2
+                weights[column] = self.penalty.proximal(
+                    pull + curvature * weights[column], curvature
+                )
+        loose = self.penalty.root_curvature(weights) < STIFF / 2 * self.norms
+        return bool(np.any(loose & (escaping | model.stiff)))
 
     def _unsettled(self, weights: Floats) -> Mask:
         """Where aⱼ·r = φ′(wⱼ) fails by more than rounding in either side explains."""
@@ -65,7 +113,9 @@ class _Problem:
         lowest, highest = self.penalty.slope(np.array([weights - margin, weights + margin]))
         return ~((lowest - error <= correlation) & (correlation <= highest + error))
 
-    def _coordinate_steps(self, weights: Floats, columns: Integers) -> None:
+    def _coordinate_steps(self, weights: Floats) -> bool:
+        """Minimise over each unsettled weight in turn. False if there was none."""
+        columns = np.flatnonzero(self._unsettled(weights))
         residual = self.target - self.design @ weights
         for column in columns.tolist():
             values, old = self.design[:, column], weights.item(column)
@@ -73,9 +123,10 @@ class _Problem:
             new = self.penalty.proximal(float(values.dot(residual)) + curvature * old, curvature)
             residual -= (new - old) * values
             weights[column] = new
+        return len(columns) > 0
 
-    def _newton_step(self, weights: Floats, residual: Floats) -> Floats:
-        model, q = _Linearised(self, weights), self.penalty.q
+    def _newton_step(self, model: "_Linearised", weights: Floats, residual: Floats) -> Floats:
+        q = self.penalty.q
         free, slopes = model.free, self.penalty.slope(weights[model.free])
         step = np.zeros(len(weights))
         step[free] = model.step(residual, slopes)
@@ -83,7 +134,8 @@ class _Problem:
             # A parabola misses the sharp turn of φ at zero. The elastic net (2 − q)|φ′||w| + φ″w²/2
             # has the same slope and curvature at the present weight, and does turn there.
             design, start = self.design[:, free], weights[free]
-            solver = ActiveSet.with_ridge(design, residual + design @ start, model.ridge, start)
+            target, centre = residual + design @ start, start * model.damped_share
+            solver = ActiveSet.with_ridge(design, target, model.ridge, start, centre)
             solver.minimise((2 - q) * np.abs(slopes))
             step[free] = solver.weights - start
         return step
@@ -99,17 +151,22 @@ class _Problem:
                 rise = (self.penalty.value(weights + lengths[:, None] * step) - penalties).sum(1)
             return lengths * (linear - lengths * quadratic) - rise
 
-        blur = EPSILON * (np.linalg.norm(self.target) + np.abs(weights) @ self.norms)
-        noise = 8 * (blur * (np.linalg.norm(residual) + blur))
-        noise += 8 * EPSILON * self.penalty.q * penalties.sum()
-        full, double = gains(np.array([1.0, 2.0]))
-        if abs(full) <= noise:
+        blur = EPSILON * self._cancelling(weights)
+        terms = (
+            np.abs(step) @ self.norms * np.linalg.norm(residual) + self.penalty.q * penalties.sum()
+        )
+        noise = 8 * (blur * (np.linalg.norm(shift) + blur) + EPSILON * terms)
+        half, full, double = gains(np.array([0.5, 1.0, 2.0]))
+        if max(abs(half), abs(full)) <= noise:
             return 1.0, True
         if full >= max(double, quadratic / 2):
             return 1.0, False
         lengths = COARSE_LENGTHS[gains(COARSE_LENGTHS).argmax()] * FINE_LENGTHS
         gain = gains(lengths)
-        return float(lengths[gain.argmax()]), bool(gain.max() <= noise)
+        length = float(lengths[gain.argmax()])
+        if not gain.max() > 0:
+            return 0.0, True
+        return length, bool(gain.max() <= noise * min(length, 1.0))
 
 
 class _Linearised:
@@ -118,28 +175,39 @@ class _Linearised:
     It covers the `free` weights: those not stiff, and not dependent on others to rounding.
     """
 
-    def __init__(self, problem: _Problem, weights: Floats) -> None:
-        ridge = problem.penalty.root_curvature(weights)
-        loose = np.flatnonzero(ridge < STIFF * problem.norms)
+    def __init__(self, problem: _Problem, weights: Floats, damping: Floats | float = 0.0) -> None:
+        ridge = np.hypot(problem.penalty.root_curvature(weights), damping)
+        self.stiff = ridge >= STIFF * problem.norms
+        loose = np.flatnonzero(~self.stiff)
         self._ridge_rows = len(loose)
         scales = np.hypot(ridge, problem.norms)
         stacked = np.vstack([np.diag(ridge[loose]), problem.design[:, loose]]) / scales[loose]
-        self.free, self._packed, self._reflections = loose, stacked, np.zeros(0)
-        if len(loose):
-            packed, order, reflections, _, _ = lapack.dgeqp3(stacked, lwork=64 * (len(loose) + 1))
-            rank = np.count_nonzero(np.abs(packed.diagonal()) > 4 * DEPENDENT)
-            self.free = loose[order[:rank] - 1]
-            self._packed, self._reflections = packed[:, :rank], reflections[:rank]
+        self._packed, self._reflections, independent = _pivoted_qr(stacked)
+        self.free = loose[independent]
+        self.damped_share = (damping / np.maximum(ridge, TINY))[self.free] ** 2
         self.ridge, self._scales = ridge[self.free], scales[self.free]
 
     def step(self, residual: Floats, slopes: Floats) -> Floats:
         """The Newton step (RᵀR)⁻¹(Aᵀr − φ′), as R⁻¹(Qᵀr − R⁻ᵀφ′)."""
         if not len(slopes):
             return slopes
+        rotated, tilt = self._rotate(residual, slopes)
+        return lapack.dtrtrs(self._packed, rotated[: len(tilt)] - tilt)[0] / self._scales
+
+    def next_residual(self, residual: Floats, slopes: Floats) -> Floats:
+        """The residual after the Newton step."""
+        if not len(slopes):
+            return residual
+        rotated, tilt = self._rotate(residual, slopes)
+        rotated[: len(tilt)] = tilt
+        stacked = lapack.dormqr("L", "N", self._packed, self._reflections, rotated, 1)[0]
+        return stacked[self._ridge_rows :]
+
+    def _rotate(self, residual: Floats, slopes: Floats) -> tuple[Floats, Floats]:
+        """Qᵀr and R⁻ᵀφ′."""
         padded = np.concatenate([np.zeros(self._ridge_rows), residual])
         rotated = lapack.dormqr("L", "T", self._packed, self._reflections, padded, 1)[0]
-        tilt = lapack.dtrtrs(self._packed, slopes / self._scales, trans=1)[0]
-        return lapack.dtrtrs(self._packed, rotated[: len(slopes)] - tilt)[0] / self._scales
+        return rotated, lapack.dtrtrs(self._packed, slopes / self._scales, trans=1)[0]
 
     def edf(self) -> float:
         """tr A(RᵀR)⁻¹Aᵀ, the squared norm of the rows of Q that belong to A."""

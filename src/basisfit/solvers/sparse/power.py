@@ -16,7 +16,8 @@ class Power:
     def __init__(self, lam: float, q: float) -> None:
         self.q, self.strength = q, float(lam) / 2
         # φ = outer·|inner·w|^q, so that a large power cannot overflow where φ itself does not.
-        self._outer, self._inner = (1.0, self.strength ** (1 / q)) if q > 1 else (lam / 2, 1.0)
+        self._outer: float = 1.0 if q > 1 else self.strength
+        self._inner: float = self.strength ** (1 / q) if q > 1 else 1.0
 
     def value(self, weights: Floats) -> Floats:
         return self._outer * (self._inner * np.abs(weights)) ** self.q

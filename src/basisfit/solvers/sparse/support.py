@@ -11,6 +11,8 @@ from basisfit.solvers.sparse.path import column_norms
 
 # A column with a smaller share of its length outside the span of others depends on them.
 DEPENDENT = 16 * EPSILON
+# OpenBLAS hands a larger rank-one update to threads, which cost more than they save.
+BLOCK_ENTRIES = 8192
 
 
 class Support:
@@ -96,9 +98,11 @@ class Support:
             normal[0], normal[pivot] = normal[pivot], normal[0]
         diagonal = -math.copysign(length, normal[0])
         normal[0] -= diagonal
-        # In place. dger would do, but it starts threads for matrices too small to repay them.
-        scale = 1 / (diagonal * normal[0])
-        blas.dgemm(scale, normal.dot(below)[:, None], normal[None], 1.0, below.T, 0, 0, True)
+        scale, overlaps = 1 / (diagonal * normal.item(0)), normal.dot(below)
+        height = max(1, BLOCK_ENTRIES // len(overlaps))
+        for top in range(0, len(normal), height):
+            block = below[top : top + height].T
+            blas.dger(scale, overlaps, normal[top : top + height], 1, 1, block, True, True, True)
         below[:, column] = 0.0
         below[0, column] = diagonal
         self._triangle[: size + 1, size] = self.rotated[: size + 1, column]
