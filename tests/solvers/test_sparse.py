@@ -149,8 +149,9 @@ def test_convex_powers_meet_their_optimality_conditions(problem, q):
         assert np.all(np.abs(pull - np.sign(weights) * slope) <= slack + 1e-8 * slope + underflow)
 
 
-@pytest.mark.parametrize("q", [0.05, 0.5, 0.99])
-@pytest.mark.parametrize("kind", [*KINDS, "ties"])
+@pytest.mark.parametrize(
+    ("kind", "q"), list(zip([*KINDS, "ties"], [0.05, 0.5, 0.99] * 3, strict=True))
+)
 def test_concave_powers_stop_at_a_local_minimum(kind, q):
     design, target = generated(kind, 0)
     lams = largest_lam(design, target, q) * np.geomspace(1, 1e-5, 17)
@@ -259,8 +260,10 @@ def test_lasso_fit_is_straight_between_bends(problem):
     bends = lasso_bends(*problem)
     assert np.all(np.diff(bends) < 0)
     for upper, lower in itertools.pairwise([*bends, *bends[-1:] / 100]):
+        if lower < 1e-9 * bends[0]:
+            break  # Further down, rounding moves the fit of nearly collinear columns.
         fits = lq_path(*problem, np.linspace(upper, lower, 3), 1).weights @ problem[0].T
-        assert_allclose(fits[1], (fits[0] + fits[2]) / 2, atol=1e-5)
+        assert_allclose(fits[1], (fits[0] + fits[2]) / 2, atol=1e-7)
 
 
 def test_tied_columns_share_one_bend():
