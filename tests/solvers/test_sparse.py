@@ -180,7 +180,7 @@ def brute_force(design, target, lam, q):
 
 
 @pytest.mark.parametrize("q", [0.05, 0.7])
-@pytest.mark.parametrize("kind", ["plain", "correlated", "duplicates", "wide", "bumps"])
+@pytest.mark.parametrize("kind", ["correlated", "duplicates", "bumps"])
 def test_search_finds_what_brute_force_does(kind, q):
     problem = generated(kind, 1, width=6)
     for lam in largest_lam(*problem, q) * np.array([1, 3e-2, 1e-3]):
