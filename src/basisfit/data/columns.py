@@ -15,8 +15,9 @@ from numpy.typing import NDArray
 from basisfit._errors import BasisfitError
 from basisfit._types import Floats
 from basisfit.data.batch import Column, Kind, Labels
+from basisfit.data.cells.kinds import choose_reader
+from basisfit.data.cells.readers import Context, Locate, TextReader
 from basisfit.data.dates import array_to_days, duration_in_days, iso_dates, to_days
-from basisfit.data.interpreting import interpret
 from basisfit.data.labels import (
     factorize,
     label_numbers,
@@ -24,9 +25,8 @@ from basisfit.data.labels import (
     label_texts,
     number_text,
     relabel,
+    without_unused,
 )
-
-Locate = Callable[[int], str]
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,7 @@ class Held:
     kind: Kind
     read: Callable[[slice], Column]
     free: bool = False
+    remarks: tuple[str, ...] = ()
 
 
 def library_of(value: object) -> str:
@@ -73,7 +74,7 @@ def hold(name: str, values: Any, kind: Kind | None, locate: Locate) -> Held:
 def to_floats(values: NDArray[Any]) -> Floats:
     """Numbers as float64, with NaN where they are masked."""
     if isinstance(values, np.ma.MaskedArray):
-        return values.astype(np.float64).filled(np.nan)
+        return np.ma.filled(values.astype(np.float64), np.nan)
     return values.astype(np.float64, copy=False)
 
 
@@ -156,6 +157,7 @@ def _hold_objects(name: str, cells: list[Any], kind: Kind | None, locate: Locate
     return _hold_text(name, relabel(codes, [*map(_cell_text, distinct)]), kind, locate)
 
 
+_MANY_LEVELS = 20_000
 _ABSENT = ("NoneType", "NAType", "NaTType", "MaskedConstant")
 _CELLS = (str, bytes, Real, Decimal, np.bool_, date, time, timedelta, np.datetime64)
 
@@ -185,7 +187,20 @@ def _cell_text(cell: Any) -> str | None:
 def _hold_text(name: str, cells: Labels, kind: Kind | None, locate: Locate) -> Held:
     if kind is Kind.TEXT:
         return _whole(kind, cells)
-    return _whole(*interpret(name, cells, kind, locate))
+    context = Context(name, whole_column=lambda: [cells])
+    reader = choose_reader(cells, kind, context)
+    if isinstance(reader, TextReader):
+        return _whole(Kind.TEXT, cells)
+    if len(cells.levels) > _MANY_LEVELS:
+        import polars as pl
+
+        from basisfit.data.cells.bulk import convert_series
+
+        series = pl.Series([*cells.levels, None]).gather(cells.codes.astype(np.int64))
+        column = convert_series(reader, series, locate)
+    else:
+        column = reader.convert(without_unused(cells), locate)
+    return Held(reader.kind, column.__getitem__, free=True, remarks=tuple(context.remarks))
 
 
 def _hold_pandas(name: str, series: Any, kind: Kind | None, locate: Locate) -> Held:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -35,6 +36,23 @@ def label_texts(cells: Sequence[str | None]) -> Labels:
     return relabel(*factorize(cells))
 
 
+def join_labels(parts: Sequence[Labels]) -> Labels:
+    """Stack columns whose levels may differ."""
+    starts = accumulate((len(part.levels) for part in parts), initial=0)
+    codes = [
+        np.where(part.codes < 0, -1, part.codes + np.int32(start))
+        for part, start in zip(parts, starts, strict=False)
+    ]
+    return relabel(np.concatenate(codes), [level for part in parts for level in part.levels])
+
+
+def without_unused(labels: Labels) -> Labels:
+    """Drop the levels that no row has."""
+    used = np.zeros(len(labels.levels) + 1, dtype=bool)
+    used[labels.codes] = True
+    return relabel(labels.codes, [level * bool(used[at]) for at, level in enumerate(labels.levels)])
+
+
 def label_series(series: pl.Series) -> Labels:
     """Label a polars column of strings or categories."""
     import polars as pl
@@ -57,6 +75,6 @@ def number_text(value: Any) -> str | None:
     """The shortest text of a number in its own precision, without ".0"; None for NaN."""
     if value != value:
         return None
-    if isinstance(value, float | np.floating) and value.is_integer() and abs(value) < 1e16:
+    if isinstance(value, float | np.floating) and value.is_integer() and -1e16 < value < 1e16:
         return str(int(value))
     return str(value)

@@ -29,10 +29,10 @@ def polars_errors(owner: str) -> Iterator[None]:
 class LazySource(Source):
     """A LazyFrame, run again for each pass, on just the columns asked for."""
 
-    def __init__(self, query: pl.LazyFrame, request: Request) -> None:
-        self._query, self._wanted = query, request.wanted
+    def __init__(self, query: pl.LazyFrame, request: Request, label: str = "the LazyFrame") -> None:
+        self._query, self._wanted, self._label = query, request.wanted, label
         self._kinds: dict[str, Kind] = {}
-        with polars_errors("the LazyFrame"):
+        with polars_errors(self._label):
             self._schema = query.collect_schema()
         self.names = tuple(self._schema)
         require_columns(request.wanted, self.names)
@@ -42,7 +42,7 @@ class LazySource(Source):
             require_columns([name], self.names)
             sample = pl.DataFrame(schema={name: self._schema[name]})
             if self._schema[name] == pl.String:
-                with polars_errors("the LazyFrame"):
+                with polars_errors(self._label):
                     sample = self._query.select(name).head(_SAMPLE_ROWS).collect()
             self._kinds[name] = Table(sample, Request({name: self._wanted.get(name)})).kind(name)
         return self._kinds[name]
@@ -52,7 +52,7 @@ class LazySource(Source):
         query = self._query.select(pl.nth([self.names.index(n) for n in request.wanted] or 0))
         rows = min(2**19, max(1024, CELLS_PER_BATCH // max(1, len(names))))
         done = 0
-        with polars_errors("the LazyFrame"):
+        with polars_errors(self._label):
             for frame in query.collect_batches(chunk_size=rows):
                 yield from Table(frame, request, offset=done).batches(names)
                 done += frame.height

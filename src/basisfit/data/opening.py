@@ -57,7 +57,7 @@ def open_source(
     if isinstance(data, Source):
         return data
     if file is not None:
-        from basisfit.data.files import open_files
+        from basisfit.data.files.reading import open_files
 
         return open_files(file, request)
     return _open_stream(data, request)

@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import chain, islice
 from typing import Any
 
-from basisfit._errors import BasisfitError
+from basisfit._errors import BasisfitError, Note
 from basisfit.data.batch import Batch, Kind
 from basisfit.data.naming import Request
 from basisfit.data.shapes import is_cell, is_table, shape_of
@@ -52,6 +52,10 @@ class Stream(Source):
 
     def kind(self, name: str) -> Kind:
         return self._first.kind(name)
+
+    @property
+    def notes(self) -> tuple[Note, ...]:
+        return self._first.notes
 
     def batches(self, names: Sequence[str]) -> Iterator[Batch]:
         items = _gather_rows(self._items()) if self.repeatable else self._unread

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from basisfit._errors import BasisfitError
+from basisfit._errors import BasisfitError, Note
 from basisfit.data.batch import Batch, Kind
 from basisfit.data.columns import Held, hold, require_exact, to_floats
 from basisfit.data.naming import Request, distinct_names, require_columns, unused_name
@@ -99,6 +99,10 @@ class Table(Source):
         if self._in_sheet(name):
             return self._wanted.get(name) or Kind.NUMBER
         return self._column(name).kind
+
+    @property
+    def notes(self) -> tuple[Note, ...]:
+        return tuple(Note("reading", text) for held in self._held.values() for text in held.remarks)
 
     def locate(self, row: int) -> str:
         return f"row {self._offset + row + 1}"

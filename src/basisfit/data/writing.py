@@ -24,7 +24,7 @@ def write_csv(
 
     if header:
         stream.write((",".join(map(_cell, columns)) + "\n").encode())
-    frame = {}
+    frame: dict[str, pl.Series] = {}
     for name, column in columns.items():
         if isinstance(column, Labels):
             levels = pl.Series([*map(_cell, column.levels), None], dtype=pl.String)

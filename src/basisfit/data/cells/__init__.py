@@ -1,0 +1,1 @@
+"""Read cells of text as numbers, dates or labels."""

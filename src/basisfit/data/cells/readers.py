@@ -1,0 +1,301 @@
+"""Convert one column of text, batch after batch, under one convention throughout."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import ClassVar
+
+import numpy as np
+
+from basisfit._errors import BasisfitError
+from basisfit._limits import MOST_LEVELS
+from basisfit._types import Floats
+from basisfit.data.batch import Kind, Labels
+from basisfit.data.cells import spelling
+from basisfit.data.cells.spelling import Reading, is_missing, is_value, read_date, read_number
+from basisfit.data.file import File, option
+from basisfit.data.labels import number_text, relabel
+
+Locate = Callable[[int], str]
+
+
+@dataclass(frozen=True)
+class Context:
+    """What a column's reader knows beyond the cells before it.
+
+    Attributes
+    ----------
+    file
+        The user's options; None for text that is in memory.
+    separator
+        What splits the file's cells, which hints at its decimal mark.
+    whole_column
+        Gives as much of the column as can be read ahead, to settle an ambiguity.
+    other_cells
+        Gives a sample of the other columns, likewise.
+    remarks
+        Collects what was decided, each thing once.
+    """
+
+    name: str
+    file: File | None = None
+    separator: str = ","
+    whole_column: Callable[[], Iterable[Labels]] = tuple
+    other_cells: Callable[[], Iterable[str]] = tuple
+    remarks: dict[str, None] = field(default_factory=dict)
+
+    @property
+    def markers(self) -> tuple[str, ...]:
+        """The user's own words for a missing value."""
+        return tuple(self.file.na or ()) if self.file else ()
+
+    def is_missing(self, text: str) -> bool:
+        """Whether a cell would be missing, were it among numbers."""
+        return is_missing(text.strip()) or text in self.markers
+
+    def remark(self, text: str) -> None:
+        """Record a decision."""
+        self.remarks[f"column {self.name!r}: {text}"] = None
+
+    def fault(self, cells: Labels, text: str, locate: Locate, problem: str) -> BasisfitError:
+        """An error at the first row that holds this text."""
+        row = int(np.argmax(cells.codes == cells.levels.index(text)))
+        shown = text if len(text) <= 60 else text[:57] + "..."
+        return BasisfitError(f"column {self.name!r}, {locate(row)}: {shown!r} {problem}")
+
+
+class ValueReader(ABC):
+    """Each cell rules out the conventions that do not allow it, until they agree."""
+
+    conventions: ClassVar[tuple[str, ...]]
+    noun: ClassVar[str]
+    setting: ClassVar[str]
+    read: ClassVar[Callable[[str], Reading | None]]
+
+    def __init__(self, context: Context, kind: Kind, sample: Iterable[str]) -> None:
+        self.context, self.kind = context, kind
+        self._given = getattr(context.file, self.setting, None)
+        self.viable = {self._given} if self._given else set(self.conventions)
+        self._witness = ""
+        readings = filter(None, (type(self).read(text.strip()) for text in sample))
+        units = Counter(reading.unit for reading in readings if reading.unit is not None)
+        self.unit = units.most_common(1)[0][0] if units else ""
+
+    def convert(self, cells: Labels, locate: Locate) -> Floats:
+        """The values of these cells, with NaN for missing ones."""
+        meanings = {}
+        for text in cells.levels:
+            if reading := self._reading(text, cells, locate):
+                meanings[text] = reading.values
+        unclear = next((text for text in meanings if self._disagree(meanings[text])), None)
+        if unclear is not None:
+            self._settle(unclear, meanings[unclear], cells, locate)
+        choice = min(self.viable)
+        values = [meanings[text][choice] if text in meanings else np.nan for text in cells.levels]
+        if meanings:
+            self._describe(next(iter(meanings)).strip(), choice)
+        return np.array([*values, np.nan])[cells.codes]
+
+    def _reading(self, text: str, cells: Labels, locate: Locate) -> Reading | None:
+        context = self.context
+        bare = text if isinstance(text, spelling.Exact) else text.strip()
+        if bare in context.markers:
+            return None
+        if is_missing(bare):
+            if bare and bare not in spelling.MISSING_WORDS:
+                context.remark(f"{bare!r} was read as a missing value")
+            return None
+        reading = type(self).read(bare)
+        if reading is None or (reading.unit and not self.unit and self.noun == "number"):
+            marker = f", or list it in {option('na')}" if context.file else ""
+            problem = (
+                f"is not a {self.noun}; correct it, or empty the cell to leave the row out{marker}."
+                f" If the column holds categories, write cat({context.name})"
+            )
+        elif reading.unit not in (None, self.unit):
+            problem = (
+                f"has {_unit_text(reading.unit)}, where other cells have {_unit_text(self.unit)}; "
+                "write them all alike"
+            )
+        elif self.viable.isdisjoint(reading.values):
+            cause = f"{option(self.setting)} {self._given!r}" if self._given else self._witness
+            problem = f"is not a {self.noun} if written like {cause}; write them all alike"
+        else:
+            self._narrow(bare, reading)
+            return reading
+        raise context.fault(cells, text, locate, problem)
+
+    def _narrow(self, text: str, reading: Reading) -> None:
+        allowed = self.viable & reading.values.keys()
+        if allowed and allowed != self.viable:
+            self.viable, self._witness = allowed, repr(text)
+
+    def _disagree(self, values: dict[str, float]) -> bool:
+        return len(self.viable) > 1 and len({values[each] for each in self.viable}) > 1
+
+    def _settle(self, text: str, values: dict[str, float], cells: Labels, locate: Locate) -> None:
+        for more in self.context.whole_column():
+            for other in more.levels:
+                if reading := type(self).read(other):
+                    self._narrow(other, reading)
+            if len(self.viable) == 1:
+                return
+        choice = self._presume(text)
+        if choice is None:
+            meanings = " or ".join(sorted({self._show(values[each]) for each in self.viable}))
+            choices = " or ".join(map(repr, sorted(self.viable)))
+            remedy = f"set {option(self.setting)} to {choices}"
+            if not self.context.file:
+                remedy = f"convert the column to {self.noun}s first"
+            raise self.context.fault(cells, text, locate, f"could mean {meanings}; {remedy}")
+        self.viable, self._witness = {choice}, repr(text)
+
+    def _shown_elsewhere(self) -> set[str]:
+        """The conventions that some cell of another column requires."""
+        readings = filter(None, map(type(self).read, self.context.other_cells()))
+        return {next(iter(reading.values)) for reading in readings if len(reading.values) == 1}
+
+    @abstractmethod
+    def _presume(self, text: str) -> str | None:
+        """The convention to use where the column does not say, if one is safe."""
+
+    @abstractmethod
+    def _describe(self, text: str, choice: str) -> None:
+        """Remark on what was decided for cells like this one."""
+
+    @abstractmethod
+    def _show(self, value: float) -> str: ...
+
+
+def _unit_text(unit: str | None) -> str:
+    return unit if unit == spelling.ZONED else f"the unit {unit!r}" if unit else "none"
+
+
+class NumberReader(ValueReader):
+    """Numbers, with a decimal point or a decimal comma."""
+
+    conventions, noun, setting, read = spelling.MARKS, "number", "decimal", read_number
+
+    @property
+    def plain(self) -> bool:
+        """Whether a cell that an ordinary float parser accepts means what that parser says."""
+        settled = self.viable == {"."} or ("." in self.viable and self.context.separator == ",")
+        return settled and not self.unit
+
+    def convert(self, cells: Labels, locate: Locate) -> Floats:
+        return self.without_markers(super().convert(cells, locate))
+
+    def without_markers(self, values: Floats) -> Floats:
+        """Blank the numbers that the user's markers name, however they are written."""
+        for reading in filter(None, map(read_number, self.context.markers)):
+            mark = "." if "." in reading.values else ","
+            values = np.where(values == reading.values[mark], np.nan, values)
+        return values
+
+    def _presume(self, text: str) -> str | None:
+        shown, separator = self._shown_elsewhere(), self.context.separator
+        if "." in text and (separator == "," or (separator != ";" and "," not in shown)):
+            return "."
+        if len(shown) != 1:
+            return None
+        (mark,) = shown
+        role = "the decimal mark" if mark in text else "a thousands separator"
+        other = "." if "." in text else ","
+        self.context.remark(
+            f"{other!r} in {text!r} was read as {role}, to agree with the other columns; "
+            f"{option('decimal')} overrules this"
+        )
+        return mark
+
+    def _describe(self, text: str, choice: str) -> None:
+        if self.viable == {","} and not self._given:
+            self.context.remark("read with a decimal comma")
+        if self.unit == spelling.CLOCK:
+            self.context.remark("times were read as hours:minutes:seconds, and converted to days")
+        elif self.unit:
+            self.context.remark(f"the unit {self.unit!r} was dropped, and the numbers kept")
+
+    def _show(self, value: float) -> str:
+        return str(number_text(value))
+
+
+class DateReader(ValueReader):
+    """Dates, with the day or the month first."""
+
+    conventions, noun, setting, read = spelling.ORDERS, "date", "date_order", read_date
+
+    def _presume(self, text: str) -> str | None:
+        # Only dashes are usual for a short year first, and dots for a month first are unheard of.
+        usual = self.viable - (set() if "-" in text[:3] else {"ymd"})
+        usual -= {"mdy"} if "." in text[:3] else set()
+        if len(usual) > 1:
+            usual &= self._shown_elsewhere()
+        return usual.pop() if len(usual) == 1 else None
+
+    def _describe(self, text: str, choice: str) -> None:
+        if len(self.viable) == 1 and not self._given:
+            order = {"dmy": "day, month, year", "mdy": "month, day, year"}.get(choice)
+            self.context.remark(f"dates were read as {order or 'year, month, day'}")
+        if not re.search(r"\d{4}", text.partition(":")[0]):
+            first = spelling.FIRST_SHORT_YEAR
+            self.context.remark(f"two-digit years were read as {first} to {first + 99}")
+
+    def _show(self, value: float) -> str:
+        return str(np.datetime64(int(np.floor(value)), "D"))
+
+
+class TextReader:
+    """Labels from a file: trimmed, with accents composed, and with NA as missing."""
+
+    kind = Kind.TEXT
+
+    def __init__(self, context: Context, *, inferred: bool, numeric: bool) -> None:
+        self.context, self._inferred, self._numeric = context, inferred, numeric
+        self._folded: dict[str, str] = {}
+        self._first_word: BasisfitError | None = None
+        own = context.file is not None and context.file.na is not None
+        self._missing = set(context.markers) if own else spelling.MISSING_WORDS
+
+    def convert(self, cells: Labels, locate: Locate) -> Labels:
+        """The labels of these cells."""
+        context = self.context
+        for text in cells.levels:
+            if "\ufffd" in text:
+                problem = f"is not in the encoding of the rest; set {option('encoding')}"
+                raise context.fault(cells, text, locate, problem)
+        labels = relabel(cells.codes, [self._tidy(text) for text in cells.levels])
+        if self._inferred and labels.levels:
+            self._require_words(labels, locate)
+        folded = self._folded
+        for text in labels.levels[: MOST_LEVELS - len(folded)]:
+            key = unicodedata.normalize("NFKC", text).casefold().rstrip(".")
+            if folded.setdefault(key, text) != text:
+                context.remark(f"{folded[key]!r} and {text!r} are alike, but were kept apart")
+                break
+        return labels
+
+    def _tidy(self, text: str) -> str | None:
+        text = unicodedata.normalize("NFC", text.strip(" \t\r\n\0\u00a0"))
+        if text in self._missing:
+            return None
+        if self._numeric and re.fullmatch(r"-?(0|[1-9]\d{0,14})\.\d*", text):
+            return number_text(float(text))
+        return text
+
+    def _require_words(self, labels: Labels, locate: Locate) -> None:
+        """Numbers that begin far below some words are still numbers."""
+        sample = labels.levels[:: 1 + len(labels.levels) // 100]
+        if self._first_word is None:
+            word = next((text for text in labels.levels if not is_value(text)), labels.levels[0])
+            problem = (
+                f"is not a number, though later cells are; correct it, list it in {option('na')}, "
+                f"or write cat({self.context.name}) for categories"
+            )
+            self._first_word = self.context.fault(labels, word, locate, problem)
+        if len(sample) > 20 and 2 * sum(map(is_value, sample)) > len(sample):
+            raise self._first_word

@@ -1,0 +1,1 @@
+"""Find the table in a file, and read it."""

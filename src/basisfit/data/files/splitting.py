@@ -1,0 +1,156 @@
+"""Split lines of text into cells."""
+
+from __future__ import annotations
+
+import csv
+import re
+from collections.abc import Callable, Collection, Iterator, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from basisfit._errors import BasisfitError
+from basisfit.data.files.layout import Row
+
+if TYPE_CHECKING:
+    import polars as pl
+
+SPACES = " "
+GAPS = "  "  # two or more spaces: aligned columns whose cells hold single ones
+
+# A unit in brackets belongs to the name before it.
+_CELL = {
+    SPACES: re.compile(r'"([^"]*)"|([^\s(\[]\S* [(\[][^\d\s][^\s]*[)\]](?!\S)|\S+)'),
+    GAPS: re.compile(r'"([^"]*)"|(\S+(?: \S+)*)'),
+}
+
+
+def lines_of(block: bytes) -> list[str]:
+    """The lines of a block, without their ends."""
+    return block.decode(errors="replace").replace("\r\n", "\n").split("\n")[:-1]
+
+
+def split_line(line: str, separator: str) -> list[str]:
+    """The trimmed cells of one line, on its own."""
+    if separator in _CELL:
+        return [quoted or bare for quoted, bare in _CELL[separator].findall(line)]
+    if '"' not in line:
+        return [cell.strip() for cell in line.split(separator)] if line.strip() else []
+    try:
+        cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+    except csv.Error:
+        return [line]
+    return [cell.strip() for cell in cells]
+
+
+def split_rows(
+    lines: list[str],
+    before: int,
+    separator: str,
+    more: Callable[[], list[str]],
+    place: Callable[[int], str],
+) -> Iterator[Row]:
+    """The rows in lines that follow ``before`` others.
+
+    A quoted cell that runs past the last line extends ``lines`` with ``more()``.
+    """
+    at = 0
+
+    def onward() -> Iterator[str]:
+        nonlocal at
+        while True:
+            if at == len(lines):
+                lines.extend(more())
+            if at == len(lines):
+                return
+            at += 1
+            yield lines[at - 1] + "\n"
+
+    while at < len(lines):
+        line, first = lines[at], before + at + 1
+        if separator in _CELL or line.count('"') % 2 == 0 or not _opens_quote(line, separator):
+            at += 1
+            yield Row(first, split_line(line, separator), first)
+            continue
+        try:
+            cells = next(
+                csv.reader(onward(), delimiter=separator, skipinitialspace=True, strict=True)
+            )
+        except csv.Error:
+            raise BasisfitError(
+                f"{place(first)} opens a quote that is not closed; close it, or remove it"
+            ) from None
+        yield Row(first, [cell.strip() for cell in cells], before + at)
+
+
+def _opens_quote(line: str, separator: str) -> bool:
+    return not line.startswith("# ") and bool(re.search(rf'(^|{re.escape(separator)}) *"', line))
+
+
+def split_regular(
+    block: bytes,
+    separator: str,
+    width: int,
+    places: Sequence[int],
+    floats: Collection[int],
+    missing: Sequence[str],
+) -> list[pl.Series] | None:
+    """Split a block in bulk if each line is one row of ``width`` cells, and none is blank.
+
+    Columns in ``floats`` come as numbers, unless some cell is not plainly one.
+    """
+    import polars as pl
+
+    if separator in _CELL:
+        if separator == GAPS or any(mark in block for mark in (b'"', b"(", b"[")):
+            return None
+        block = b"\n".join([b"\t".join(line.split()) for line in block.split(b"\n")])
+        separator = "\t"
+    chosen = sorted(set(places)) or [0]
+    # polars itself notices a long row only when it reads every column.
+    checked = b'"' in block or len(chosen) < width
+    if checked and not _is_regular(block, separator, width):
+        return None
+    for numbers in [floats, ()] if floats else [()]:
+        schema = {str(at): pl.Float64 if at in numbers else pl.String for at in range(width)}
+        try:
+            frame = pl.read_csv(
+                block,
+                has_header=False,
+                separator=separator,
+                schema=schema,
+                columns=chosen if len(chosen) < width else None,
+                null_values=[word for word in missing if word[:1].encode() in block] or None,
+                encoding="utf8-lossy",
+            )
+            break
+        except pl.exceptions.PolarsError:
+            continue
+    else:
+        return None
+    frame = frame.with_columns(pl.col(pl.String).str.strip_chars().replace("", None))
+    first = frame.to_series()
+    if first.dtype == pl.String and any(first.str.starts_with(4 * mark).any() for mark in "-="):
+        return None  # a ruled line
+    if not checked and frame[:, -1].has_nulls() and not _is_regular(block, separator, width):
+        return None
+    if all(column.has_nulls() for column in frame):
+        empty = frame.select(pl.all_horizontal(pl.all().is_null())).to_series().arg_true()
+        lines = block.split(b"\n") if len(empty) else []
+        if not all(lines[row].strip(b' \t\r"' + separator.encode()) for row in empty):
+            return None
+    return [frame[str(place)] for place in places] or [frame.to_series()]
+
+
+def _is_regular(block: bytes, separator: str, width: int) -> bool:
+    codes = np.frombuffer(block, np.uint8)
+    is_end = codes == ord("\n")
+    count = np.count_nonzero(is_end)
+    marks = np.flatnonzero(is_end | (codes == ord(separator)))
+    if b'"' in block:
+        quotes = np.flatnonzero(codes == ord('"'))
+        # A quote must open at the start of a cell, or be the second of a doubled pair.
+        if not np.isin(codes[quotes[::2] - 1], [ord(separator), ord("\n"), ord('"')]).all():
+            return False
+        marks = marks[np.searchsorted(quotes, marks) % 2 == 0]
+    return len(marks) == count * width and bool(is_end[marks[width - 1 :: width]].all())
