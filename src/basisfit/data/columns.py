@@ -135,7 +135,7 @@ def _hold_objects(name: str, cells: list[Any], kind: Kind | None, locate: Locate
         cells = [None if type(cell) in absent else cell for cell in cells]
     types -= absent
     for each in types:
-        if not issubclass(each, _CELLS):
+        if not issubclass(each, CELL_TYPES):
             row = next(row for row, cell in enumerate(cells) if type(cell) is each)
             what = "complex number" if issubclass(each, Complex) else each.__name__
             raise BasisfitError(
@@ -159,7 +159,7 @@ def _hold_objects(name: str, cells: list[Any], kind: Kind | None, locate: Locate
 
 _MANY_LEVELS = 20_000
 _ABSENT = ("NoneType", "NAType", "NaTType", "MaskedConstant")
-_CELLS = (str, bytes, Real, Decimal, np.bool_, date, time, timedelta, np.datetime64)
+CELL_TYPES = (str, bytes, Real, Decimal, np.bool_, date, time, timedelta, np.datetime64)
 
 
 def _is_number(each: type) -> bool:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from basisfit._errors import BasisfitError
-from basisfit.data.columns import as_array, library_of
+from basisfit.data.columns import CELL_TYPES, as_array, library_of
 from basisfit.data.naming import Request
 
 
@@ -76,7 +76,7 @@ def _array_shape(data: Any, request: Request) -> Shape:
     if hasattr(data, "toarray"):
         raise BasisfitError("sparse matrices cannot be fitted; pass data.toarray()")
     array = as_array(data)
-    if array.ndim == 0 and (data is None or isinstance(data, set | frozenset) or callable(data)):
+    if array.ndim == 0 and not isinstance(data, (*CELL_TYPES, complex, np.ndarray)):
         raise BasisfitError(
             f"cannot read rows from {type(data).__name__}; give an array, a dict of columns, "
             "a data frame, a path or an iterable of batches"
@@ -112,11 +112,11 @@ def _as_column(name: str, values: Any) -> Any:
         import polars as pl
 
         return pl.Series(values)
-    if (
-        library
-        and hasattr(values, "dtype")
-        and hasattr(values, "factorize") == (library == "pandas")
-    ):
+    if library == "pandas" and hasattr(values, "factorize"):
+        import pandas as pd
+
+        return values if hasattr(values, "array") else pd.Series(values, copy=False)
+    if library == "polars" and hasattr(values, "dtype"):
         return values
     array = as_array(values)
     if array.ndim == 2 and array.shape[1] == 1:

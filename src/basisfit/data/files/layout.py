@@ -105,6 +105,7 @@ def find_layout(
     cells = [cell for each in even for cell in each[:_JUDGED_COLUMNS] if cell]
     share = round(sum(map(is_value, cells)) / max(1, len(cells)), 1)
     regular = 2 * len(even) >= len(judged) and (width > 1 or share > 0 or not judged)
+    regular &= at is not None or len(above) <= len(body)
     merit = (found, regular, at is not None and share > 0, share, width > 1)
     return Layout(None if at is None else titles[at], width, start, numeric, merit, above, units)
 
@@ -192,12 +193,17 @@ def _likely_header(
         if len(row.cells) >= used
         and _filled_width(row.cells) <= width + 1
         and all(place < len(row.cells) and row.cells[place] for place in needed)
+        and _numeric_cells(row.cells, numeric)
     ]
     words = [at for at in full if not any(map(is_value, _numeric_cells(rows[at].cells, numeric)))]
     if not words:
         # Names may be numbers, as wavelengths are; a narrower header shows that rows are ragged.
         last = rows[first - 1].cells if first else []
-        return first - 1 if first - 1 in full or (len(last) > 1 and all(last)) else None
+        return (
+            first - 1
+            if first - 1 in full or (len(last) > 1 and not any(map(is_missing, last)))
+            else None
+        )
     at = words[-1]
     while at - 1 in words and _are_units(rows[at].cells):
         at -= 1

@@ -168,7 +168,8 @@ class Decoder:
                 f"{self._label} is not text in UTF-8, UTF-16 or Windows-1252; if it is a table, "
                 f"set {option('encoding')}"
             )
-        return matches[0].encoding
+        # Bytes are hardly ever valid UTF-8 by chance, however odd the letters look.
+        return min(matches, key=lambda match: match.encoding != "utf_8").encoding
 
 
 def _without_lone_returns(block: bytes) -> bytes:
