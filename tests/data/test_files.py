@@ -87,6 +87,7 @@ SPELLINGS = {
     "repeated-header": (CLEAN.replace("2,", "t,v\n2,"), "repeated headers"),
     "totals": (CLEAN + "Total,-474\n", "line 5 ('Total, -474')"),
     "footer": (CLEAN + "\nSource: a lab, 2020\nEnd\n", "line 6"),
+    "notes-beside": ("t,v,,\n1,0.5,,\n2,760,,check\n3,-1234.5,,\n", "beside the table"),
     "row-numbers": (",t,v\n0,1,0.5\n1,2,760\n2,3,-1234.5\n", "numbers the rows"),
 }
 
@@ -156,6 +157,9 @@ def test_cells_are_read_as_meant(opened, cells, options, expected):
         ("t,v,w\n1,2,3\n2,1,234,5\n3,4\n5,6,7\n", "line 3.*4 cells"),
         ("t v w\n1 2 3\n2   4\n3 4 5\n", "line 3.*2 cells"),
         ('t,v\n1,2\n2,"3\n4,5\n', "line 3 opens a quote"),
+        ("t,v,\n1,2,\n2,1,234,\n3,4,\n", "line 3.*3 cells"),
+        ("t,v\n1,2\n3,4\n5,6\n7;8\n", "line 5: '7;8'"),
+        (one_column(["2024-02-01 10:00 EST"]), "line 2.*not a date"),
         ("t,v,v\n1,2,3\n", "two columns named 'v'"),
         ("t,v\n", "no rows of data"),
         ("", "is empty"),
@@ -169,6 +173,11 @@ def test_cells_are_read_as_meant(opened, cells, options, expected):
 def test_what_cannot_be_read_names_the_place_and_the_cause(opened, content, message):
     with pytest.raises(BasisfitError, match=message):
         read(opened(content), ["t", "v"])
+
+
+def test_two_damaged_columns_are_not_taken_for_one_with_decimal_commas(opened):
+    with pytest.raises(BasisfitError, match="line 2: 'oops'"):
+        read(opened("t,v\noops,2\n3,4\n5,6\n", ""))
 
 
 def test_other_columns_settle_a_mark_and_say_so(opened):
@@ -242,6 +251,7 @@ def test_names_match_in_any_case_and_junk_columns_do_not_matter(opened):
         ("1,2\n3,4\n", "", {}, {"x0": [1, 3], "x1": [2, 4]}),
         ("Run 7\n1,5;2\n3,5;4\n", "x y", {}, {"x": [1.5, 3.5], "y": [2, 4]}),
         ("a,b\nu,NA\nv,1\n", "", {}, {"a": ["u", "v"], "b": [None, 1]}),
+        ("#n,v\n1,2\n", "#n", {}, {"#n": [1], "v": [2]}),
         ("a 1\nb 2\n", "", {}, {"x0": ["a", "b"], "x1": [1, 2]}),
         ("v\n1,5\n2,5\n", "v", {}, {"v": [1.5, 2.5]}),
         ("v\nnew york\nrome\n", "v", {}, {"v": ["new york", "rome"]}),

@@ -50,13 +50,23 @@ def without_unused(labels: Labels) -> Labels:
     """Drop the levels that no row has."""
     used = np.zeros(len(labels.levels) + 1, dtype=bool)
     used[labels.codes] = True
-    return relabel(labels.codes, [level * bool(used[at]) for at, level in enumerate(labels.levels)])
+    return relabel(
+        labels.codes, [text if used[at] else None for at, text in enumerate(labels.levels)]
+    )
 
 
 def label_series(series: pl.Series) -> Labels:
     """Label a polars column of strings or categories."""
     import polars as pl
 
+    if series.dtype == pl.Categorical:
+        # Its codes point into a list that all columns share, which may be far longer.
+        distinct = series.unique(maintain_order=True).drop_nulls()
+        shared = distinct.to_physical().to_numpy()
+        moves = np.full(int(shared.max(initial=0)) + 2, -1, dtype=np.int32)
+        moves[shared] = np.arange(len(shared))
+        codes = series.to_physical().cast(pl.Int64).fill_null(-1).to_numpy()
+        return relabel(moves[codes], distinct.to_list())
     if not isinstance(series.dtype, pl.Enum):
         series = series.cast(pl.String)
         series = series.cast(pl.Enum(series.unique(maintain_order=True).drop_nulls()))

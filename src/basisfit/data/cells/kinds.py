@@ -16,6 +16,8 @@ Reader = NumberReader | DateReader | TextReader
 
 _SAMPLE_LEVELS = 200
 _FEW_LEVELS = 20
+# Such a cell is meant as a date, even if its zone or its ending cannot be read.
+_MOMENT = re.compile(r"\d+[-/.]\d+[-/.]\d+[ T]\d+:\d")
 _COULD_BE_VALUE = re.compile(r"(?i)\W*(\d|true|false|inf|[a-z]{3,9}\W+([a-z]{3,9}\W+)?\d)")
 
 
@@ -37,7 +39,9 @@ def choose_reader(cells: Labels, kind: Kind | None, context: Context) -> Reader:
         return NumberReader(context, kind, counts)
     if _are_compact_dates(list(counts), kind, context):
         return DateReader(context, Kind.DATE, counts)
-    dates = [text for text in counts if not text.isdigit() and read_date(text)]
+    dates = [
+        text for text in counts if _MOMENT.match(text) or (not text.isdigit() and read_date(text))
+    ]
     if kind is Kind.DATE:
         if dates or not numbers or any(re.search(r"(?i)[a-df-z:]", text) for text in numbers):
             return DateReader(context, kind, counts)

@@ -125,6 +125,8 @@ class ValueReader(ABC):
         elif self.viable.isdisjoint(reading.values):
             cause = f"{option(self.setting)} {self._given!r}" if self._given else self._witness
             problem = f"is not a {self.noun} if written like {cause}; write them all alike"
+            if context.file and not self._given:
+                problem += f", or set {option(self.setting)}"
         else:
             self._narrow(bare, reading)
             return reading
@@ -139,13 +141,15 @@ class ValueReader(ABC):
         return len(self.viable) > 1 and len({values[each] for each in self.viable}) > 1
 
     def _settle(self, text: str, values: dict[str, float], cells: Labels, locate: Locate) -> None:
-        for more in self.context.whole_column():
-            for other in more.levels:
-                if reading := type(self).read(other):
-                    self._narrow(other, reading)
-            if len(self.viable) == 1:
-                return
-        choice = self._presume(text)
+        choice = self._evident(text)
+        if choice is None:
+            for more in self.context.whole_column():
+                for other in self._evidence(more.levels):
+                    if reading := type(self).read(other):
+                        self._narrow(other, reading)
+                    if len(self.viable) == 1:
+                        return
+            choice = self._presume(text)
         if choice is None:
             meanings = " or ".join(sorted({self._show(values[each]) for each in self.viable}))
             choices = " or ".join(map(repr, sorted(self.viable)))
@@ -154,6 +158,13 @@ class ValueReader(ABC):
                 remedy = f"convert the column to {self.noun}s first"
             raise self.context.fault(cells, text, locate, f"could mean {meanings}; {remedy}")
         self.viable, self._witness = {choice}, repr(text)
+
+    def _evident(self, text: str) -> str | None:
+        """A convention so likely that it is not worth reading ahead."""
+        return None
+
+    def _evidence(self, texts: Iterable[str]) -> Iterable[str]:
+        return texts
 
     def _shown_elsewhere(self) -> set[str]:
         """The conventions that some cell of another column requires."""
@@ -182,10 +193,13 @@ class NumberReader(ValueReader):
     conventions, noun, setting, read = spelling.MARKS, "number", "decimal", read_number
 
     @property
-    def plain(self) -> bool:
-        """Whether a cell that an ordinary float parser accepts means what that parser says."""
-        settled = self.viable == {"."} or ("." in self.viable and self.context.separator == ",")
-        return settled and not self.unit
+    def plain_mark(self) -> str | None:
+        """The decimal mark with which an ordinary float parser can be trusted, if there is one."""
+        if self.unit:
+            return None
+        if len(self.viable) == 1:
+            return min(self.viable)
+        return "." if self.context.separator == "," else None
 
     def convert(self, cells: Labels, locate: Locate) -> Floats:
         return self.without_markers(super().convert(cells, locate))
@@ -197,10 +211,15 @@ class NumberReader(ValueReader):
             values = np.where(values == reading.values[mark], np.nan, values)
         return values
 
+    def _evident(self, text: str) -> str | None:
+        separator = self.context.separator
+        if "." not in text or separator == ";":
+            return None
+        commas = separator != "," and any("," in cell for cell in self.context.other_cells())
+        return None if commas and "," in self._shown_elsewhere() else "."
+
     def _presume(self, text: str) -> str | None:
-        shown, separator = self._shown_elsewhere(), self.context.separator
-        if "." in text and (separator == "," or (separator != ";" and "," not in shown)):
-            return "."
+        shown = self._shown_elsewhere()
         if len(shown) != 1:
             return None
         (mark,) = shown
@@ -228,6 +247,10 @@ class DateReader(ValueReader):
     """Dates, with the day or the month first."""
 
     conventions, noun, setting, read = spelling.ORDERS, "date", "date_order", read_date
+
+    def _evidence(self, texts: Iterable[str]) -> Iterable[str]:
+        # Times say nothing of the order, and without them few cells differ.
+        return dict.fromkeys(text if ", " in text else text.partition(" ")[0] for text in texts)
 
     def _presume(self, text: str) -> str | None:
         # Only dashes are usual for a short year first, and dots for a month first are unheard of.

@@ -12,7 +12,7 @@ from basisfit.data.files.layout import Layout, Row, fold, is_value
 
 _SUM = re.compile(
     r"((grand|sub)[ -]?)?"
-    r"(totals?|sum|summe|gesamt|totale|totaal|somme|suma|合计|合計|итого)( .*|:)?",
+    r"(totals?|sum|summe|gesamt|totale|totaal|somme|suma|合计|合計|итого)(:|(?P<more> .*))?",
     re.IGNORECASE,
 )
 _STATISTIC = re.compile(
@@ -26,6 +26,8 @@ class Body:
     """Vets rows in order. One that might close the table waits until data follows it, or none does.
 
     ``width`` reaches to the last column in use. ``remark(topic, text)`` hears of rows left out.
+    ``levels`` are first cells known to be data. ``padded_width`` is that of a spreadsheet whose
+    rows all run on past the table, so that notes may stand beside it.
     """
 
     def __init__(
@@ -42,6 +44,7 @@ class Body:
         self._after_gap = False
         self.waiting: list[Row] = []
         self.levels: set[str] = set()
+        self.padded_width = 0
 
     def vet(self, rows: Iterable[Row]) -> Iterator[Row]:
         """Yield the rows of data, each with at least ``width`` cells."""
@@ -117,8 +120,10 @@ class Body:
         place, first = next(((at, cell) for at, cell in enumerate(cells) if cell), (0, ""))
         if not numeric or is_missing(first) or first in self.levels or is_value(first):
             return False
+        if re.match(r"[-+.]?\d", first) and not re.search(r" [^\W\d]{4}", first):
+            return False  # damaged data, unlike "12 rows"
         apart = self._after_gap or bool(self.waiting)
-        if _SUM.fullmatch(first):
+        if (total := _SUM.fullmatch(first)) and (apart or place in numeric or not total["more"]):
             return True
         if _STATISTIC.fullmatch(first) and (apart or place in numeric):
             return True
@@ -138,7 +143,11 @@ class Body:
                 "if such rows are totals, delete them",
             )
         spaced = self._separator.startswith(" ")
-        if any(cells[width:]) or (spaced and len(cells) < width):
+        if any(cells[width:]) and len(cells) == self.padded_width:
+            self._remark(
+                "aside", f"cells beside the table were left out, from {self._place(row.line)} on"
+            )
+        elif any(cells[width:]) or (spaced and len(cells) < width):
             count = max(place for place, cell in enumerate(cells, 1) if cell)
             remedy = {
                 ",": "put quotes round a cell that holds a comma, even a decimal one",

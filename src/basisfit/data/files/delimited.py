@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
@@ -81,7 +81,7 @@ class DelimitedGrid(Grid):
         return self._decoder.blocks(self._storage.pieces(size, peek=peek), complete=complete)
 
     def chunks(
-        self, places: Sequence[int], floats: Collection[int] = (), *, peek: bool = False
+        self, places: Sequence[int], floats: Mapping[int, str], *, peek: bool = False
     ) -> Iterator[Chunk]:
         body, done = self.body(), self.layout.start
         blocks = _with_tail_apart(_without_lines(self._blocks(None, peek=peek), done))
@@ -104,7 +104,7 @@ class DelimitedGrid(Grid):
             )
 
     def _in_bulk(
-        self, block: bytes, places: Sequence[int], floats: Collection[int]
+        self, block: bytes, places: Sequence[int], floats: Mapping[int, str]
     ) -> list[pl.Series]:
         """The columns of a block in which no row needs to be judged, or nothing."""
         if len(block) < BULK_BYTES:
@@ -137,7 +137,7 @@ def _best_layout(
             continue
         # Spaces may lie inside cells, so they never overrule what tabs or semicolons split well.
         if spaced and any(
-            each.merit[1] and each.merit[4] and (each.merit[0] or mark in "\t;")
+            each.merit.regular and each.width > 1 and (each.merit.found or mark in "\t;")
             for mark, each in layouts.items()
         ):
             break
@@ -147,6 +147,11 @@ def _best_layout(
     if not layouts:
         below = f" below line {skip}" if skip else ""
         raise BasisfitError(f"{label} is empty{below}; check that it was saved in full")
+    # Commas in the names separate columns, even if those below could be decimal ones.
+    lone = layouts.get(_SEPARATORS[0])
+    title = lone.header.cells[0] if lone and lone.header and lone.width == 1 else ""
+    if lone and "," in title and "," in layouts and not lone.merit.found:
+        del layouts[_SEPARATORS[0]]
     return max(layouts.items(), key=lambda pair: pair[1].merit)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -66,7 +66,11 @@ class Grid(ABC):
         self.shows_label = False
         rows = [row for row in rows if row.line > layout.start]
         self.places = self._name_columns(rows, request)
-        self.width = 1 + max(self.places.values(), default=0)
+        if not self.places:
+            raise BasisfitError(f"no table was found in {label}; check that it was saved in full")
+        self.width = 1 + max(self.places.values())
+        even = sum(len(row.cells) == layout.width for row in rows)
+        self._padded_width = layout.width if layout.header and even > 0.9 * len(rows) else 0
         # A label that recurs is a level, even if it is "Total".
         firsts = Counter(row.cells[0] for row in rows if row.cells and 0 not in layout.numeric)
         self._levels = {cell for cell, count in firsts.items() if count > 1}
@@ -84,10 +88,11 @@ class Grid(ABC):
 
     @abstractmethod
     def chunks(
-        self, places: Sequence[int], floats: Collection[int] = (), *, peek: bool = False
+        self, places: Sequence[int], floats: Mapping[int, str], *, peek: bool = False
     ) -> Iterator[Chunk]:
-        """Yield the cells at these positions. Those in ``floats`` may come already parsed.
+        """Yield the cells at these positions.
 
+        Those that ``floats`` gives a decimal mark may come already parsed.
         A peek leaves a pipe unread, and so may stop early.
         """
 
@@ -103,7 +108,7 @@ class Grid(ABC):
     def body(self, remark: Callable[[str, str], None] | None = None) -> Body:
         """Start a pass over the rows."""
         body = Body(self.layout, self.width, self.separator, self.place, remark or self._remark)
-        body.levels |= self._levels
+        body.levels, body.padded_width = set(self._levels), self._padded_width
         return body
 
     def _remark(self, topic: str, text: str) -> None:

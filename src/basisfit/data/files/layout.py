@@ -33,6 +33,16 @@ class Row(NamedTuple):
     last_line: int
 
 
+class Merit(NamedTuple):
+    """How well one way of splitting a file makes a table, with the weightiest test first."""
+
+    found: bool  # the header holds the wanted names
+    regular: bool  # most rows are as wide as the header
+    headed: bool
+    share_of_values: float
+    several_columns: bool
+
+
 @dataclass(frozen=True)
 class Layout:
     """Where a table lies.
@@ -47,9 +57,6 @@ class Layout:
         The number of lines before the data.
     numeric
         The positions of the columns of numbers or dates.
-    merit
-        Compares ways to split a file: the wanted names found; rows of one width; a header; the
-        share of cells that are values; more than one column.
     above, units
         The rows left out above the table, and between its header and its data.
     """
@@ -58,7 +65,7 @@ class Layout:
     width: int
     start: int
     numeric: tuple[int, ...]
-    merit: tuple[bool, bool, bool, float, bool]
+    merit: Merit
     above: Sequence[Row]
     units: Sequence[Row]
 
@@ -79,7 +86,7 @@ def find_layout(
     first = next((at for at, row in enumerate(rows) if _is_data(row.cells, numeric)), None)
     if first is not None and spaced and len(rows[first].cells) != width:
         first = next((at for at, row in enumerate(rows) if _fits(row, width, numeric)), first)
-    titles = [_as_header(row, width, spaced) for row in rows]
+    titles = [_as_header(row, width, spaced, request) for row in rows]
     at = None if header is False else _named_row(titles, request, first)
     found = at is not None
     if at is None and header is not False:
@@ -106,7 +113,7 @@ def find_layout(
     share = round(sum(map(is_value, cells)) / max(1, len(cells)), 1)
     regular = 2 * len(even) >= len(judged) and (width > 1 or share > 0 or not judged)
     regular &= at is not None or len(above) <= len(body)
-    merit = (found, regular, at is not None and share > 0, share, width > 1)
+    merit = Merit(found, regular, at is not None and share > 0, share, width > 1)
     return Layout(None if at is None else titles[at], width, start, numeric, merit, above, units)
 
 
@@ -154,12 +161,12 @@ def _is_annotation(cells: list[str], numeric: Sequence[int]) -> bool:
     return all(_UNIT.fullmatch(cell) or not re.search(r"(^|[\s<>~])\d", cell) for cell in known)
 
 
-def _as_header(row: Row, width: int, spaced: bool) -> Row:
+def _as_header(row: Row, width: int, spaced: bool, request: Request) -> Row:
     """A row without the comment sign or label that may precede a header's names."""
     first = row.cells[0]
     if spaced and len(row.cells) == width + 1 and (first in ("#", "%", "//") or first[-1:] == ":"):
         return row._replace(cells=row.cells[1:])
-    if re.match(r"#+ *\w", first):
+    if re.match(r"#+ *(?!of )\w", first) and fold(first) not in map(fold, request.wanted):
         return row._replace(cells=[first.lstrip("# "), *row.cells[1:]])
     return row
 

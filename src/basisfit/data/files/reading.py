@@ -14,14 +14,14 @@ from basisfit._errors import BasisfitError, Note
 from basisfit._types import Integers
 from basisfit.data.batch import Batch, Column, Kind, Labels
 from basisfit.data.cells.kinds import Reader, choose_reader
-from basisfit.data.cells.readers import Context, Locate, NumberReader
+from basisfit.data.cells.readers import Context, Locate, NumberReader, TextReader
 from basisfit.data.cells.spelling import Exact
 from basisfit.data.file import File, option
 from basisfit.data.files.delimited import DelimitedGrid
 from basisfit.data.files.grid import Chunk, Grid
 from basisfit.data.files.storage import Storage, expand
 from basisfit.data.files.workbook import WorkbookGrid
-from basisfit.data.labels import join_labels, label_series, label_texts
+from basisfit.data.labels import join_labels, label_series, label_texts, without_unused
 from basisfit.data.naming import Request, absent_column, require_columns
 from basisfit.data.source import Source
 from basisfit.data.table import CELLS_PER_BATCH
@@ -33,6 +33,8 @@ HELD_BYTES = 2**25
 ROWS_PER_BATCH = 2**18
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _MOST_NOTES = 20
+_SETTLING_ROWS = 200
+_EVIDENCE_CELLS = 2000
 _MOST_LINES_KEPT = 2**22
 
 
@@ -112,20 +114,24 @@ class FileSource(Source):
             if not is_known(head):
                 sample = next(filter(is_known, whole()), head)
             reader = choose_reader(sample, kind, context)
-            reader.convert(head, lambda row: grid.place(grid.head[row].line))
+            # The first cells usually settle the decimal mark, which lets polars parse the rest.
+            first = without_unused(head[:_SETTLING_ROWS])
+            if not isinstance(reader, TextReader):
+                reader.convert(first, lambda row: grid.place(grid.head[row].line))
             self._readers[name] = reader
         return self._readers[name]
 
     def _whole_column(self, name: str) -> Iterator[Labels]:
         for grid in self._grids([name]):
-            for chunk in grid.chunks([grid.places[name]], peek=True):
+            for chunk in grid.chunks([grid.places[name]], {}, peek=True):
                 (cells,) = chunk.columns
                 yield cells if isinstance(cells, Labels) else label_series(cells)
 
     def _other_cells(self, name: str) -> set[str]:
         grid = self._first
         places = [place for place in grid.layout.numeric if place != grid.places[name]]
-        cells = (row.cells[place] for row in grid.head for place in places if place < grid.width)
+        rows = grid.head[:: 1 + len(grid.head) * len(places) // _EVIDENCE_CELLS]
+        cells = (row.cells[place] for row in rows for place in places if place < grid.width)
         return {cell for cell in cells if not isinstance(cell, Exact)}
 
     @property
@@ -182,9 +188,9 @@ class FileSource(Source):
         for grid in self._grids(names):
             places = [grid.places[name] for name in names]
             floats = {
-                place
+                place: mark
                 for place, reader in zip(places, readers, strict=True)
-                if isinstance(reader, NumberReader) and reader.plain
+                if isinstance(reader, NumberReader) and (mark := reader.plain_mark)
             }
             for chunk in grid.chunks(places, floats):
                 if not (count := len(chunk.lines)):

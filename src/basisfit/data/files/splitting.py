@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import csv
 import re
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -92,12 +92,12 @@ def split_regular(
     separator: str,
     width: int,
     places: Sequence[int],
-    floats: Collection[int],
+    floats: Mapping[int, str],
     missing: Sequence[str],
 ) -> list[pl.Series] | None:
     """Split a block in bulk if each line is one row of ``width`` cells, and none is blank.
 
-    Columns in ``floats`` come as numbers, unless some cell is not plainly one.
+    Columns that ``floats`` gives a decimal mark come as numbers, if every cell plainly is one.
     """
     import polars as pl
 
@@ -111,7 +111,11 @@ def split_regular(
     checked = b'"' in block or len(chosen) < width
     if checked and not _is_regular(block, separator, width):
         return None
-    for numbers in [floats, ()] if floats else [()]:
+    # With a decimal comma, polars would still take a point between thousands for a decimal one.
+    commas = "," in floats.values() and separator != "," and b"." not in block
+    plain = [at for at, mark in floats.items() if (mark == ",") == commas]
+    initials = {letter for letter in {word[0] for word in missing} if letter.encode() in block}
+    for numbers in [plain, []] if plain else [[]]:
         schema = {str(at): pl.Float64 if at in numbers else pl.String for at in range(width)}
         try:
             frame = pl.read_csv(
@@ -120,7 +124,8 @@ def split_regular(
                 separator=separator,
                 schema=schema,
                 columns=chosen if len(chosen) < width else None,
-                null_values=[word for word in missing if word[:1].encode() in block] or None,
+                null_values=[word for word in missing if word[0] in initials] or None,
+                decimal_comma=commas,
                 encoding="utf8-lossy",
             )
             break
@@ -143,14 +148,19 @@ def split_regular(
 
 
 def _is_regular(block: bytes, separator: str, width: int) -> bool:
+    """Whether every line has ``width`` cells, judged by the punctuation alone."""
+    others = bytes(set(range(256)) - set(f'{separator}"\n'.encode()))
+    skeleton = block.translate(None, others).replace(b'""', b"")
+    if b'"' not in block or not (b'"' in skeleton or b' "' in block):
+        row = (separator * (width - 1) + "\n").encode()
+        return skeleton == row * (len(skeleton) // width)
     codes = np.frombuffer(block, np.uint8)
     is_end = codes == ord("\n")
     count = np.count_nonzero(is_end)
     marks = np.flatnonzero(is_end | (codes == ord(separator)))
-    if b'"' in block:
-        quotes = np.flatnonzero(codes == ord('"'))
-        # A quote must open at the start of a cell, or be the second of a doubled pair.
-        if not np.isin(codes[quotes[::2] - 1], [ord(separator), ord("\n"), ord('"')]).all():
-            return False
-        marks = marks[np.searchsorted(quotes, marks) % 2 == 0]
+    quotes = np.flatnonzero(codes == ord('"'))
+    # A quote must open at the start of a cell, or be the second of a doubled pair.
+    if not np.isin(codes[quotes[::2] - 1], [ord(separator), ord("\n"), ord('"')]).all():
+        return False
+    marks = marks[np.searchsorted(quotes, marks) % 2 == 0]
     return len(marks) == count * width and bool(is_end[marks[width - 1 :: width]].all())

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
@@ -52,7 +52,7 @@ class WorkbookGrid(Grid):
             self.remarks["sheet"] = f"sheet {name!r} was read; {option('sheet')} chooses another"
 
     def chunks(
-        self, places: Sequence[int], floats: Collection[int] = (), *, peek: bool = False
+        self, places: Sequence[int], floats: Mapping[int, str], *, peek: bool = False
     ) -> Iterator[Chunk]:
         body = self.body()
         yield Chunk.of(body.vet(row for row in self._rows if row.line > self.layout.start), places)
@@ -76,7 +76,7 @@ def _only_table(layouts: dict[str, Layout], label: str) -> str:
     if not layouts:
         raise BasisfitError(f"{label} is empty; check that it was saved in full")
     merits = {
-        name: (layout.merit[0], bool(layout.numeric), layout.merit[0] or layout.width > 1)
+        name: (layout.merit.found, bool(layout.numeric), layout.merit.found or layout.width > 1)
         for name, layout in layouts.items()
     }
     best = [name for name in merits if merits[name] == max(merits.values())]
