@@ -1,1 +1,99 @@
-"""Fit curves and surfaces as weighted sums of basis functions."""
+"""Fit curves and surfaces as weighted sums of basis functions, and say how sure the fit is.
+
+The public interface is the names in ``__all__`` and the module ``basisfit.sklearn``.
+
+>>> import basisfit as bf
+>>> bf.fit("y ~ x", {"x": [0, 1, 2], "y": [1, 3, 5]}).coef
+array([1., 2.])
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from basisfit._errors import BasisfitError, BasisfitWarning, Note
+
+if TYPE_CHECKING:
+    from basisfit.bases.categorical import Categorical
+    from basisfit.bases.fourier import Fourier
+    from basisfit.bases.function import Function
+    from basisfit.bases.gaussian import Gaussian
+    from basisfit.bases.linear import Constant, Linear
+    from basisfit.bases.mds import MDS
+    from basisfit.bases.pca import PCA
+    from basisfit.bases.polynomial import Polynomial
+    from basisfit.bases.sigmoid import Sigmoid, Tanh
+    from basisfit.bases.spline import Spline
+    from basisfit.data.file import File
+    from basisfit.fitting.batch import fit
+    from basisfit.fitting.loading import load
+    from basisfit.fitting.online import LMS, NLMS, RLS, Online
+    from basisfit.model.fit import Fit, merge
+    from basisfit.model.predictive import Predictive
+    from basisfit.solvers.penalties import ElasticNet, Lasso, Lq, Ridge, Smooth
+
+__version__ = "0.1.0"
+__all__ = [
+    "LMS",
+    "MDS",
+    "NLMS",
+    "PCA",
+    "RLS",
+    "BasisfitError",
+    "BasisfitWarning",
+    "Categorical",
+    "Constant",
+    "ElasticNet",
+    "File",
+    "Fit",
+    "Fourier",
+    "Function",
+    "Gaussian",
+    "Lasso",
+    "Linear",
+    "Lq",
+    "Note",
+    "Online",
+    "Polynomial",
+    "Predictive",
+    "Ridge",
+    "Sigmoid",
+    "Smooth",
+    "Spline",
+    "Tanh",
+    "fit",
+    "load",
+    "merge",
+]
+
+# Loaded on first use, so that `basisfit --help` does not wait for NumPy.
+_HOMES = {
+    "bases.categorical": "Categorical",
+    "bases.fourier": "Fourier",
+    "bases.function": "Function",
+    "bases.gaussian": "Gaussian",
+    "bases.linear": "Constant Linear",
+    "bases.mds": "MDS",
+    "bases.pca": "PCA",
+    "bases.polynomial": "Polynomial",
+    "bases.sigmoid": "Sigmoid Tanh",
+    "bases.spline": "Spline",
+    "data.file": "File",
+    "fitting.batch": "fit",
+    "fitting.loading": "load",
+    "fitting.online": "LMS NLMS RLS Online",
+    "model.fit": "Fit merge",
+    "model.predictive": "Predictive",
+    "solvers.penalties": "ElasticNet Lasso Lq Ridge Smooth",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        for home, names in _HOMES.items():
+            if name in names.split():
+                globals()[name] = getattr(importlib.import_module(f"basisfit.{home}"), name)
+                return globals()[name]
+        raise AttributeError(f"module 'basisfit' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__"]

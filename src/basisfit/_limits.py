@@ -2,13 +2,15 @@
 
 from basisfit._errors import BasisfitError
 
-MOST_FUNCTIONS = 10_000
-MOST_OUTPUTS = 10_000
+MOST_FUNCTIONS = 5_000
+MOST_OUTPUTS = 5_000
 MOST_LEVELS = 5_000
 MOST_POLYNOMIAL_DEGREE = 200
 MOST_SPLINE_DEGREE = 15
 MOST_FORMULA_CHARACTERS = 100_000
 MOST_FORMULA_NESTING = 20
+# Squares of values, summed over any number of rows, must stay within float64.
+LARGEST_MAGNITUDE = 1e140
 
 
 def require_few_functions(count: int, owner: str) -> None:

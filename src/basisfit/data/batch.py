@@ -52,6 +52,12 @@ class Batch:
     loose: Mapping[str, Column]
     sheet: Floats | None = None
     places: Mapping[str, int] = field(default_factory=dict)
+    cut_from: int = 0
+
+    @property
+    def total(self) -> int:
+        """The length of the batch that this is a slice of: the size of the whole job."""
+        return max(self.length, self.cut_from)
 
     def __getitem__(self, name: str) -> Column:
         if self.sheet is not None and name in self.places:
@@ -62,7 +68,8 @@ class Batch:
         """Select rows; a slice copies nothing."""
         length = len(range(self.length)[rows]) if isinstance(rows, slice) else len(rows)
         loose = {name: column[rows] for name, column in self.loose.items()}
-        return Batch(length, loose, None if self.sheet is None else self.sheet[rows], self.places)
+        sheet = None if self.sheet is None else self.sheet[rows]
+        return Batch(length, loose, sheet, self.places, self.total * isinstance(rows, slice))
 
     def matrix(self, names: Sequence[str]) -> Floats:
         """Numeric columns side by side: a view where they already lie so."""

@@ -26,6 +26,8 @@ class Source(ABC):
         Whether ``batches`` may be called more than once.
     in_memory
         Whether a further pass costs no input or output.
+    distributed
+        Whether the rows lie elsewhere, so that `reduce` is the way to reach them.
     extras
         The names given to columns that came apart from the table, such as ``{"y": ("y",)}``.
     progress
@@ -36,6 +38,7 @@ class Source(ABC):
     named: bool = True
     repeatable: bool = True
     in_memory: bool = False
+    distributed: bool = False
     extras: Mapping[str, tuple[str, ...]] = MappingProxyType({})
     progress: Callable[[int], None] | None = None
 

@@ -1,0 +1,113 @@
+"""Threads over fixed blocks, merged in a fixed order, so that their number changes no result."""
+
+import functools
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, TypeVar
+
+from basisfit._errors import BasisfitError
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_serial = ContextVar("serial", default=False)
+
+
+def thread_count() -> int:
+    """``BASISFIT_THREADS``, or else the cores that this process may use."""
+    if _serial.get():
+        return 1
+    if setting := os.environ.get("BASISFIT_THREADS"):
+        if not setting.isdecimal() or int(setting) < 1:
+            raise BasisfitError(f"BASISFIT_THREADS must be 1 or more, not {setting!r}")
+        return int(setting)
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+@contextmanager
+def serial() -> Iterator[None]:
+    """Start no threads inside: for work that is already one of many, as on a cluster."""
+    token = _serial.set(True)
+    try:
+        with single_threaded_blas():
+            yield
+    finally:
+        _serial.reset(token)
+
+
+class _BlasLimit:
+    """The limit is process-wide, so the first thread in sets it and the last out restores it."""
+
+    def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        self.lock = threading.Lock()
+        self.holders = 0
+        self.limiter: Any = None
+
+
+_limit = _BlasLimit()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_limit.reset)
+
+
+@functools.cache
+def _blas_controller() -> Any:
+    import scipy.linalg  # noqa: F401  (its BLAS must be loaded to be found)
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
+
+
+@contextmanager
+def single_threaded_blas() -> Iterator[None]:
+    """Keep BLAS from competing with our threads, and from spinning on small matrices."""
+    with _limit.lock:
+        if _limit.holders == 0:
+            _limit.limiter = _blas_controller().limit(limits=1, user_api="blas")
+        _limit.holders += 1
+    try:
+        yield
+    finally:
+        with _limit.lock:
+            _limit.holders = max(_limit.holders - 1, 0)
+            if _limit.holders == 0 and _limit.limiter is not None:
+                _limit.limiter.restore_original_limits()
+
+
+def blocks(length: int, size: int) -> list[slice]:
+    """Consecutive slices of at most ``size`` that cover ``range(length)``."""
+    return [slice(start, min(start + size, length)) for start in range(0, length, size)]
+
+
+def ordered_map(work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+    """Like ``map``, on threads, with few results waiting at a time."""
+    threads = min(thread_count(), len(items))
+    if threads <= 1:
+        yield from map(work, items)
+        return
+    # A pool per call leaves no thread behind to break a later fork.
+    with (
+        single_threaded_blas(),
+        ThreadPoolExecutor(threads, initializer=_serial.set, initargs=(True,)) as pool,
+    ):
+        pending: deque[Future[Result]] = deque()
+        for item in items:
+            pending.append(pool.submit(work, item))
+            if len(pending) > 2 * threads:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+
+
+def run_all(work: Callable[[Item], object], items: Sequence[Item]) -> None:
+    """Run ``work`` on every item, on threads, for what it writes."""
+    deque(ordered_map(work, items), maxlen=0)

@@ -1,0 +1,107 @@
+"""Frozen dataclasses to and from JSON values, checked against their type annotations.
+
+Only classes marked `storable` can be built from a file, so a file cannot name code to run.
+A stored class's tag and field names are part of the model file format.
+"""
+
+import dataclasses
+import functools
+import math
+import types
+import typing
+from collections.abc import Callable
+from enum import Enum
+from typing import Any, TypeVar
+
+import numpy as np
+
+from basisfit._errors import BasisfitError
+
+Stored = TypeVar("Stored", bound=type)
+
+_CLASSES: dict[str, type] = {}
+_TAGS: dict[type, str] = {}
+_NOT_FINITE = ("nan", "inf", "-inf")
+
+
+def storable(tag: str) -> Callable[[Stored], Stored]:
+    """Let a dataclass be written to, and read from, a model file under this tag."""
+
+    def register(cls: Stored) -> Stored:
+        _CLASSES[tag], _TAGS[cls] = cls, tag
+        return cls
+
+    return register
+
+
+def to_plain(value: Any) -> Any:
+    """The value as strict JSON: non-finite numbers become the strings ``nan`` and ``inf``."""
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, float):
+        return value if math.isfinite(value) else str(value)
+    if isinstance(value, Enum):
+        return value.value
+    if value is None or isinstance(value, int | str):
+        return value
+    if isinstance(value, np.ndarray):
+        values = value.astype(float).ravel().tolist()
+        finite = np.isfinite(value).all()
+        return {"shape": list(value.shape), "values": values if finite else to_plain(values)}
+    if isinstance(value, tuple | list):
+        return [to_plain(item) for item in value]
+    if isinstance(value, dict):
+        return {key: to_plain(item) for key, item in value.items()}
+    if type(value) not in _TAGS:
+        raise BasisfitError(getattr(value, "why_not_storable", f"{value!r} cannot be saved"))
+    fields = {f.name: to_plain(getattr(value, f.name)) for f in dataclasses.fields(value)}
+    return {"type": _TAGS[type(value)], **fields}
+
+
+def from_plain(plain: Any, expected: Any) -> Any:
+    """Rebuild a value of the annotated type, or raise ValueError or TypeError."""
+    origin, arguments = typing.get_origin(expected), typing.get_args(expected)
+    if origin in (typing.Union, types.UnionType):
+        return _first_that_fits(plain, arguments)
+    if origin is np.ndarray and isinstance(plain, dict):
+        return np.array(plain.get("values"), dtype=float).reshape(plain.get("shape", ()))
+    if origin is tuple and isinstance(plain, list):
+        kinds = [arguments[0]] * len(plain) if arguments[-1] is Ellipsis else arguments
+        return tuple(from_plain(item, kind) for item, kind in zip(plain, kinds, strict=True))
+    if origin is dict and isinstance(plain, dict):
+        return {key: from_plain(item, arguments[1]) for key, item in plain.items()}
+    if origin is None:
+        if expected is float and (type(plain) in (int, float) or plain in _NOT_FINITE):
+            return float(plain)
+        if type(plain) is expected:
+            return plain
+        if issubclass(expected, Enum):
+            return expected(plain)
+        if isinstance(plain, dict):
+            return _dataclass(plain, expected)
+    raise TypeError(f"expected {getattr(expected, '__name__', expected)}")
+
+
+def _first_that_fits(plain: Any, choices: tuple[Any, ...]) -> Any:
+    for choice in choices[:-1]:
+        try:
+            return from_plain(plain, choice)
+        except (TypeError, ValueError):
+            continue
+    return from_plain(plain, choices[-1])
+
+
+def _dataclass(plain: dict[str, Any], expected: type) -> Any:
+    cls = _CLASSES.get(plain.get("type", ""))
+    if cls is None or not issubclass(cls, expected):
+        raise TypeError(f"expected {expected.__name__}")
+    annotations = _annotations(cls)
+    if unknown := plain.keys() - annotations.keys() - {"type"}:
+        raise TypeError(f"unknown field {min(unknown)!r}")
+    return cls(**{k: from_plain(plain[k], kind) for k, kind in annotations.items() if k in plain})
+
+
+@functools.cache
+def _annotations(cls: type) -> dict[str, Any]:
+    hints = typing.get_type_hints(cls)
+    return {field.name: hints[field.name] for field in dataclasses.fields(cls)}

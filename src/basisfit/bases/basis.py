@@ -1,0 +1,157 @@
+"""A basis as the user specifies it, before any rows are seen."""
+
+from __future__ import annotations
+
+import copy
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import ClassVar, Self
+
+from basisfit._errors import BasisfitError
+from basisfit._limits import require_few_functions
+from basisfit.bases.term import Term
+from basisfit.data.batch import Kind
+from basisfit.data.survey import Look
+from basisfit.data.variable import Variable
+
+
+class Basis:
+    """A set of basis functions. Bases add with ``+`` and form tensor products with ``*``.
+
+    ``a * b`` spans every product of a function of ``a`` with one of ``b``, and each of them alone.
+
+    Examples
+    --------
+    >>> import basisfit as bf
+    >>> bf.Linear("c") + bf.Spline("a", size=5) * bf.Spline("b", size=6)
+    c + spline(a, size=5) * spline(b, size=6)
+    """
+
+    def __init__(self, products: Sequence[tuple[Family, ...]]) -> None:
+        self._products = tuple(products)
+
+    @property
+    def products(self) -> tuple[tuple[Family, ...], ...]:
+        """The basis multiplied out, as a sum of products."""
+        return self._products
+
+    def __add__(self, other: Basis) -> Basis:
+        if not isinstance(other, Basis):
+            return NotImplemented
+        return Basis(self.products + other.products)
+
+    def __mul__(self, other: Basis) -> Basis:
+        if not isinstance(other, Basis):
+            return NotImplemented
+        require_few_functions(len(self.products) * len(other.products), "the product")
+        return Basis([left + right for left in self.products for right in other.products])
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Basis) and other.identity == self.identity
+
+    def __hash__(self) -> int:
+        return hash(self.identity)
+
+    @property
+    def identity(self) -> str:
+        """Text that is equal for equal specifications."""
+        return " + ".join(" * ".join(f.identity for f in product) for product in self.products)
+
+    def __repr__(self) -> str:
+        return " + ".join(" * ".join(map(repr, product)) for product in self.products)
+
+
+class Family(Basis, ABC):
+    """One kind of function, on some columns or (given none) on all of them.
+
+    Attributes
+    ----------
+    keyword
+        Its name in a formula.
+    one_column_at_a_time
+        Whether several columns mean a term for each, rather than one joint term.
+    takes_text, is_smooth
+        Whether it accepts a text column, and whether smoothing applies to it.
+    defaults
+        The options that need not be shown while they have these values.
+    """
+
+    keyword: ClassVar[str]
+    one_column_at_a_time: ClassVar[bool] = False
+    takes_text: ClassVar[bool] = False
+    is_smooth: ClassVar[bool] = False
+    defaults: ClassVar[Mapping[str, object]] = {}
+
+    def __init__(self, *columns: object) -> None:
+        for column in columns:
+            if not isinstance(column, str | Variable):
+                raise BasisfitError(
+                    f"{self.keyword}: {column!r} is not a column's name; give options by name, "
+                    "as in size=10 (the columns of an array are called x0, x1, ...)"
+                )
+        self.variables = tuple(c if isinstance(c, Variable) else Variable(str(c)) for c in columns)
+
+    @property
+    def products(self) -> tuple[tuple[Family, ...], ...]:
+        return ((self,),)
+
+    @property
+    def identity(self) -> str:
+        return repr(self)
+
+    @property
+    def takes_all_columns(self) -> bool:
+        """Whether the columns are left for the data to supply."""
+        return not self.variables
+
+    def __repr__(self) -> str:
+        options = [
+            f"{name}={value!r}"
+            for name, value in vars(self).items()
+            if name != "variables" and value is not None and value != self.defaults.get(name)
+        ]
+        return f"{self.keyword}({', '.join([v.formula for v in self.variables] + options)})"
+
+    def on(self, variables: Sequence[Variable]) -> Self:
+        """The same options on these variables."""
+        bound = copy.copy(self)
+        bound.variables = tuple(variables)
+        return bound
+
+    def bind(self, inputs: Sequence[Variable], kinds: Mapping[str, Kind]) -> list[Family]:
+        """One family for each term to come, with its columns filled in from ``inputs``."""
+        variables = self.variables or tuple(inputs)
+        if not variables:
+            raise BasisfitError(f"{self.keyword}: the data has no column besides the target")
+        for variable in variables:
+            if kinds[variable.column] is Kind.TEXT and (variable.transforms or not self.takes_text):
+                raise BasisfitError(
+                    f"{self.on([variable])!r} needs numbers or dates, but column "
+                    f"{variable.column!r} holds text; use it as a category, or correct it"
+                )
+        if self.one_column_at_a_time:
+            return [self.on([variable]) for variable in variables]
+        if len(set(variables)) < len(variables):
+            raise BasisfitError(f"{self!r} names a column twice; give each once")
+        return [self.on(variables)]
+
+    @property
+    def is_specified(self) -> bool:
+        """Whether it freezes the same way on any rows."""
+        return False
+
+    @abstractmethod
+    def freeze(self, look: Look) -> Term:
+        """Fix every range, knot, centre and level, taking what is open from the rows."""
+
+    def freeze_as_factor(self, look: Look, factors: int) -> Term:
+        """Freeze as one of a product's smooth ``factors``, whose sizes multiply."""
+        return self.freeze(look).as_factor(look.survey)
+
+    def ladders(self, look: Look) -> list[list[Family]]:
+        """Where the size is left open: the sizes worth trying, ascending, for each layout."""
+        return []
+
+    def refined(self, ratio: float) -> Family:
+        """A rung of `ladders`, chosen on a sample, adjusted for ``ratio`` times as many rows."""
+        return self

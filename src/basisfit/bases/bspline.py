@@ -1,0 +1,226 @@
+"""B-splines on given breakpoints, held as one polynomial piece for each interval."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from basisfit._numerics.kernel import kernel, uniform, worth_compiling
+from basisfit._plain import storable
+from basisfit._types import EPSILON, Floats, Integers
+from basisfit.bases.term import PiecewiseTerm, Roughness
+from basisfit.data.batch import Batch
+from basisfit.data.variable import Variable
+
+_CELLS_PER_INTERVAL = 8
+
+
+@storable("spline")
+@dataclass(frozen=True, eq=False)
+class SplineTerm(PiecewiseTerm):
+    """B-splines whose pieces join at ``breaks``, the ends of the domain included.
+
+    Past the domain the knots continue at the same spacing if ``evenly_spaced``, wrap round if
+    ``periodic``, and otherwise repeat the ends.
+
+    The axis is cut into segments: one below the domain, its intervals, and one above. In segment
+    s, u = (x − ``origins[s]``) · ``rates[s]``. The outer pieces are tangents.
+    """
+
+    variable: Variable
+    degree: int
+    breaks: Floats
+    evenly_spaced: bool
+    periodic: bool = False
+    sums_to_one = True
+
+    @property
+    def size(self) -> int:
+        return len(self.breaks) - 1 + (0 if self.periodic else self.degree)
+
+    @property
+    def label(self) -> str:
+        return f"spline({self.variable.label})"
+
+    @property
+    def domains(self) -> dict[Variable, tuple[float, float]]:
+        return {} if self.periodic else {self.variable: (self.breaks[0], self.breaks[-1])}
+
+    @cached_property
+    def knots(self) -> Floats:
+        """The whole knot sequence, measured from the start of the domain."""
+        breaks, degree = self.breaks - self.breaks[0], self.degree
+        steps = np.arange(1, degree + 1)
+        if self.periodic:
+            below, above = breaks[-1 - steps] - breaks[-1], breaks[-1] + breaks[steps]
+        else:
+            reach = steps * (breaks[-1] / (len(breaks) - 1) if self.evenly_spaced else 0.0)
+            below, above = -reach, breaks[-1] + reach
+        return np.concatenate([below[::-1], breaks, above])
+
+    @cached_property
+    def origins(self) -> Floats:
+        """Where u = 0 in each segment."""
+        return np.concatenate([self.breaks[:1], self.breaks])
+
+    @cached_property
+    def rates(self) -> Floats:
+        """du/dx in each segment."""
+        widths = np.diff(self.breaks)
+        return 1 / np.where(widths > 0, widths, 1)[self._intervals]
+
+    @cached_property
+    def _intervals(self) -> Integers:
+        """The interval that each segment is, or continues."""
+        count = len(self.breaks) - 1
+        return np.concatenate([[0], np.arange(count), [count - 1]])
+
+    @cached_property
+    def columns(self) -> Integers:
+        return (self._intervals[:, None] + np.arange(self.degree + 1)) % self.size
+
+    @cached_property
+    def pieces(self) -> Floats:
+        pieces = _cox_de_boor(self.knots, self.degree)[self._intervals]
+        top = pieces[-1].copy()
+        pieces[[0, -1], 2:] = 0
+        pieces[-1, 0], pieces[-1, 1:2] = top.sum(0), np.arange(self.degree + 1) @ top
+        return pieces
+
+    @cached_property
+    def _lookup(self) -> tuple[Floats, Integers]:
+        """Each segment's upper edge, and the first segment that reaches each cell of a fine grid."""
+        edges = np.append(self.breaks, np.inf)
+        edges[-2] = np.nextafter(edges[-2], np.inf)  # the domain includes its upper end
+        grid = np.linspace(self.breaks[0], self.breaks[-1], _CELLS_PER_INTERVAL * len(edges))
+        return edges, np.searchsorted(edges, grid, side="right")
+
+    def locate(self, batch: Batch) -> tuple[Integers, Floats]:
+        x = self.values(batch)
+        if self.periodic:
+            start, period = self.breaks[0], self.breaks[-1] - self.breaks[0]
+            x = start + np.mod(np.mod(x, period) - np.mod(start, period), period)
+        edges, guesses = self._lookup
+        if worth_compiling(batch.total):
+            segments, u = np.empty(len(x), dtype=np.int32), np.empty(len(x))
+            _locate(uniform(x), edges, guesses, self.origins, self.rates, segments, u)
+            return segments, u
+        found = np.searchsorted(edges, x, side="right")
+        return found, (x - self.origins[found]) * self.rates[found]
+
+    def _scatter(self, columns: Integers, values: Floats) -> Floats:
+        dense = np.zeros((self.size, len(values)))
+        dense[columns, np.arange(len(values))[:, None]] = values
+        return dense.T
+
+    def evaluate(self, batch: Batch) -> Floats:
+        segments, u = self.locate(batch)
+        return self._scatter(self.columns[segments], _horner(self.pieces, segments, u))
+
+    def evaluate_user(self, batch: Batch) -> Floats:
+        values = self.evaluate(batch)
+        values[np.abs(values) < 4 * EPSILON] = 0  # a piece's value at the knot where it ends
+        return values
+
+    def derivative(self, batch: Batch, variable: Variable) -> Floats:
+        segments, u = self.locate(batch)
+        slopes = np.roll(self.pieces * np.arange(self.degree + 1)[:, None], -1, axis=1)
+        values = _horner(slopes, segments, u) * self.rates[segments, None]
+        return self._scatter(self.columns[segments], values)
+
+    def combine(self, batch: Batch, weights: Floats, shift: Floats) -> Floats:
+        curve = self.pieces @ weights[self.columns]
+        curve[:, 0] -= shift @ weights
+        segments, u = self.locate(batch)
+        if worth_compiling(batch.total):
+            values = np.empty((batch.length, weights.shape[1]))
+            _horner_kernel(curve, segments, u, values)
+            return values
+        return _horner(curve, segments, u)
+
+    def roughness(self) -> list[Roughness]:
+        """Changes of slope of the control polygon, each times the local spacing.
+
+        The weights of a straight line lie on it at the knot averages, so a line costs nothing.
+        On even knots these are plain second differences.
+        """
+        count = self.size + (2 if self.periodic else 0)
+        if count < 3:
+            return []
+        order, knots = max(self.degree, 1), self.knots
+        if self.degree == 0:
+            gaps = (knots[2:] - knots[:-2]) / 2
+        else:
+            gaps = (knots[order + 1 : -1] - knots[1 : -order - 1]) / order
+        gaps = np.resize(gaps[: self.size], count - 1)
+        weights = np.eye(self.size)[np.arange(count) % self.size]
+        slopes = np.diff(weights, axis=0) / gaps[:, None]
+        return [Roughness(np.diff(slopes, axis=0) * ((gaps[1:] + gaps[:-1]) / 2)[:, None])]
+
+
+def _cox_de_boor(knots: Floats, degree: int) -> Floats:
+    """The recurrence, run on the coefficients of each interval's polynomials."""
+    starts = np.arange(degree, len(knots) - degree - 1)[:, None]
+    origins, widths = knots[starts], knots[starts + 1] - knots[starts]
+    pieces = np.zeros((len(starts), degree + 1, degree + 1))
+    pieces[:, 0, 0] = 1
+    for order in range(1, degree + 1):
+        upper = starts + np.arange(1, order + 1)
+        first, spans = knots[upper - order], knots[upper] - knots[upper - order]
+        spans[spans == 0] = 1  # only in the empty interval of a repeated knot
+        # Each function hands the share (x − first)/span of itself on to the next.
+        lower = pieces[:, :, :order]
+        share = lower * ((origins - first) / spans)[:, None]
+        share[:, 1:] += lower[:, :-1] * (widths / spans)[:, None]
+        pieces[:, :, :order] -= share
+        pieces[:, :, 1 : order + 1] += share
+    return pieces
+
+
+def _horner(pieces: Floats, segments: Integers, u: Floats) -> Floats:
+    values = pieces[:, -1].take(segments, axis=0)
+    for power in range(pieces.shape[1] - 2, -1, -1):
+        values *= u[:, None]
+        values += pieces[:, power].take(segments, axis=0)
+    return values
+
+
+@kernel
+def _horner_kernel(pieces: Floats, segments: Integers, u: Floats, values: Floats) -> None:
+    top = pieces.shape[1] - 1
+    for k in range(values.shape[1]):
+        for i in range(len(u)):
+            s, v = np.uint32(segments[i]), u[i]
+            if top == 3:
+                upper = pieces[s, 3, k] * v + pieces[s, 2, k]
+                total = (upper * v + pieces[s, 1, k]) * v + pieces[s, 0, k]
+            else:
+                total = 0.0
+                for p in range(top, -1, -1):
+                    total = total * v + pieces[s, p, k]
+            values[i, k] = total
+
+
+@kernel
+def _locate(
+    x: Floats,
+    edges: Floats,
+    guesses: Integers,
+    origins: Floats,
+    rates: Floats,
+    segments: Integers,
+    u: Floats,
+) -> None:
+    """The grid gives a segment that is nearly always right or one short, so few branches miss."""
+    start, last = edges[0], len(guesses) - 1.0
+    cells_per_unit = last / (edges[-2] - start)
+    for i in range(len(x)):
+        value = x[i]
+        s = np.uint32(guesses[np.uint32(min(max((value - start) * cells_per_unit, 0.0), last))])
+        s = np.uint32(s + (value >= edges[s]))
+        while value >= edges[s]:
+            s = np.uint32(s + 1)
+        while s > 0 and value < edges[np.uint32(s - 1)]:
+            s = np.uint32(s - 1)
+        segments[i] = s
+        u[i] = (value - origins[s]) * rates[s]

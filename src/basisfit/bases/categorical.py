@@ -1,0 +1,173 @@
+"""Indicators of a column's levels."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from basisfit._errors import BasisfitError, listing
+from basisfit._plain import storable
+from basisfit._types import Floats, Integers
+from basisfit.bases.basis import Family
+from basisfit.bases.term import Identity, PiecewiseTerm, Term
+from basisfit.data.batch import Batch, Labels
+from basisfit.data.survey import Look, Survey
+from basisfit.data.variable import Variable
+
+
+class Categorical(Family):
+    """An indicator for each level: φⱼ(x) = 1 where x is level j, and 0 elsewhere.
+
+    Levels are sorted. Beside an intercept the first is the reference and has no weight, so
+    each weight is a difference from it.
+
+    Parameters
+    ----------
+    *columns : str
+        Text, or numbers to be taken as names. With none, every input.
+
+    Examples
+    --------
+    >>> import basisfit as bf
+    >>> fit = bf.fit(bf.Categorical("g"), {"g": ["a", "a", "b"], "y": [1, 3, 7]}, "y")
+    >>> fit.names, fit.coef
+    (('Intercept', 'g[b]'), array([2., 5.]))
+    """
+
+    keyword = "cat"
+    one_column_at_a_time = True
+    takes_text = True
+
+    def __init__(self, *columns: str | Variable) -> None:
+        super().__init__(*columns)
+        if any(variable.transforms for variable in self.variables):
+            raise BasisfitError(f"{self!r}: a category takes a column as it is, not transformed")
+
+    def freeze(self, look: Look) -> Term:
+        variable = self.variables[0]
+        return CategoricalTerm(variable, _sorted_levels(look.survey.levels[variable.key]))
+
+
+@storable("categorical")
+@dataclass(frozen=True)
+class CategoricalTerm(PiecewiseTerm):
+    """Indicators of ``levels``; the first has one only if ``every_level`` is set."""
+
+    variable: Variable
+    levels: tuple[str, ...]
+    every_level: bool = False
+
+    @property
+    def sums_to_one(self) -> bool:  # type: ignore[override]
+        return self.every_level
+
+    @property
+    def indicated(self) -> tuple[str, ...]:
+        """The levels that have a function."""
+        return self.levels if self.every_level else self.levels[1:]
+
+    @property
+    def size(self) -> int:
+        return len(self.indicated)
+
+    @property
+    def label(self) -> str:
+        return self.variable.label
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(f"{self.label}[{level}]" for level in self.indicated)
+
+    @property
+    def identities(self) -> list[Identity]:
+        return [frozenset({((self.variable, level), 1)}) for level in self.indicated]
+
+    @cached_property
+    def _index(self) -> dict[str, int]:
+        return {level: place for place, level in enumerate(self.levels)}
+
+    def level_numbers(self, batch: Batch) -> Integers:
+        """Each row's position in ``levels``."""
+        column = batch[self.variable.key]
+        assert isinstance(column, Labels)
+        recode = np.array([self._index.get(level, -1) for level in column.levels], dtype=np.int32)
+        numbers = recode[column.codes]
+        if len(numbers) and numbers.min() < 0:
+            raise BasisfitError(
+                f"column {self.label!r} holds {column.levels[column.codes[numbers.argmin()]]!r}, "
+                f"which the model has not seen; its levels are {listing(self.levels)}"
+            )
+        return numbers
+
+    @property
+    def columns(self) -> Integers:
+        return np.maximum(np.arange(len(self.levels)) - (not self.every_level), 0)[:, None]
+
+    @property
+    def pieces(self) -> Floats:
+        return (np.arange(len(self.levels)) >= (not self.every_level)).astype(float)[:, None, None]
+
+    def locate(self, batch: Batch) -> tuple[Integers, Floats]:
+        return self.level_numbers(batch), np.zeros(batch.length)
+
+    def evaluate(self, batch: Batch) -> Floats:
+        indicators = np.zeros((len(self.levels), batch.length))
+        indicators[self.level_numbers(batch), np.arange(batch.length)] = 1
+        return indicators[len(self.levels) - self.size :].T
+
+    def combine(self, batch: Batch, weights: Floats, shift: Floats) -> Floats:
+        table = np.zeros((len(self.levels), weights.shape[1]))
+        table[len(self.levels) - self.size :] = weights
+        return (table - shift @ weights)[self.level_numbers(batch)]
+
+    def derivative(self, batch: Batch, variable: Variable) -> Floats:
+        raise BasisfitError(f"{self.label!r} is a category and has no derivative; name a number")
+
+    def metric(self) -> Floats:
+        # Charge each level's own curve, not its difference from the reference.
+        per_level = np.eye(len(self.levels))
+        if not self.every_level:
+            per_level[:, 0] = 1
+        return per_level
+
+    def covering(self, survey: Survey) -> Term:
+        return self._with(survey.levels.get(self.variable.key, ()))
+
+    def united(self, other: Term) -> Term | None:
+        if isinstance(other, CategoricalTerm) and replace(other, levels=self.levels) == self:
+            return self._with(other.levels)
+        return None
+
+    def _with(self, levels: Iterable[str]) -> CategoricalTerm:
+        if set(levels) <= set(self.levels):
+            return self
+        return replace(self, levels=_sorted_levels({*self.levels, *levels}))
+
+    def express(self, other: Term) -> Floats:
+        assert isinstance(other, CategoricalTerm)
+        rows = {level: row for row, level in enumerate(self.indicated, start=1)}
+        expression = np.zeros((self.size + 1, other.size))
+        for column, level in enumerate(other.indicated):
+            if level in rows:
+                expression[rows[level], column] = 1
+            elif level == self.levels[0]:  # the former reference: one less all the others
+                expression[:, column] = -1
+                expression[0, column] = 1
+        return expression
+
+
+def _sorted_levels(levels: Iterable[str]) -> tuple[str, ...]:
+    """Numbers by value, so that 10 follows 9, and then words."""
+
+    def order(level: str) -> tuple[float, str]:
+        try:
+            value = float(level)
+        except ValueError:
+            value = math.inf
+        return (value if math.isfinite(value) else math.inf), level
+
+    return tuple(sorted(levels, key=order))

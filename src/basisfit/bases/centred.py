@@ -1,0 +1,163 @@
+"""What the Gaussian, sigmoid and tanh families share: centres and a width."""
+
+import copy
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from basisfit._errors import BasisfitError, Note
+from basisfit._limits import require_few_functions
+from basisfit._types import Floats
+from basisfit.bases import options
+from basisfit.bases.basis import Family
+from basisfit.bases.placement import cluster_centres, fill_box, typical_spacing
+from basisfit.bases.sizes import factor_size, pilot_size, refined_size, size_ladder
+from basisfit.bases.term import JointTerm, Roughness, Term
+from basisfit.data.survey import Look
+from basisfit.data.variable import Variable
+
+
+@dataclass(frozen=True, eq=False)
+class CentredTerm(JointTerm):
+    """A function at each of ``centres`` (size, inputs), with one of ``widths`` for each input."""
+
+    inputs: tuple[Variable, ...]
+    centres: Floats
+    widths: Floats
+    keyword: ClassVar[str]
+
+    @property
+    def size(self) -> int:
+        return len(self.centres)
+
+    @property
+    def label(self) -> str:
+        return f"{self.keyword}({self.arguments})"
+
+    @property
+    def domains(self) -> dict[Variable, tuple[float, float]]:
+        lows, highs = self.centres.min(0) - self.widths, self.centres.max(0) + self.widths
+        return {self.inputs[0]: (lows[0], highs[0])} if len(self.inputs) == 1 else {}
+
+    def offsets(self, values: Floats, axis: int = 0) -> Floats:
+        """(x − μⱼ)/s along one input, shape (rows, size)."""
+        return ((values - self.centres[:, axis, None]) / self.widths[axis]).T
+
+    def roughness(self) -> list[Roughness]:
+        # The functions are smooth already, so it is their weights that are kept small.
+        return [Roughness(np.eye(self.size))]
+
+
+class CentredFamily(Family):
+    """Functions of one shape, shifted to a set of centres."""
+
+    is_smooth = True
+    width_per_spacing: ClassVar[float]
+
+    def __init__(
+        self,
+        *columns: str | Variable,
+        size: int | None = None,
+        centers: Sequence[Any] | Floats | None = None,
+        width: float | str | None = None,
+        domain: Sequence[Any] | None = None,
+    ) -> None:
+        super().__init__(*columns)
+        owner = self.keyword
+        self.size = None if size is None else options.whole_number(owner, "size", size, 1)
+        self.centers = None if centers is None else _points(owner, centers)
+        self.width = None if width is None else options.length(owner, "width", width)
+        self.domain: Any = None
+        if options.is_list(domain) and domain is not None and any(map(options.is_list, domain)):
+            self.domain = tuple(options.interval(owner, pair) for pair in domain)
+        elif domain is not None:
+            self.domain = options.interval(owner, domain)
+        if self.centers is not None and self.size not in (None, len(self.centers)):
+            raise BasisfitError(f"{owner}: there are {len(self.centers)} centers; leave size out")
+
+    @abstractmethod
+    def term(self, centres: Floats, widths: Floats) -> CentredTerm:
+        """The frozen form."""
+
+    @property
+    def is_specified(self) -> bool:
+        given = self.centers is not None and (self.width is not None or len(set(self.centers)) > 1)
+        return given or (self.size is not None and self.domain is not None)
+
+    def freeze(self, look: Look) -> Term:
+        centres = self._centres(look)
+        if self.width is not None:
+            widths = [options.length_along("width", self.width, v, look) for v in self.variables]
+            return self.term(centres, np.array(widths))
+        box = self._box(look)
+        spacing = typical_spacing(centres, fallback=(box[:, 1] - box[:, 0]) / 2)
+        return self.term(centres, self.width_per_spacing * spacing)
+
+    def freeze_as_factor(self, look: Look, factors: int) -> Term:
+        return (self._sized(factor_size(look, factors)) if self._is_open else self).freeze(look)
+
+    def ladders(self, look: Look) -> list[list[Family]]:
+        if not self._is_open:
+            return []
+        distinct = len(look.distinct_points(self.variables))
+        return [[self._sized(size) for size in size_ladder(look, distinct - 2, 1)]]
+
+    def refined(self, ratio: float) -> Family:
+        assert self.size is not None
+        return self._sized(refined_size(self.size, ratio))
+
+    @property
+    def _is_open(self) -> bool:
+        return self.size is None and self.centers is None
+
+    def _sized(self, size: int) -> Self:
+        sized = copy.copy(self)
+        sized.size = size
+        return sized
+
+    def _box(self, look: Look) -> Floats:
+        """The low and high end of each input."""
+        if self.domain is None:
+            return np.array([options.roomy(*look.span(variable)) for variable in self.variables])
+        box = np.array(self.domain, dtype=float).reshape(-1, 2)
+        if len(box) not in (1, len(self.variables)):
+            raise BasisfitError(f"{self.keyword}: give one domain, or one for each column")
+        return np.broadcast_to(box, (len(self.variables), 2))
+
+    def _centres(self, look: Look) -> Floats:
+        dimensions = len(self.variables)
+        if self.centers is not None:
+            centres = np.array(self.centers).reshape(len(self.centers), -1)
+            if centres.shape[1] != dimensions:
+                raise BasisfitError(
+                    f"{self.keyword}: each of the centers needs {dimensions} coordinate(s), one "
+                    f"for each column, but has {centres.shape[1]}"
+                )
+            return centres
+        size = self.size or pilot_size(look)
+        if dimensions == 1 or self.domain is not None:
+            return fill_box(self._box(look), size)
+        points = look.distinct_points(self.variables)
+        if len(points) < size and self.size is not None:
+            message = (
+                f"{self!r} has {len(points)} centres, as there are no more different rows; "
+                "lower size to match, or give centers"
+            )
+            look.notes.append(Note("basis-reduced", message))
+        return cluster_centres(points, size)
+
+
+def _points(owner: str, centers: Any) -> tuple[Any, ...]:
+    if not options.is_list(centers) or len(centers) == 0:
+        raise BasisfitError(f"{owner}: centers must be a list of positions; for a count use size")
+    require_few_functions(len(centers), owner)
+    rows = centers.to_numpy() if hasattr(centers, "columns") else centers
+    if not any(map(options.is_list, rows)):
+        return options.positions(owner, "centers", rows)
+    points = tuple(options.positions(owner, "centers", row) for row in rows)
+    if len(set(map(len, points))) > 1:
+        raise BasisfitError(f"{owner}: the centers differ in their number of coordinates")
+    return points

@@ -1,0 +1,186 @@
+"""The frozen basis of a whole model: its terms side by side."""
+
+from __future__ import annotations
+
+import itertools
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from basisfit._limits import require_few_functions
+from basisfit._numerics.double_double import DoubleDouble
+from basisfit._numerics.threads import blocks, run_all
+from basisfit._plain import storable
+from basisfit._types import Floats
+from basisfit.bases.layout import Layout
+from basisfit.bases.linear import LinearTerm
+from basisfit.bases.term import PiecewiseTerm, Term
+from basisfit.data.batch import Batch
+from basisfit.data.survey import Ranges, Survey
+from basisfit.data.variable import Variable
+
+_CACHED_CELLS = 1 << 17
+_BLOCKS_PER_TASK = 8
+
+
+def block_length(width: int) -> int:
+    """How many rows of this many columns to work on at once, so that they stay in cache."""
+    return min(max(_CACHED_CELLS // max(width, 1), 512), 32_768)
+
+
+@storable("design")
+@dataclass(frozen=True, eq=False)
+class Design:
+    """Terms whose working functions are the columns of Φ.
+
+    Working weights always have a first entry for the constant, whether or not the model has an
+    intercept, and apply to shifted columns: the model is v₀ + (φ − shift)·v₁…
+    """
+
+    terms: tuple[Term, ...]
+    intercept: bool = True
+
+    def __post_init__(self) -> None:
+        require_few_functions(self.size, "the model")
+
+    @cached_property
+    def size(self) -> int:
+        """The number of working functions, the constant apart."""
+        return sum(term.size for term in self.terms)
+
+    @cached_property
+    def slices(self) -> tuple[slice, ...]:
+        """Each term's columns of Φ."""
+        ends = [0, *itertools.accumulate(term.size for term in self.terms)]
+        return tuple(itertools.starmap(slice, itertools.pairwise(ends)))
+
+    @cached_property
+    def labels(self) -> tuple[str, ...]:
+        """Each term's label, numbered where two are alike."""
+        return distinct(term.label for term in self.terms)
+
+    @cached_property
+    def variables(self) -> tuple[Variable, ...]:
+        """The inputs, in the order of their first use."""
+        return tuple(dict.fromkeys(v for term in self.terms for v in term.variables))
+
+    @cached_property
+    def layout(self) -> Layout:
+        """How working weights become reported ones."""
+        return Layout(self.terms, self.intercept)
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        """A name for each reported weight."""
+        own = [name for term in self.terms for name in term.names]
+        return distinct(["Intercept"] * self.intercept + [own[j] for j in self.layout.reported])
+
+    @cached_property
+    def _runs(self) -> list[tuple[Term | list[str], slice]]:
+        """The terms, with neighbouring plain columns gathered to be copied in one go."""
+        runs: list[tuple[Term | list[str], slice]] = []
+        pairs = zip(self.terms, self.slices, strict=True)
+        for plain, group in itertools.groupby(pairs, lambda pair: isinstance(pair[0], LinearTerm)):
+            members = list(group)
+            if plain:
+                keys = [term.variables[0].key for term, _ in members]
+                runs.append((keys, slice(members[0][1].start, members[-1][1].stop)))
+            else:
+                runs.extend(members)
+        return runs
+
+    def fill(self, batch: Batch, shift: Floats, out: Floats) -> None:
+        """Write Φ − shift into ``out``."""
+        for run, columns in self._runs:
+            values = batch.matrix(run) if isinstance(run, list) else run.evaluate(batch)
+            np.subtract(values, shift[columns], out=out[:, columns])
+
+    def evaluate(self, batch: Batch, shift: Floats | None = None) -> Floats:
+        """[1 | Φ − shift], the matrix that working weights multiply."""
+        matrix = np.empty((batch.length, 1 + self.size), order="F")
+        matrix[:, 0] = 1
+        self.fill(batch, np.zeros(self.size) if shift is None else shift, matrix[:, 1:])
+        return matrix
+
+    def evaluate_extended(self, batch: Batch, shift: Floats) -> DoubleDouble:
+        """`evaluate` in double-double."""
+        ones = DoubleDouble.of(np.ones(batch.length))
+        parts = [term.evaluate_extended(batch) for term in self.terms]
+        return DoubleDouble.side_by_side([ones, *parts]) - np.r_[0, shift]
+
+    def evaluate_user(self, batch: Batch) -> Floats:
+        """Φ in the user's basis: one column for each reported weight."""
+        parts = [np.ones((batch.length, 1)), *(term.evaluate_user(batch) for term in self.terms)]
+        return np.hstack(parts)[
+            :, np.r_[[0] * self.intercept, self.layout.reported + 1].astype(int)
+        ]
+
+    def derivative(self, batch: Batch, column: str) -> Floats:
+        """`evaluate` differentiated by a column of the data, through any transforms of it."""
+        matrix = np.zeros((batch.length, 1 + self.size))
+        for term, columns in zip(self.terms, self.slices, strict=True):
+            for variable in term.variables:
+                if variable.column == column:
+                    by_variable = term.derivative(batch, variable)
+                    chain = variable.slope(np.asarray(batch[column]))
+                    matrix[:, 1:][:, columns] += by_variable * chain[:, None]
+        return matrix
+
+    def combine(self, batch: Batch, weights: Floats, shift: Floats, offset: Floats) -> Floats:
+        """``evaluate(batch, shift) @ weights + offset``, in blocks and on threads."""
+        result = np.empty((batch.length, weights.shape[1]))
+        widths = [1 if isinstance(term, PiecewiseTerm) else term.size for term in self.terms]
+        length = block_length(sum(widths) + weights.shape[1])
+
+        def work(task: Sequence[slice]) -> None:
+            for rows in task:
+                block, total = batch.take(rows), result[rows]
+                total[:] = weights[0]
+                for run, columns in self._runs:
+                    own = weights[1:][columns]
+                    if isinstance(run, list):
+                        total += (block.matrix(run) - shift[columns]) @ own
+                    else:
+                        total += run.combine(block, own, shift[columns])
+                total += offset
+
+        pieces = blocks(batch.length, length)
+        run_all(work, [pieces[task] for task in blocks(len(pieces), _BLOCKS_PER_TASK)])
+        return result
+
+    def rounding(self, ranges: Ranges) -> Floats:
+        """How far rounding alone can move each column's values."""
+        return np.concatenate([[], *(term.rounding(ranges) for term in self.terms)])
+
+    def with_terms(self, terms: Iterable[Term]) -> Design:
+        """The same design if these are its terms, or else a new one."""
+        terms = tuple(terms)
+        unchanged = all(new is old for new, old in zip(terms, self.terms, strict=True))
+        return self if unchanged else replace(self, terms=terms)
+
+    def covering(self, survey: Survey) -> Design:
+        """The design with polynomial ranges and levels widened for further rows."""
+        return self.with_terms(term.covering(survey) for term in self.terms)
+
+    def express(self, other: Design) -> Floats:
+        """E with ``other.evaluate = self.evaluate @ E``, unshifted; see `Term.express`."""
+        expression = np.zeros((1 + self.size, 1 + other.size))
+        expression[0, 0] = 1
+        pairs = zip(self.terms, self.slices, other.terms, other.slices, strict=True)
+        for own, rows, theirs, columns in pairs:
+            block = own.express(theirs)
+            expression[0, 1:][columns], expression[1:, 1:][rows, columns] = block[0], block[1:]
+        return expression
+
+
+def distinct(names: Iterable[str]) -> tuple[str, ...]:
+    """The names, with ``#2``, ``#3`` … after any repeat."""
+    seen: Counter[str] = Counter()
+    numbered = []
+    for name in names:
+        seen[name] += 1
+        numbered.append(name if seen[name] == 1 else f"{name} #{seen[name]}")
+    return tuple(numbered)

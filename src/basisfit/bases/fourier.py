@@ -1,0 +1,111 @@
+"""Cosines and sines of a known period."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from basisfit._limits import MOST_FUNCTIONS
+from basisfit._plain import storable
+from basisfit._types import EPSILON, Floats
+from basisfit.bases.basis import Family
+from basisfit.bases.options import length, length_along, roomy, whole_number
+from basisfit.bases.term import OneInputTerm, Term
+from basisfit.data.batch import Batch
+from basisfit.data.survey import Look, Ranges
+from basisfit.data.variable import Variable
+
+
+class Fourier(Family):
+    """The pairs cos(2πjx/period), sin(2πjx/period) for j = 1 … harmonics.
+
+    Parameters
+    ----------
+    *columns : str
+        A term for each. With none, every input.
+    period : float or str, optional
+        In the column's units. For dates, a duration such as ``"1y"`` (365.25 days), ``"7d"``
+        or ``"24h"``; their phase counts from 1970-01-01 UTC. By default, the data's range.
+    harmonics : int, default 3
+
+    Examples
+    --------
+    >>> import basisfit as bf
+    >>> bf.fit(bf.Fourier(period=4, harmonics=1), [0, 1, 2, 3], [7, 8, 3, 2]).coef.round(9)
+    array([5., 2., 3.])
+    """
+
+    keyword = "fourier"
+    one_column_at_a_time = True
+
+    def __init__(
+        self, *columns: str | Variable, period: float | str | None = None, harmonics: int = 3
+    ) -> None:
+        super().__init__(*columns)
+        self.period = None if period is None else length("fourier", "period", period)
+        self.harmonics = whole_number("fourier", "harmonics", harmonics, 1, MOST_FUNCTIONS // 2)
+
+    @property
+    def is_specified(self) -> bool:
+        return self.period is not None
+
+    def freeze(self, look: Look) -> Term:
+        variable = self.variables[0]
+        low, high = roomy(*look.span(variable))
+        period = length_along("period", self.period or high - low, variable, look)
+        return FourierTerm(variable, period, self.harmonics)
+
+
+@storable("fourier")
+@dataclass(frozen=True)
+class FourierTerm(OneInputTerm):
+    """cos θ, sin θ, cos 2θ, sin 2θ, … with θ = 2πx/period."""
+
+    variable: Variable
+    period: float
+    harmonics: int
+
+    @property
+    def size(self) -> int:
+        return 2 * self.harmonics
+
+    @property
+    def label(self) -> str:
+        return f"fourier({self.variable.label})"
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(
+            f"{wave}{j}({self.variable.label}, {self.period:g})"
+            for j in range(1, self.harmonics + 1)
+            for wave in ("cos", "sin")
+        )
+
+    def angles(self, batch: Batch) -> Floats:
+        """θ in [−π, π]. Whole periods come off in two exact parts, so a large x loses nothing."""
+        fraction, exponent = math.frexp(self.period)
+        coarse = math.ldexp(round(fraction * 2**20), exponent - 20)
+        x = self.values(batch)
+        turns = np.rint(x * (1 / self.period))
+        rest = x - turns * coarse
+        rest -= turns * (self.period - coarse)
+        return np.clip(rest * (2 * np.pi / self.period), -4, 4, out=rest)
+
+    def evaluate(self, batch: Batch) -> Floats:
+        angles = self.angles(batch)
+        waves = np.empty((self.harmonics, 2, batch.length))
+        cosine, sine = np.cos(angles, out=waves[0, 0]), np.sin(angles, out=waves[0, 1])
+        for j in range(1, self.harmonics):  # rotate by θ
+            np.multiply(waves[j - 1], cosine, out=waves[j])
+            waves[j, 0] -= waves[j - 1, 1] * sine
+            waves[j, 1] += waves[j - 1, 0] * sine
+        return waves.reshape(self.size, batch.length).T
+
+    def derivative(self, batch: Batch, variable: Variable) -> Floats:
+        waves = self.evaluate(batch).reshape(batch.length, self.harmonics, 2)
+        rates = np.arange(1, self.harmonics + 1) * (2 * np.pi / self.period)
+        return (waves[:, :, ::-1] * np.outer(rates, [-1, 1])).reshape(batch.length, self.size)
+
+    def rounding(self, ranges: Ranges) -> Floats:
+        turns = 1 + max(map(abs, ranges[self.variable.key])) / self.period
+        return np.repeat(np.arange(1, self.harmonics + 1), 2) * (4 * np.pi * EPSILON * turns)

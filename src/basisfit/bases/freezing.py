@@ -1,0 +1,77 @@
+"""From a specified basis to a frozen design."""
+
+import itertools
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from basisfit._errors import BasisfitError
+from basisfit._limits import require_few_functions
+from basisfit.bases.basis import Basis, Family
+from basisfit.bases.categorical import CategoricalTerm
+from basisfit.bases.design import Design
+from basisfit.bases.linear import Constant, ConstantTerm
+from basisfit.bases.product import ProductTerm
+from basisfit.bases.term import Term
+from basisfit.data.batch import Kind
+from basisfit.data.survey import Look
+from basisfit.data.variable import Variable
+
+# One entry for each term to come: its factors, each with its columns filled in.
+Plan = list[tuple[Family, ...]]
+
+
+def plan(
+    basis: Basis, inputs: Sequence[Variable], kinds: Mapping[str, Kind], intercept: bool
+) -> Plan:
+    """List the terms, giving ``inputs`` to each family that names no column."""
+    planned: dict[object, tuple[Family, ...]] = {}
+    for product in basis.products:
+        choices = [family.bind(inputs, kinds) for family in product]
+        count = 1
+        for choice in choices:
+            count *= len(choice)
+            require_few_functions(count + len(planned), "the model")
+        for chosen in itertools.product(*choices):
+            factors = tuple(f for f in chosen if not isinstance(f, Constant)) or chosen[:1]
+            if not (intercept and isinstance(factors[0], Constant)):
+                planned.setdefault(tuple(sorted(family.identity for family in factors)), factors)
+    return list(planned.values())
+
+
+def freeze(planned: Plan, look: Look, intercept: bool) -> Design:
+    """Freeze each term; one whose size is open gets a serviceable default."""
+    terms: list[Term] = []
+    size = 0
+    for factors in planned:
+        terms.append(_freeze_term(factors, look))
+        size += terms[-1].size
+        require_few_functions(size, "the model")
+    if not intercept:
+        _give_a_category_every_level(terms)
+        if not any(term.size for term in terms):
+            raise BasisfitError("the model has no term and no intercept; add one or the other")
+    return Design(tuple(terms), intercept)
+
+
+def _freeze_term(factors: tuple[Family, ...], look: Look) -> Term:
+    if len(factors) == 1:
+        return factors[0].freeze(look)
+    smooth = sum(factor.is_smooth for factor in factors)
+    return ProductTerm(tuple(factor.freeze_as_factor(look, smooth) for factor in factors))
+
+
+def _give_a_category_every_level(terms: list[Term]) -> None:
+    """With no intercept to stand for a reference level, that level needs its own indicator."""
+    if any(isinstance(term, ConstantTerm) for term in terms):
+        return
+    for place, term in enumerate(terms):
+        if isinstance(term, CategoricalTerm):
+            terms[place] = replace(term, every_level=True)
+            return
+    for place, term in enumerate(terms):
+        factors = list(term.factors) if isinstance(term, ProductTerm) else []
+        for index, factor in enumerate(factors):
+            if isinstance(factor, CategoricalTerm):
+                factors[index] = replace(factor, every_level=True)
+                terms[place] = ProductTerm(tuple(factors))
+                return

@@ -1,0 +1,91 @@
+"""Gaussian bumps in one or more inputs."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from basisfit._plain import storable
+from basisfit._types import Floats
+from basisfit.bases.centred import CentredFamily, CentredTerm
+from basisfit.data.batch import Batch
+from basisfit.data.variable import Variable
+
+# Expanding ‖x − μ‖² costs about ε‖μ‖² (in widths), so centres farther out are subtracted.
+_FARTHEST_EXPANDED = 1e3
+# exp is slow where it underflows, and so is any arithmetic on what it returns there.
+_LOWEST_EXPONENT = -300.0
+
+
+class Gaussian(CentredFamily):
+    """Bumps φⱼ(x) = exp(−‖x − μⱼ‖² / 2s²), in all the columns jointly.
+
+    Parameters
+    ----------
+    *columns : str
+        With none, every input.
+    size : int, optional
+        The number of bumps. By default it is chosen from the data.
+    centers : array_like, optional
+        The μⱼ, shape (size,) or (size, columns). By default evenly spaced over ``domain``;
+        in several columns with no domain, the centres of clusters of rows.
+    width : float or str, optional
+        s. By default it follows the spacing of the centres, in each column's own units.
+    domain : (float, float), or one such pair for each column, optional
+
+    Examples
+    --------
+    >>> import basisfit as bf
+    >>> bump = bf.Gaussian(centers=[0], width=1)
+    >>> bf.fit(bump, [0, 1, 2], [3, 2, 1], penalty=None).design([0, 1]).round(4)
+    array([[1.    , 1.    ],
+           [1.    , 0.6065]])
+    """
+
+    keyword = "gaussian"
+    width_per_spacing = 1.25
+
+    def term(self, centres: Floats, widths: Floats) -> CentredTerm:
+        return GaussianTerm(self.variables, centres, widths)
+
+
+@storable("gaussian")
+@dataclass(frozen=True, eq=False)
+class GaussianTerm(CentredTerm):
+    """exp(−½ Σᵢ ((xᵢ − μⱼᵢ)/sᵢ)²)."""
+
+    keyword = "gaussian"
+
+    @cached_property
+    def _origin(self) -> Floats:
+        return self.centres.mean(0)
+
+    @cached_property
+    def _expansion(self) -> Floats | None:
+        """Rows (μ, −½‖μ‖², 1), which against (z, 1, −½‖z‖²) give every exponent in one product."""
+        scaled = (self.centres - self._origin) / self.widths
+        norms = (scaled**2).sum(1)
+        if len(self.inputs) == 1 or norms.max() > _FARTHEST_EXPANDED:
+            return None
+        return np.column_stack([scaled, -norms / 2, np.ones(self.size)])
+
+    def evaluate(self, batch: Batch) -> Floats:
+        points = self.points(batch)
+        if self._expansion is None:
+            exponents = self.offsets(points[:, 0]) ** 2
+            for axis in range(1, len(self.inputs)):
+                exponents += self.offsets(points[:, axis], axis) ** 2
+            exponents *= -0.5
+        else:
+            z = (points - self._origin) / self.widths
+            lifted = np.column_stack([z, np.ones(len(z)), -np.einsum("ij,ij->i", z, z) / 2])
+            exponents = (self._expansion @ lifted.T).T
+        if exponents.min(initial=0) < _LOWEST_EXPONENT:
+            reached = exponents >= _LOWEST_EXPONENT
+            return np.exp(np.maximum(exponents, _LOWEST_EXPONENT)) * reached
+        return np.exp(exponents, out=exponents)
+
+    def derivative(self, batch: Batch, variable: Variable) -> Floats:
+        axis = self.inputs.index(variable)
+        offsets = self.offsets(self.points(batch)[:, axis], axis)
+        return self.evaluate(batch) * offsets / -self.widths[axis]

@@ -1,0 +1,101 @@
+"""Checks of the options that families share."""
+
+import datetime
+import math
+import numbers
+from typing import Any
+
+import numpy as np
+
+from basisfit._errors import BasisfitError
+from basisfit._limits import MOST_FUNCTIONS
+from basisfit._types import EPSILON
+from basisfit.data.dates import duration_in_days, to_days
+from basisfit.data.survey import Look
+from basisfit.data.variable import Variable
+
+Domain = tuple[float, float]
+
+
+def whole_number(
+    owner: str, option: str, value: object, least: int, most: int = MOST_FUNCTIONS
+) -> int:
+    """A count within bounds."""
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < least:
+        raise BasisfitError(
+            f"{owner}: {option} must be a whole number of at least {least}, not {value!r}"
+        )
+    if int(value) > most:
+        raise BasisfitError(f"{owner}: {option} is past the limit of {most:,}; lower it")
+    return int(value)
+
+
+def position(owner: str, option: str, value: Any) -> float:
+    """A place on an axis: a finite number, or a date as days since 1970."""
+    try:
+        days = float(value) if isinstance(value, numbers.Real) else to_days(value)
+    except (TypeError, ValueError, OverflowError):
+        days = math.nan
+    if not math.isfinite(days):
+        raise BasisfitError(f"{owner}: {option} takes finite numbers or dates, not {value!r}")
+    return days
+
+
+def is_list(value: object) -> bool:
+    """Whether the option holds several values."""
+    return (
+        hasattr(value, "__len__") and not isinstance(value, str) and getattr(value, "ndim", 1) > 0
+    )
+
+
+def positions(owner: str, option: str, values: Any) -> tuple[float, ...]:
+    """A list of places on an axis."""
+    if not is_list(values):
+        raise BasisfitError(f"{owner}: {option} must be a list, not {values!r}")
+    return tuple(position(owner, option, value) for value in values)
+
+
+def interval(owner: str, value: Any) -> Domain | None:
+    """The option ``domain``."""
+    if value is None:
+        return None
+    ends = positions(owner, "domain", value)
+    if len(ends) != 2 or not 0 < ends[1] - ends[0] < math.inf:
+        raise BasisfitError(f"{owner}: domain must be (low, high) with low < high, not {value!r}")
+    return ends[0], ends[1]
+
+
+def length(owner: str, option: str, value: Any) -> float | str:
+    """A positive distance along an axis: a number, or for dates a duration such as ``"7d"``."""
+    if isinstance(value, str):
+        days = duration_in_days(value)
+    elif isinstance(value, datetime.timedelta | np.timedelta64):
+        days = duration_in_days(value)
+        value = f"{days!r}d"
+    elif isinstance(value, numbers.Real) and not isinstance(value, bool):
+        days = value = position(owner, option, value)
+    else:
+        days = math.nan
+    if not 0 < days < math.inf:
+        raise BasisfitError(f"{owner}: {option} must be a positive number, not {value!r}")
+    return value
+
+
+def length_along(option: str, value: float | str, variable: Variable, look: Look) -> float:
+    """A checked `length` in the variable's units."""
+    if not isinstance(value, str):
+        return value
+    if not look.is_date(variable):
+        raise BasisfitError(
+            f"{option}={value!r} is a duration, but {variable.label!r} holds numbers, not dates; "
+            f"give the {option} as a number in that column's units"
+        )
+    return duration_in_days(value)
+
+
+def roomy(low: float, high: float) -> Domain:
+    """The range, opened up if it is no wider than rounding, so that it can be divided by."""
+    magnitude = max(abs(low), abs(high))
+    if high - low > 4 * EPSILON * magnitude:
+        return low, high
+    return low - (magnitude or 1.0), high + (magnitude or 1.0)

@@ -1,0 +1,90 @@
+"""Scores on the leading principal components."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from basisfit._errors import Note
+from basisfit._plain import storable
+from basisfit._types import EPSILON, Floats
+from basisfit.bases.basis import Family
+from basisfit.bases.options import whole_number
+from basisfit.bases.term import JointTerm, Term
+from basisfit.data.batch import Batch
+from basisfit.data.survey import Look, Ranges
+from basisfit.data.variable import Variable
+
+
+class PCA(Family):
+    """Principal scores φⱼ(x) = vⱼᵀ(x − mean), with vⱼ the covariance's leading eigenvectors.
+
+    The columns are centred but not scaled, so they should share their units.
+
+    Parameters
+    ----------
+    *columns : str
+        With none, every input.
+    size : int, default 2
+        The number of components.
+
+    Examples
+    --------
+    >>> import basisfit as bf
+    >>> fit = bf.fit(bf.PCA(size=1), [[0, 0], [3, 4], [6, 8]], [0, 10, 20])
+    >>> fit.coef.round(9)
+    array([10.,  2.])
+    """
+
+    keyword = "pca"
+
+    def __init__(self, *columns: str | Variable, size: int = 2) -> None:
+        super().__init__(*columns)
+        self.size = whole_number("pca", "size", size, 1)
+
+    def freeze(self, look: Look) -> Term:
+        mean, root = look.moments(self.variables)
+        _, spreads, axes = np.linalg.svd(root)
+        real = int((spreads > 16 * EPSILON * (spreads[0] + np.abs(mean).max())).sum())
+        size = available_components(self, self.size, real, look)
+        return PCATerm(self.variables, mean, with_fixed_signs(axes[:size].T))
+
+
+def available_components(family: Family, wanted: int, real: int, look: Look) -> int:
+    """No more components than the rows have, with a note where that is fewer than asked."""
+    if real < wanted:
+        message = f"{family!r} keeps {real} of its components: the rows have no more; lower size"
+        look.notes.append(Note("basis-reduced", message))
+    return min(wanted, real)
+
+
+def with_fixed_signs(vectors: Floats) -> Floats:
+    """Eigenvectors have no sign of their own, so the largest entry of each is made positive."""
+    largest = np.abs(vectors).round(10).argmax(0)
+    return vectors * np.sign(vectors[largest, np.arange(vectors.shape[1])])
+
+
+@storable("pca")
+@dataclass(frozen=True, eq=False)
+class PCATerm(JointTerm):
+    """(x − mean) · axes, with ``axes`` of shape (inputs, size)."""
+
+    inputs: tuple[Variable, ...]
+    mean: Floats
+    axes: Floats
+
+    @property
+    def size(self) -> int:
+        return self.axes.shape[1]
+
+    @property
+    def label(self) -> str:
+        return f"pca({self.arguments})"
+
+    def evaluate(self, batch: Batch) -> Floats:
+        return (self.points(batch) - self.mean) @ self.axes
+
+    def derivative(self, batch: Batch, variable: Variable) -> Floats:
+        return np.tile(self.axes[self.inputs.index(variable)], (batch.length, 1))
+
+    def rounding(self, ranges: Ranges) -> Floats:
+        return 4 * EPSILON * np.abs(self.mean) @ np.abs(self.axes)

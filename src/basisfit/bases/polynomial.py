@@ -1,0 +1,238 @@
+"""Powers of one or more columns, computed as Chebyshev polynomials on their ranges."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from decimal import Decimal, localcontext
+from functools import cached_property, reduce
+
+import numpy as np
+from numpy.polynomial import chebyshev
+
+from basisfit._errors import BasisfitError
+from basisfit._limits import MOST_POLYNOMIAL_DEGREE, require_few_functions
+from basisfit._numerics.double_double import DoubleDouble
+from basisfit._plain import storable
+from basisfit._types import EPSILON, Floats, Integers
+from basisfit.bases.basis import Family
+from basisfit.bases.options import roomy, whole_number
+from basisfit.bases.term import EXTENDED, Conversion, Identity, JointTerm, Term
+from basisfit.data.batch import Batch
+from basisfit.data.survey import Look, Ranges, Survey
+from basisfit.data.variable import Variable
+
+_HIGHEST_AUTOMATIC_DEGREE = 15
+_MOST_AUTOMATIC_FUNCTIONS = 300
+_ONE = Decimal(1)
+
+
+class Polynomial(Family):
+    """Powers φⱼ(x) = xʲ for j = 1 … degree; in several columns, products up to that total degree.
+
+    The weights are those of the powers themselves, but they are found, and predictions are
+    made, in Chebyshev polynomials, so a large offset or a high degree costs no accuracy.
+
+    Parameters
+    ----------
+    *columns : str
+        With none, every input. A number after the columns is the degree.
+    degree : int or "auto", default 3
+        ``"auto"`` compares the degrees up to 15 by BIC, and the report shows the comparison.
+
+    Examples
+    --------
+    >>> import basisfit as bf
+    >>> bf.fit(bf.Polynomial(degree=2), [0, 1, 2, 3], [1, 6, 17, 34]).coef
+    array([1., 2., 3.])
+    """
+
+    keyword = "poly"
+
+    def __init__(self, *columns: str | Variable | int, degree: int | str | None = None) -> None:
+        if columns and not isinstance(columns[-1], str | Variable):
+            if degree is not None:
+                raise BasisfitError("poly: the degree is given twice; keep degree= alone")
+            degree, columns = columns[-1], columns[:-1]
+        super().__init__(*columns)
+        self.degree: int | str = "auto"
+        if not (isinstance(degree, str) and degree == "auto"):
+            degree = 3 if degree is None else degree
+            self.degree = whole_number("poly", "degree", degree, 0, MOST_POLYNOMIAL_DEGREE)
+
+    def freeze(self, look: Look) -> Term:
+        degree = self.degree if isinstance(self.degree, int) else self._highest_degree(look)
+        ranges = tuple(roomy(*look.span(variable)) for variable in self.variables)
+        return PolynomialTerm(self.variables, degree, ranges)
+
+    def freeze_as_factor(self, look: Look, factors: int) -> Term:
+        if self.degree == "auto":
+            raise BasisfitError(f"{self!r} cannot choose its degree inside a product; give one")
+        return self.freeze(look)
+
+    def _highest_degree(self, look: Look) -> int:
+        distinct = len(look.distinct_points(self.variables))
+        room = min(distinct, look.survey.count * 2 // 3, _MOST_AUTOMATIC_FUNCTIONS)
+        degrees = range(1, _HIGHEST_AUTOMATIC_DEGREE + 1)
+        return max((d for d in degrees if math.comb(len(self.variables) + d, d) <= room), default=1)
+
+
+@storable("polynomial")
+@dataclass(frozen=True)
+class PolynomialTerm(JointTerm):
+    """Products of Tₖ(u), where u maps each input's range onto [−1, 1], by ascending degree."""
+
+    inputs: tuple[Variable, ...]
+    degree: int
+    ranges: tuple[tuple[float, float], ...]
+
+    def __post_init__(self) -> None:
+        require_few_functions(self.size, f"poly of degree {self.degree}")
+
+    @property
+    def size(self) -> int:
+        return math.comb(len(self.inputs) + self.degree, self.degree) - 1
+
+    @property
+    def label(self) -> str:
+        plain = self.size == 1
+        return self.arguments if plain else f"poly({self.arguments}, {self.degree})"
+
+    @cached_property
+    def centres(self) -> Floats:
+        """With `scales`: u = (x − centre) · scale."""
+        return np.array([(low + high) / 2 for low, high in self.ranges])
+
+    @cached_property
+    def scales(self) -> Floats:
+        """See `centres`."""
+        return np.array([2 / (high - low) for low, high in self.ranges])
+
+    @cached_property
+    def powers(self) -> Integers:
+        """The power of each input in each function, shape (size, inputs)."""
+        width = len(self.inputs)
+        if width == 1:
+            return np.arange(1, self.degree + 1)[:, None]
+        powers = [
+            np.bincount(chosen, minlength=width)
+            for total in range(1, self.degree + 1)
+            for chosen in itertools.combinations_with_replacement(range(width), total)
+        ]
+        return np.array(powers, dtype=int).reshape(-1, width)
+
+    @cached_property
+    def _factors(self) -> list[tuple[tuple[int, int], ...]]:
+        """For each function, its (input, power) pairs."""
+        return [tuple((i, k) for i, k in enumerate(row) if k) for row in self.powers.tolist()]
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(
+            "*".join(self.inputs[i].label + (f"^{k}" if k > 1 else "") for i, k in factors)
+            for factors in self._factors
+        )
+
+    @property
+    def identities(self) -> list[Identity]:
+        return [frozenset((self.inputs[i], k) for i, k in factors) for factors in self._factors]
+
+    def _tables(self, batch: Batch) -> list[Floats]:
+        """T₀ … T_degree of each input, each of shape (degree + 1, rows)."""
+        scaled = (self.points(batch) - self.centres) * self.scales
+        return [_chebyshev(np.ascontiguousarray(u), self.degree) for u in scaled.T]
+
+    def _products(self, tables: list[Floats]) -> Floats:
+        if len(tables) == 1:
+            return tables[0][1:].T
+        factors = (table[powers] for table, powers in zip(tables, self.powers.T, strict=True))
+        return reduce(np.multiply, factors).T
+
+    def evaluate(self, batch: Batch) -> Floats:
+        return self._products(self._tables(batch))
+
+    def evaluate_user(self, batch: Batch) -> Floats:
+        exponents = np.arange(self.degree + 1)[:, None]
+        return self._products([x**exponents for x in self.points(batch).T])
+
+    def evaluate_extended(self, batch: Batch) -> DoubleDouble:
+        factors = []
+        for i, x in enumerate(self.points(batch).T):
+            u = (DoubleDouble.of(x) - self.centres[i]) * self.scales[i]
+            twice, table = u + u, [DoubleDouble.of(np.ones_like(x)), u]
+            for _ in range(1, self.degree):
+                table.append(twice * table[-1] - table[-2])
+            factors.append(DoubleDouble.side_by_side(table)[:, self.powers[:, i]])
+        return reduce(DoubleDouble.__mul__, factors)
+
+    def derivative(self, batch: Batch, variable: Variable) -> Floats:
+        tables, i = self._tables(batch), self.inputs.index(variable)
+        slopes = chebyshev.chebder(np.eye(self.degree + 1), scl=self.scales[i])
+        tables[i] = slopes.T @ tables[i][: len(slopes)]
+        return self._products(tables)
+
+    def rounding(self, ranges: Ranges) -> Floats:
+        return 8 * EPSILON * (self.powers**2).sum(1).astype(float)  # |T′ₖ| ≤ k²
+
+    def conversion(self) -> Conversion:
+        index = {factors: row for row, factors in enumerate([(), *self._factors])}
+        entries = [(0, 0, Decimal(1))]
+        with localcontext(EXTENDED):
+            axes = zip(self.centres, self.scales, strict=True)
+            tables = [_in_powers(centre, scale, self.degree) for centre, scale in axes]
+            for column, factors in enumerate(self._factors, start=1):
+                choices = ([(i, j, v) for j, v in enumerate(tables[i][k])] for i, k in factors)
+                for chosen in itertools.product(*choices):
+                    row = index[tuple((i, j) for i, j, _ in chosen if j)]
+                    entries.append((row, column, math.prod((v for *_, v in chosen), start=_ONE)))
+        return entries
+
+    def covering(self, survey: Survey) -> Term:
+        return self._with(survey.ranges[variable.key] for variable in self.inputs)
+
+    def united(self, other: Term) -> Term | None:
+        if isinstance(other, PolynomialTerm) and replace(other, ranges=self.ranges) == self:
+            return self._with(other.ranges)
+        return None
+
+    def _with(self, others: Iterable[tuple[float, float]]) -> PolynomialTerm:
+        pairs = zip(self.ranges, others, strict=True)
+        ranges = tuple((min(a[0], b[0]), max(a[1], b[1])) for a, b in pairs)
+        return self if ranges == self.ranges else replace(self, ranges=ranges)
+
+    def express(self, other: Term) -> Floats:
+        assert isinstance(other, PolynomialTerm)
+        if other.ranges == self.ranges:
+            return np.eye(self.size + 1)[:, 1 : other.size + 1]
+        own = np.vstack([np.zeros(len(self.inputs), dtype=int), self.powers])
+        expression = np.ones((self.size + 1, other.size))
+        nodes = chebyshev.chebpts1(self.degree + 1)
+        for i in range(len(self.inputs)):
+            offset = (self.centres[i] - other.centres[i]) * other.scales[i]
+            theirs = _chebyshev(offset + nodes * (other.scales[i] / self.scales[i]), self.degree)
+            table = np.triu(np.linalg.solve(_chebyshev(nodes, self.degree).T, theirs.T))
+            expression *= table[np.ix_(own[:, i], other.powers[:, i])]
+        return expression
+
+
+def _chebyshev(u: Floats, degree: int) -> Floats:
+    table = np.empty((degree + 1, len(u)))
+    table[0], table[1:2], twice = 1, u, 2 * u
+    for k in range(2, degree + 1):
+        np.multiply(twice, table[k - 1], out=table[k])
+        table[k] -= table[k - 2]
+    return table
+
+
+def _in_powers(centre: float, scale: float, degree: int) -> list[list[Decimal]]:
+    """The coefficients of 1, x, x², … in each Tₖ((x − centre) · scale)."""
+    slope = Decimal(scale)
+    offset, zero = -Decimal(centre) * slope, Decimal(0)
+    table = [[_ONE], [offset, slope]]
+    for _ in range(1, degree):
+        last, before = table[-1], table[-2]
+        terms = zip([*last, zero], [zero, *last], [*before, zero, zero], strict=True)
+        table.append([2 * (offset * same + slope * lower) - old for same, lower, old in terms])
+    return table

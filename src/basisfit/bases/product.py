@@ -1,0 +1,169 @@
+"""Tensor products of frozen terms."""
+
+import itertools
+import math
+from collections import Counter
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass
+from decimal import Decimal, localcontext
+from functools import cached_property, reduce
+
+import numpy as np
+
+from basisfit._limits import require_few_functions
+from basisfit._plain import storable
+from basisfit._types import Floats
+from basisfit.bases.term import EXTENDED, Conversion, Identity, Roughness, Term
+from basisfit.data.batch import Batch
+from basisfit.data.survey import Ranges, Survey
+from basisfit.data.variable import Variable
+
+
+@storable("product")
+@dataclass(frozen=True, eq=False)
+class ProductTerm(Term):
+    """Every product of one function from each factor, the last factor changing fastest.
+
+    A factor that does not sum to one takes part with the constant put before its functions,
+    so the product spans each factor alone too. The product of constants only is left out.
+    """
+
+    factors: tuple[Term, ...]
+
+    def __post_init__(self) -> None:
+        require_few_functions(self.size, self.label)
+
+    @cached_property
+    def shape(self) -> tuple[int, ...]:
+        """The number of functions with which each factor takes part."""
+        return tuple(factor.size + (not factor.sums_to_one) for factor in self.factors)
+
+    @cached_property
+    def skipped(self) -> int:
+        """1 if the first product is the bare constant, and so not among the functions."""
+        return int(not any(factor.sums_to_one for factor in self.factors))
+
+    @property
+    def variables(self) -> tuple[Variable, ...]:
+        return tuple(dict.fromkeys(v for factor in self.factors for v in factor.variables))
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape) - self.skipped
+
+    @property
+    def label(self) -> str:
+        return "*".join(factor.label for factor in self.factors)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        lists = [[""] * (not f.sums_to_one) + list(f.names) for f in self.factors]
+        names = ("*".join(filter(None, parts)) for parts in itertools.product(*lists))
+        return tuple(names)[self.skipped :]
+
+    @property
+    def identities(self) -> list[Identity]:
+        return product_identities(self.factors)[self.skipped :]
+
+    @property
+    def definition(self) -> object:
+        return [factor.definition for factor in self.factors]
+
+    @property
+    def domains(self) -> dict[Variable, tuple[float, float]]:
+        return {v: domain for factor in self.factors for v, domain in factor.domains.items()}
+
+    def _multiply(self, blocks: Iterable[Floats], constants: Iterable[float]) -> Floats:
+        """The row-wise Kronecker product, given what stands for each factor's constant."""
+        product = None
+        for factor, block, constant in zip(self.factors, blocks, constants, strict=True):
+            functions = block.T
+            if not factor.sums_to_one:
+                functions = np.vstack([np.full(len(block), constant), functions])
+            if product is not None:
+                count = len(product) * len(functions)
+                functions = (product[:, None] * functions).reshape(count, len(block))
+            product = functions
+        assert product is not None
+        return product[self.skipped :].T
+
+    def evaluate(self, batch: Batch) -> Floats:
+        return self._multiply((f.evaluate(batch) for f in self.factors), [1] * len(self.factors))
+
+    def evaluate_user(self, batch: Batch) -> Floats:
+        blocks = (factor.evaluate_user(batch) for factor in self.factors)
+        return self._multiply(blocks, [1] * len(self.factors))
+
+    def derivative(self, batch: Batch, variable: Variable) -> Floats:
+        values = [factor.evaluate(batch) for factor in self.factors]
+        total = np.zeros((batch.length, self.size))
+        for place, factor in enumerate(self.factors):
+            if variable in factor.variables:
+                blocks = [*values[:place], factor.derivative(batch, variable), *values[place + 1 :]]
+                total += self._multiply(blocks, [other != place for other in range(len(values))])
+        return total
+
+    def conversion(self) -> Conversion | None:
+        own = [factor.conversion() for factor in self.factors]
+        if not any(own):
+            return None
+        entries = [(0, 0, Decimal(1))]
+        with localcontext(EXTENDED):
+            for count, factor in zip(self.shape, own, strict=True):
+                factor = factor or [(j, j, Decimal(1)) for j in range(count)]
+                entries = [
+                    (row * count + i, column * count + j, value * weight)
+                    for row, column, value in entries
+                    for i, j, weight in factor
+                ]
+        first = 1 - self.skipped
+        return [(row + first, column + first, value) for row, column, value in entries]
+
+    def roughness(self) -> list[Roughness]:
+        """Each smooth factor's penalty, along every line through the grid of weights."""
+        penalties = []
+        for place, factor in enumerate(self.factors):
+            for own in factor.roughness():
+                roots = [other.metric() for other in self.factors]
+                roots[place] = np.pad(own.root, ((0, 0), (self.shape[place] - factor.size, 0)))
+                penalties.append(Roughness(reduce(np.kron, roots)[:, self.skipped :], factor.label))
+        return penalties
+
+    def rounding(self, ranges: Ranges) -> Floats:
+        own = [np.r_[[0.0] * (not f.sums_to_one), f.rounding(ranges)] for f in self.factors]
+        return reduce(np.add.outer, own).ravel()[self.skipped :]
+
+    def covering(self, survey: Survey) -> Term:
+        return self._of([factor.covering(survey) for factor in self.factors])
+
+    def united(self, other: Term) -> Term | None:
+        if not isinstance(other, ProductTerm) or len(other.factors) != len(self.factors):
+            return None
+        united = [a.united(b) for a, b in zip(self.factors, other.factors, strict=True)]
+        return None if None in united else self._of([term for term in united if term])
+
+    def _of(self, factors: list[Term]) -> Term:
+        unchanged = all(new is old for new, old in zip(factors, self.factors, strict=True))
+        return self if unchanged else ProductTerm(tuple(factors))
+
+    def express(self, other: Term) -> Floats:
+        assert isinstance(other, ProductTerm)
+        maps = []
+        for own, theirs in zip(self.factors, other.factors, strict=True):
+            expression = own.express(theirs)
+            constant = np.eye(own.size + 1)[:, :1]
+            maps.append(expression[1:] if own.sums_to_one else np.hstack([constant, expression]))
+        whole = reduce(np.kron, maps)
+        return whole[:, 1:] if self.skipped else np.pad(whole, ((1, 0), (0, 0)))
+
+
+def product_identities(factors: Iterable[Term]) -> list[Identity]:
+    """What each product of the factors' functions is, the bare constant included."""
+    lists = [[frozenset()] * (not f.sums_to_one) + f.identities for f in factors]
+    identities = []
+    for parts in itertools.product(*lists):
+        powers: Counter[Hashable] = Counter()
+        for part in parts:
+            powers.update(dict(part))
+        identities.append(frozenset(powers.items()))
+    return identities

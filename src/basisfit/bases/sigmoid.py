@@ -1,0 +1,94 @@
+"""Smooth steps: the logistic sigmoid and tanh."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from basisfit._plain import storable
+from basisfit._types import Floats
+from basisfit.bases.centred import CentredFamily, CentredTerm
+from basisfit.data.batch import Batch
+from basisfit.data.variable import Variable
+
+
+class Sigmoid(CentredFamily):
+    """Steps φⱼ(x) = σ((x − μⱼ)/s), where σ(a) = 1/(1 + e⁻ᵃ).
+
+    Parameters
+    ----------
+    *columns : str
+        A term for each. With none, every input.
+    size : int, optional
+        The number of steps. By default it is chosen from the data.
+    centers : list of float, optional
+        The μⱼ. By default evenly spaced over ``domain``.
+    width : float or str, optional
+        s. By default it follows the spacing of the centres.
+    domain : (float, float), optional
+        By default the range of the data.
+
+    Examples
+    --------
+    >>> import basisfit as bf
+    >>> step = bf.Sigmoid(centers=[1], width=1)
+    >>> bf.fit(step, [0, 1, 2], [1, 2, 3], penalty=None).design([1])
+    array([[1. , 0.5]])
+    """
+
+    keyword = "sigmoid"
+    one_column_at_a_time = True
+    width_per_spacing = 0.75
+
+    def term(self, centres: Floats, widths: Floats) -> CentredTerm:
+        return SigmoidTerm(self.variables, centres, widths)
+
+
+class Tanh(CentredFamily):
+    """Steps φⱼ(x) = tanh((x − μⱼ)/s), with the options of `Sigmoid`.
+
+    As tanh(a) = 2σ(2a) − 1, at width 2s they span what sigmoids at width s do.
+
+    Examples
+    --------
+    >>> import basisfit as bf
+    >>> step = bf.Tanh(centers=[1], width=2)
+    >>> bf.fit(step, [0, 1, 2], [1, 2, 3], penalty=None).design([1])
+    array([[1., 0.]])
+    """
+
+    keyword = "tanh"
+    one_column_at_a_time = True
+    width_per_spacing = 2 * Sigmoid.width_per_spacing
+
+    def term(self, centres: Floats, widths: Floats) -> CentredTerm:
+        return TanhTerm(self.variables, centres, widths)
+
+
+@storable("sigmoid")
+@dataclass(frozen=True, eq=False)
+class SigmoidTerm(CentredTerm):
+    """σ((x − μⱼ)/s)."""
+
+    keyword = "sigmoid"
+
+    def evaluate(self, batch: Batch) -> Floats:
+        offsets = self.offsets(self.points(batch)[:, 0])
+        return 1 / (1 + np.exp(np.clip(-offsets, -300, 300)))
+
+    def derivative(self, batch: Batch, variable: Variable) -> Floats:
+        values = self.evaluate(batch)
+        return values * (1 - values) / self.widths[0]
+
+
+@storable("tanh")
+@dataclass(frozen=True, eq=False)
+class TanhTerm(CentredTerm):
+    """tanh((x − μⱼ)/s)."""
+
+    keyword = "tanh"
+
+    def evaluate(self, batch: Batch) -> Floats:
+        return np.tanh(self.offsets(self.points(batch)[:, 0]))
+
+    def derivative(self, batch: Batch, variable: Variable) -> Floats:
+        return (1 - self.evaluate(batch) ** 2) / self.widths[0]

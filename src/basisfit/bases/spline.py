@@ -1,0 +1,182 @@
+"""Where a spline's knots go."""
+
+import copy
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from basisfit._errors import BasisfitError, Note
+from basisfit._limits import MOST_SPLINE_DEGREE
+from basisfit._types import Floats
+from basisfit.bases import options
+from basisfit.bases.basis import Family
+from basisfit.bases.bspline import SplineTerm
+from basisfit.bases.sizes import factor_size, pilot_size, refined_size, size_ladder
+from basisfit.bases.term import Term
+from basisfit.data.survey import Look
+from basisfit.data.variable import Variable
+
+# Quantile knots are tried where some quantile lies this share of the range from its even place.
+_NOTABLY_UNEVEN = 0.15
+
+
+class Spline(Family):
+    """B-splines: polynomial pieces that join smoothly at knots, and run straight past the domain.
+
+    φⱼ(x) = Bⱼ(x), by the Cox–de Boor recurrence. They sum to one, so beside an intercept their
+    weights are made to sum to zero. By default they are smoothed, with λ chosen by evidence.
+
+    Parameters
+    ----------
+    *columns : str
+        A term for each. With none, every input.
+    size : int, optional
+        The number of B-splines. By default it is chosen from the data.
+    degree : int, default 3
+    knots : "uniform", "quantile" or list of float, optional
+        Even spacing, quantiles of the distinct values, or the interior knots themselves. By
+        default uniform if ``size`` or ``domain`` is given, or else whichever fits better.
+    domain : (float, float), optional
+        By default the range of the data. Numbers or dates.
+    period : float or str, optional
+        Makes the spline repeat, starting from 0 or from the start of ``domain``.
+
+    Examples
+    --------
+    >>> import basisfit as bf
+    >>> hinge = bf.Spline(degree=1, knots=[2])
+    >>> bf.fit(hinge, [0, 1, 2, 3, 4], [2, 1, 0, 1, 2], penalty=None).predict([0.5, 6]).round(9)
+    array([1.5, 4. ])
+    """
+
+    keyword = "spline"
+    one_column_at_a_time = True
+    is_smooth = True
+    defaults = {"degree": 3}  # noqa: RUF012
+
+    def __init__(
+        self,
+        *columns: str | Variable,
+        size: int | None = None,
+        degree: int = 3,
+        knots: str | Sequence[Any] | Floats | None = None,
+        domain: Sequence[Any] | None = None,
+        period: float | str | None = None,
+    ) -> None:
+        super().__init__(*columns)
+        self.degree = options.whole_number("spline", "degree", degree, 0, MOST_SPLINE_DEGREE)
+        if size is not None:
+            size = options.whole_number("spline", "size", size, self.degree + 1)
+        self.size = size
+        self.knots: str | tuple[float, ...] | None
+        if knots is None or isinstance(knots, str):
+            if knots not in (None, "uniform", "quantile"):
+                raise BasisfitError(
+                    f"spline: knots must be 'uniform', 'quantile' or a list, not {knots!r}"
+                )
+            self.knots = knots
+        else:
+            self.knots = tuple(sorted(options.positions("spline", "knots", knots)))
+        self.domain = options.interval("spline", domain)
+        self.period = None if period is None else options.length("spline", "period", period)
+
+    @property
+    def _overlap(self) -> int:
+        """How many more functions than intervals there are."""
+        return self.degree if self.period is None else 0
+
+    @property
+    def is_specified(self) -> bool:
+        placed = isinstance(self.knots, tuple) or (bool(self.size) and self.knots != "quantile")
+        return placed and (self.domain is not None or self.period is not None)
+
+    def freeze(self, look: Look) -> Term:
+        variable, (low, high) = self.variables[0], self._domain(look)
+        if isinstance(self.knots, tuple):
+            breaks = self._given_breaks(self.knots, low, high)
+        else:
+            size = self.size or max(pilot_size(look), self.degree + 1)
+            breaks = np.linspace(low, high, size - self._overlap + 1)
+            if self.knots == "quantile":
+                breaks = self._quantile_breaks(look, breaks)
+            if (np.diff(breaks) <= 0).any():
+                raise BasisfitError(
+                    f"{self!r}: the range {low!r} to {high!r} is too narrow for that many knots; "
+                    "lower size, or subtract the column's offset"
+                )
+        even = self.knots in (None, "uniform")
+        return SplineTerm(variable, self.degree, breaks, even, self.period is not None)
+
+    def freeze_as_factor(self, look: Look, factors: int) -> Term:
+        if self.size is not None or isinstance(self.knots, tuple):
+            return self.freeze(look)
+        return self._sized(max(factor_size(look, factors), self.degree + 1), self.knots).freeze(
+            look
+        )
+
+    def ladders(self, look: Look) -> list[list[Family]]:
+        if self.size is not None or isinstance(self.knots, tuple):
+            return []
+        values, (low, high) = self._distinct(look), self._domain(look)
+        layouts = [self.knots or "uniform"]
+        if self.knots is None and self.domain is None and len(values) > 4:
+            drift = np.abs(values - np.linspace(low, high, len(values))).max() / (high - low)
+            layouts += ["quantile"] * bool(drift > _NOTABLY_UNEVEN)
+        sizes = size_ladder(look, len(values), self.degree + 1)
+        return [[self._sized(size, layout) for size in sizes] for layout in layouts]
+
+    def refined(self, ratio: float) -> Family:
+        assert self.size is not None
+        return self._sized(refined_size(self.size, ratio), self.knots)
+
+    def _sized(self, size: int, knots: str | tuple[float, ...] | None) -> Self:
+        sized = copy.copy(self)
+        sized.size, sized.knots = size, knots
+        return sized
+
+    def _domain(self, look: Look) -> options.Domain:
+        variable = self.variables[0]
+        if self.period is not None:
+            start = self.domain[0] if self.domain else 0.0
+            return start, start + options.length_along("period", self.period, variable, look)
+        if self.domain:
+            return self.domain
+        reach = [*look.span(variable), *(self.knots if isinstance(self.knots, tuple) else ())]
+        return options.roomy(min(reach), max(reach))
+
+    def _distinct(self, look: Look) -> Floats:
+        values, (low, high) = look.distinct_points(self.variables)[:, 0], self._domain(look)
+        if self.period is not None:
+            values = np.unique(low + np.mod(values - low, high - low))
+        return values[(values >= low) & (values <= high)]
+
+    def _quantile_breaks(self, look: Look, even: Floats) -> Floats:
+        values, fewest = self._distinct(look), self.degree + 1 - self._overlap
+        intervals = max(min(len(even) - 1, len(values) - 1), fewest)
+        if intervals < len(even) - 1:
+            message = (
+                f"{self.variables[0].label!r} has only {len(values)} different values, so its "
+                f"spline has {intervals + self._overlap} functions; lower size to match"
+            )
+            look.notes.append(Note("basis-reduced", message))
+        if len(values) < 2:
+            return np.linspace(even[0], even[-1], intervals + 1)
+        ranks = np.linspace(0, len(values) - 1, intervals + 1)[1:-1]
+        return np.r_[even[0], np.interp(ranks, np.arange(len(values)), values), even[-1]]
+
+    def _given_breaks(self, knots: tuple[float, ...], low: float, high: float) -> Floats:
+        if outside := [knot for knot in knots if not low <= knot <= high]:
+            raise BasisfitError(
+                f"spline: the knot {outside[0]:g} lies outside the domain ({low:g}, {high:g}); "
+                "remove it or widen the domain"
+            )
+        inside = [knot for knot in knots if low < knot < high]
+        size = len(inside) + 1 + self._overlap
+        if self.size not in (None, size):
+            raise BasisfitError(f"spline: these knots give size {size}; leave size out")
+        if size <= self.degree:
+            raise BasisfitError(f"spline: a periodic spline needs {self.degree} knots; add some")
+        if inside and np.unique(inside, return_counts=True)[1].max() > max(self.degree, 1):
+            raise BasisfitError("spline: a knot is repeated more often than the degree; drop one")
+        return np.array([low, *inside, high])

@@ -1,0 +1,38 @@
+"""The ``basisfit`` command. Its modules import nothing heavy until a command runs."""
+
+import os
+import sys
+import warnings
+
+import typer
+
+from basisfit._errors import BasisfitError, BasisfitWarning
+from basisfit.cli import fit, models, predict
+
+app = typer.Typer(
+    help="Fit curves and surfaces as weighted sums of basis functions, and say how sure the fit is.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (fit.fit, predict.predict, models.show, models.update, models.merge):
+    app.command()(command)
+
+
+def main() -> None:
+    """Run the command line. A mistake gets one line on standard error, and exit status 1."""
+    from basisfit.cli.console import say
+
+    warnings.simplefilter("ignore", BasisfitWarning)  # each command prints its notes itself
+    try:
+        app(prog_name="basisfit")
+    except BasisfitError as error:
+        say(f"error: {error}")
+        sys.exit(1)
+    except MemoryError:
+        say("error: out of memory; use a smaller basis or fewer outputs")
+        sys.exit(1)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)

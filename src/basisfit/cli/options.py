@@ -1,0 +1,65 @@
+"""Arguments and options that several commands share."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from basisfit._errors import BasisfitError
+
+Data = Annotated[str, Argument(help="A CSV, xlsx or Parquet file, a quoted glob, or - for stdin.")]
+Model = Annotated[Path, Argument(help="A model file, as written by fit -o.")]
+Json = Annotated[bool, Option("--json", help="Print JSON in full precision instead.")]
+Level = Annotated[float, Option(help="The probability that each interval covers.")]
+SavedAs = Annotated[Path | None, Option("--output", "-o", help="Save the model to this file.")]
+
+_READING: dict[str, tuple[Any, str]] = {
+    "sheet": (str, "A workbook's sheet, by name or by position from 1."),
+    "encoding": (str, "The file's encoding, such as cp1250."),
+    "separator": (str, "One character, or tab, or space."),
+    "decimal": (str, "The decimal mark: . or ,"),
+    "date_order": (str, "How to read 03/04/2024: dmy, mdy or ymd."),
+    "header": (bool, "Whether the table's first row holds the names."),
+    "skip": (int, "The number of lines above the table."),
+    "na": (list[str], "A cell that means missing, such as -999; may be repeated."),
+}
+
+
+def reads_data(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the options of `File`, and hand it ``data`` as a `File` that has them."""
+
+    @functools.wraps(command)
+    def with_file(**arguments: Any) -> None:
+        from basisfit.data.file import File
+
+        options = {name: arguments.pop(name) for name in _READING}
+        options["na"] = options["na"] or None
+        if arguments["data"] is not None:
+            arguments["data"] = File(arguments["data"], **options)
+        command(**arguments)
+
+    own = inspect.signature(command).parameters.values()
+    added = {
+        name: Annotated[kind | None, Option(help=text)] for name, (kind, text) in _READING.items()
+    }
+    keyword = inspect.Parameter.KEYWORD_ONLY
+    extra = [inspect.Parameter(n, keyword, default=None, annotation=a) for n, a in added.items()]
+    with_file.__signature__ = inspect.Signature([*own, *extra])  # type: ignore[attr-defined]
+    with_file.__annotations__ = {**command.__annotations__, **added}
+    return with_file
+
+
+def require_distinct(outputs: list[Path | None], inputs: list[Any]) -> None:
+    """Refuse, before any work, to write over an input, twice to one file, or into no folder."""
+    taken = [Path(path).resolve() for path in inputs if isinstance(path, str | Path)]
+    for output in filter(None, outputs):
+        if output.resolve() in taken:
+            raise BasisfitError(
+                f"writing {output} would overwrite a file in use; choose another name"
+            )
+        if not output.parent.is_dir() or output.is_dir():
+            raise BasisfitError(f"cannot write {output}: it must be a file in a folder that exists")
+        taken.append(output.resolve())

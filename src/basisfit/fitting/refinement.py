@@ -1,0 +1,57 @@
+"""One step of iterative refinement in double-double, which recovers the last digits.
+
+The step solves ΦᵀΦ δ = Φᵀr with the factor already at hand. Only r and Φᵀr need the extra
+precision, and they are computed from the original x.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from basisfit._numerics.double_double import DoubleDouble
+from basisfit._numerics.qr import squared_norms
+from basisfit._numerics.threads import blocks
+from basisfit._types import Floats
+from basisfit.data.dataset import Dataset
+from basisfit.solvers.estimate import Estimate
+from basisfit.summary.digest import Digest
+
+# In cells of Φ times outputs: always worth refining, and worth it where digits were lost.
+_SMALL = 100_000
+_AFFORDABLE = 10_000_000
+_ILL_CONDITIONED = 1e5
+_BLOCK_CELLS = 1 << 15
+
+
+def refined(digest: Digest, estimate: Estimate, dataset: Dataset, length: int) -> Estimate:
+    """The maximum-likelihood estimate improved, if that is cheap enough and converges."""
+    design, summary, root = digest.design, digest.summary, estimate.roots[0]
+    cells = length * summary.width * summary.outputs
+    condition = np.sqrt(squared_norms(summary.design) @ squared_norms(root.T))
+    if not dataset.in_memory or cells > (_AFFORDABLE if condition > _ILL_CONDITIONED else _SMALL):
+        return estimate
+    gradient, rss = DoubleDouble.of(np.zeros_like(estimate.weights)), np.zeros(summary.outputs)
+    for chunk in dataset.chunks():
+        for piece in blocks(len(chunk.rows), max(_BLOCK_CELLS // estimate.weights.size, 16)):
+            rows = chunk.rows.take(piece)
+            matrix = design.evaluate_extended(rows.batch, summary.design_shift)[:, :, None]
+            targets = DoubleDouble.of(rows.targets) - summary.target_shift
+            residuals = weighted = targets - (matrix * estimate.weights).sum(1)
+            if rows.precisions is not None:
+                weighted = residuals * rows.precisions[:, None]
+            gradient = gradient + (matrix * weighted[:, None]).sum(0)
+            rss += (weighted * residuals).sum(0).high
+    explained = root.T @ gradient.high
+    step = root @ explained
+    if not _converges(summary.design, root, step, explained):
+        return estimate
+    weights = DoubleDouble.of(estimate.weights) + step
+    coef = design.layout.convert(weights, summary.design_shift, summary.target_shift)
+    rss = np.maximum(rss - squared_norms(explained), 0)
+    return replace(estimate, weights=weights.high, coef=coef[1 - design.intercept :], rss=rss)
+
+
+def _converges(design: Floats, root: Floats, step: Floats, explained: Floats) -> bool:
+    """A factor too inaccurate to refine with fails to reproduce the step from its own image."""
+    again = root.T @ (design.T @ (design @ step))
+    return bool((squared_norms(again - explained) <= 0.01 * squared_norms(explained)).all())

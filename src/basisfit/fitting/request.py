@@ -1,0 +1,149 @@
+"""From the arguments of `fit` to the columns to read and the terms to build."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from basisfit._errors import BasisfitError, listing
+from basisfit._limits import MOST_OUTPUTS
+from basisfit.bases.basis import Basis, Family
+from basisfit.bases.categorical import Categorical
+from basisfit.bases.formula import Formula, parse
+from basisfit.bases.freezing import Plan, plan
+from basisfit.bases.linear import Linear
+from basisfit.data.batch import Kind
+from basisfit.data.opening import open_source
+from basisfit.data.source import Source
+from basisfit.data.variable import Variable
+from basisfit.model.schema import Schema, one_column, require_numbers, split_arguments
+
+
+@dataclass(frozen=True)
+class Request:
+    """One model, matched to the columns of its data."""
+
+    schema: Schema
+    plan: Plan
+    intercept: bool
+
+
+def as_formula(model: object, intercept: bool = True) -> Formula:
+    """A formula's text parsed, or a basis taken as a formula with no target."""
+    if isinstance(model, str):
+        formula = parse(model)
+        return replace(formula, intercept=formula.intercept and intercept)
+    if isinstance(model, Basis):
+        return Formula((), model, intercept)
+    hint = "; add () to make one" if isinstance(model, type) else ""
+    raise BasisfitError(
+        "the model comes first, as a formula such as 'y ~ spline(x)' or a basis such as "
+        f"Spline(), not {type(model).__name__}{hint}"
+    )
+
+
+def open_requests(
+    formulas: Sequence[Formula],
+    data: object,
+    y: object = None,
+    weights: object = None,
+    counts: object = None,
+    missing: str = "drop",
+) -> tuple[Source, list[Request]]:
+    """Open the data once for all the formulas."""
+    if not isinstance(missing, str) or missing not in ("drop", "error"):
+        raise BasisfitError(f"missing must be 'drop' or 'error', not {missing!r}")
+    extra, named = split_arguments({"y": y, "weights": weights, "counts": counts})
+    wanted: dict[str, Kind | None] = {name: None for names in named.values() for name in names}
+    families = [family for formula in formulas for family in _families(formula)]
+    for formula in formulas:
+        if "y" not in extra:
+            wanted |= dict.fromkeys(target.column for target in formula.targets)
+    wanted |= _kinds_wanted(families)
+    others = any(family.takes_all_columns for family in families)
+    if any(isinstance(family, Categorical) and not family.variables for family in families):
+        names = open_source(data, wanted, others=True, extra=extra).names
+        wanted = dict.fromkeys(names[: len(names) - len(extra)], Kind.TEXT) | wanted
+    source = open_source(data, wanted, others=others, extra=extra)
+    columns = {"y": (), "weights": (), "counts": (), **named, **source.extras}
+    matrix = "y" in extra and _is_two_dimensional(y)
+    return source, [_request(f, source, columns, matrix, missing) for f in formulas]
+
+
+def _families(formula: Formula) -> list[Family]:
+    return [family for product in formula.basis.products for family in product]
+
+
+def _kinds_wanted(families: list[Family]) -> dict[str, Kind | None]:
+    wanted: dict[str, Kind | None] = {v.column: None for f in families for v in f.variables}
+    categories = {v.column for f in families if isinstance(f, Categorical) for v in f.variables}
+    return wanted | dict.fromkeys(categories, Kind.TEXT)
+
+
+def _is_two_dimensional(values: object) -> bool:
+    if isinstance(values, list | tuple):
+        return bool(values) and hasattr(values[0], "__len__")
+    return len(getattr(values, "shape", ())) == 2
+
+
+def _targets(formula: Formula, given: tuple[str, ...]) -> tuple[Variable, ...]:
+    if not formula.targets and not given:
+        raise BasisfitError("there is no target; give y, or write the formula as 'y ~ ...'")
+    if not formula.targets:
+        return tuple(map(Variable, given))
+    if not given:
+        return formula.targets
+    if len(formula.targets) != len(given):
+        raise BasisfitError(
+            f"the formula has {len(formula.targets)} target(s) and y has {len(given)}; "
+            "leave out y, or the part before ~"
+        )
+    return tuple(replace(v, column=c) for v, c in zip(formula.targets, given, strict=True))
+
+
+def _request(
+    formula: Formula,
+    source: Source,
+    columns: dict[str, tuple[str, ...]],
+    matrix: bool,
+    missing: str,
+) -> Request:
+    named_twice = "y" not in source.extras and formula.targets and columns["y"]
+    if named_twice and columns["y"] != tuple(target.column for target in formula.targets):
+        raise BasisfitError(f"the formula names its target, so leave out y={listing(columns['y'])}")
+    targets = _targets(formula, columns["y"])
+    if len(targets) > MOST_OUTPUTS:
+        raise BasisfitError(f"there are more than {MOST_OUTPUTS:,} outputs; fit them in groups")
+    reserved = {*(target.column for target in targets), *columns["weights"], *columns["counts"]}
+    offered = tuple(name for name in source.names if name not in reserved)
+    families = _families(formula)
+    named = {variable.column for family in families for variable in family.variables}
+    if clash := named.intersection(target.column for target in targets):
+        raise BasisfitError(
+            f"column {listing(clash)} is both a target and an input; keep it as one"
+        )
+
+    # In a formula the dot means the columns that no other term names.
+    only_dots = all(isinstance(f, Linear) for f in families if f.takes_all_columns)
+    rest = [name for name in offered if not (formula.targets and only_dots and name in named)]
+    rest = rest if any(family.takes_all_columns for family in families) else []
+    kinds = {name: source.kind(name) for name in (*rest, *named, *(t.column for t in targets))}
+    planned = plan(formula.basis, list(map(Variable, rest)), kinds, formula.intercept)
+    inputs = (v for factors in planned for family in factors for v in family.variables)
+    terms = ["0"] * (not formula.intercept) + [repr(formula.basis)] * bool(families)
+    schema = Schema(
+        formula=f"{' + '.join(t.formula for t in targets)} ~ {' + '.join(terms)}",
+        inputs=tuple(dict.fromkeys(inputs)),
+        targets=targets,
+        kinds=dict(sorted(kinds.items())),
+        offered=offered,
+        matrix=matrix or len(targets) > 1,
+        weights=one_column("weights", columns["weights"]),
+        counts=one_column("counts", columns["counts"]),
+        missing=missing,
+    )
+    require_numbers(source, schema.roles)
+    return Request(schema, planned, formula.intercept)
+
+
+def as_saved(schema: Schema, source: Source) -> Schema:
+    """Forget weights and counts that were given as values: later data has no such column."""
+    return replace(schema, **{key: None for key in ("weights", "counts") if key in source.extras})

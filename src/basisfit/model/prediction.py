@@ -1,0 +1,92 @@
+"""A fitted model evaluated at new rows, a block at a time."""
+
+from collections.abc import Callable, Iterable
+
+import numpy as np
+
+from basisfit._numerics.threads import blocks, run_all
+from basisfit._types import Floats, Mask
+from basisfit.bases.design import block_length
+from basisfit.data.batch import Batch
+from basisfit.data.rows import Chunk
+from basisfit.model.predictive import Predictive
+from basisfit.model.state import State
+
+# Gives, for each row of a batch, what the working weights are to be multiplied by.
+Functionals = Callable[[Batch], Floats]
+
+
+def shaped(state: State, values: np.ndarray) -> np.ndarray:
+    """Drop the last axis, of outputs, for a model of one."""
+    return values if state.schema.matrix else values[..., 0]
+
+
+def joined(parts: list[np.ndarray], width: int) -> np.ndarray:
+    """The chunks' results in order, without a copy where there is one chunk."""
+    if len(parts) == 1:
+        return parts[0]
+    return np.concatenate(parts) if parts else np.empty((0, width))
+
+
+def mean(state: State, chunks: Iterable[Chunk]) -> Floats:
+    """The fitted curve, with NaN where an input is missing."""
+    parts = [chunk.spread(state.mean(chunk.rows.batch)) for chunk in chunks]
+    return shaped(state, joined(parts, state.summary.outputs))
+
+
+def design_matrix(state: State, chunks: Iterable[Chunk]) -> Floats:
+    """Φ in the user's basis."""
+    parts = [chunk.spread(state.design.evaluate_user(chunk.rows.batch)) for chunk in chunks]
+    return joined(parts, len(state.design.names))
+
+
+def predictive(state: State, chunks: Iterable[Chunk]) -> Predictive:
+    """The distribution of a new observation at each row."""
+    outputs = state.summary.outputs
+    means, leverages, flags = [], [], []
+    for chunk in chunks:
+        batch = chunk.rows.batch
+        leverage, outside = uncertainty(state, batch)
+        means.append(chunk.spread(state.mean(batch)))
+        leverages.append(chunk.spread(leverage))
+        flags.append(chunk.spread(outside, fill=False))
+    leverage = joined(leverages, outputs)
+    covariance = None
+    if outputs > 1:
+        covariance = state.residual_products / np.sqrt(np.outer(state.freedom, state.freedom))
+    return Predictive(
+        mean=shaped(state, joined(means, outputs)),
+        sd=shaped(state, state.sigma * np.sqrt(1 + leverage)),
+        mean_sd=shaped(state, state.sigma * np.sqrt(leverage)),
+        extrapolated=np.concatenate([np.zeros(0, dtype=bool), *flags]),
+        _freedom=state.freedom,
+        _targets=state.schema.targets,
+        _why_no_intervals=state.why_no_intervals,
+        _noise_covariance=covariance,
+    )
+
+
+def uncertainty(
+    state: State, batch: Batch, functionals: Functionals | None = None
+) -> tuple[Floats, Mask]:
+    """Each row's leverage, and whether it is extrapolated. By default, of the curve itself."""
+    estimate, shift = state.estimate, state.summary.design_shift
+    leverage = np.empty((batch.length, state.summary.outputs))
+    outside = np.zeros(batch.length, dtype=bool)
+
+    def work(rows: slice) -> None:
+        block = batch.take(rows)
+        matrix = functionals(block) if functionals else state.design.evaluate(block, shift)
+        leverage[rows] = state.leverage(matrix)
+        if estimate.null.size:
+            outside[rows] = (np.abs(matrix @ estimate.null) > estimate.null_tolerance).any(1)
+        for variable in state.design.variables:
+            if variable.key in state.digest.ranges:
+                values, (low, high) = (
+                    np.asarray(block[variable.key]),
+                    state.digest.ranges[variable.key],
+                )
+                outside[rows] |= (values < low) | (values > high)
+
+    run_all(work, blocks(batch.length, block_length(state.summary.width)))
+    return leverage, outside

@@ -1,0 +1,183 @@
+"""The distribution of a quantity at each of some rows."""
+
+from __future__ import annotations
+
+import numbers
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from basisfit._errors import BasisfitError
+from basisfit._types import Floats, Mask
+from basisfit.data.variable import Variable
+
+
+def probability(name: str, value: Any) -> float:
+    """Check a level or a quantile."""
+    if not isinstance(value, numbers.Real) or not 0 < float(value) < 1:
+        raise BasisfitError(f"{name} must lie between 0 and 1, as in 0.95, not {value!r}")
+    return float(value)
+
+
+@dataclass(frozen=True, eq=False)
+class Region:
+    """For each row, the ellipsoid eᵀS⁻¹e ≤ threshold, where e = t − mean and S is ``covariance``."""
+
+    mean: Floats
+    covariance: Floats
+    threshold: Floats
+
+    def contains(self, targets: Any) -> Mask:
+        """Whether each row's outputs lie inside."""
+        errors = np.asarray(targets, dtype=float) - self.mean
+        return (errors * np.linalg.solve(self.covariance, errors.T).T).sum(1) <= self.threshold
+
+
+@dataclass(frozen=True, eq=False)
+class Predictive:
+    """Student's t at each row: t ~ mean + sd · T(N − edf). `Fit.predictive` returns it.
+
+    Arrays have shape (rows,), or (rows, outputs). A row with a missing input holds NaN.
+
+    Attributes
+    ----------
+    mean : ndarray
+    sd : ndarray
+        σ√(1 + leverage): the uncertainty of the curve, and the noise of a row of weight 1.
+    mean_sd : ndarray
+        The uncertainty of the curve alone.
+    extrapolated : ndarray of bool, shape (rows,)
+        Whether an input is outside the fitted range, or the rows left the curve open there.
+
+    Examples
+    --------
+    >>> import basisfit as bf
+    >>> p = bf.fit(bf.Linear(), [0, 1, 2, 3], [0.1, 0.9, 2.1, 2.9]).predictive([1.5, 9])
+    >>> p.mean.round(2), p.extrapolated
+    (array([1.5, 8.7]), array([False,  True]))
+    >>> [bound.round(2) for bound in p.interval(0.95)]
+    [array([0.89, 6.78]), array([ 2.11, 10.62])]
+    """
+
+    mean: Floats
+    sd: Floats
+    mean_sd: Floats
+    extrapolated: Mask
+    _freedom: Floats = field(repr=False)
+    _targets: tuple[Variable, ...] = field(default=(), repr=False)
+    _why_no_intervals: str | None = field(default=None, repr=False)
+    _noise_covariance: Floats | None = field(default=None, repr=False)
+
+    @property
+    def scale(self) -> str:
+        """What the numbers are values of, such as ``"log(price)"``."""
+        return ", ".join(target.label for target in self._targets)
+
+    def quantile(self, q: float, *, original: bool = False) -> Floats:
+        """The value that a new observation stays below with probability ``q``.
+
+        With ``original``, any transform of the target is undone.
+        """
+        q = probability("the quantile", q)
+        self._require_intervals()
+        return self._on_scale(self._quantile(q), original)
+
+    def interval(self, level: float = 0.95, *, original: bool = False) -> tuple[Floats, Floats]:
+        """(lower, upper) for a new observation."""
+        tail = (1 - probability("level", level)) / 2
+        return self.quantile(tail, original=original), self.quantile(1 - tail, original=original)
+
+    def mean_interval(
+        self, level: float = 0.95, *, original: bool = False
+    ) -> tuple[Floats, Floats]:
+        """(lower, upper) for the curve itself."""
+        level = probability("level", level)
+        self._require_intervals()
+        half = self.mean_sd * self._standard_quantile((1 + level) / 2)
+        return self._on_scale(self.mean - half, original), self._on_scale(
+            self.mean + half, original
+        )
+
+    def logpdf(self, t: Any) -> Floats:
+        """The log density of observing ``t``; with several outputs, of each on its own."""
+        self._require_intervals()
+        try:
+            values = np.asarray(t, dtype=float)
+            shape = np.broadcast_shapes(values.shape, self.mean.shape)
+        except (TypeError, ValueError):
+            shape = None
+        if shape is None or (len(self.mean) > 1 and shape != self.mean.shape):
+            raise BasisfitError(f"t must be one number, or numbers of shape {self.mean.shape}")
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return self._logpdf(values)
+
+    def sample(self, size: int = 1, seed: int | np.random.Generator | None = None) -> Floats:
+        """Draws of shape (size, *mean.shape). Rows are independent; outputs are correlated."""
+        self._require_intervals()
+        if not isinstance(size, numbers.Integral) or size < 0:
+            raise BasisfitError(f"size must be a whole number of draws, not {size!r}")
+        return self._sample(int(size), np.random.default_rng(seed))
+
+    def region(self, level: float = 0.95) -> Region:
+        """Where a new row's outputs lie jointly, by Hotelling's T². Exact without a penalty."""
+        from scipy.special import fdtri
+
+        level = probability("level", level)
+        self._require_intervals()
+        covariance = self._noise_covariance
+        if covariance is None:
+            raise BasisfitError("a joint region needs several noisy outputs; use interval")
+        outputs, freedom = len(covariance), float(self._freedom.min())
+        if freedom < outputs or np.linalg.eigvalsh(_correlation(covariance))[0] < 1e-12:
+            raise BasisfitError(
+                f"the noise of these {outputs} outputs has a singular covariance, so there is no "
+                "joint region; use more rows, or leave out outputs that follow from the others"
+            )
+        spare = freedom - outputs + 1
+        radius = outputs * freedom / spare * fdtri(outputs, spare, level)
+        inflation = (self.sd**2 / np.diagonal(covariance)).mean(1)
+        return Region(self.mean, covariance, radius * inflation)
+
+    def _quantile(self, q: float) -> Floats:
+        return self.mean + self.sd * self._standard_quantile(q)
+
+    def _logpdf(self, t: Floats) -> Floats:
+        from scipy.special import betaln
+
+        freedom, z = self._freedom, (t - self.mean) / self.sd
+        constant = betaln(0.5, freedom / 2) + np.log(freedom) / 2
+        return -(freedom + 1) / 2 * np.log1p(z**2 / freedom) - np.log(self.sd) - constant
+
+    def _sample(self, size: int, generator: np.random.Generator) -> Floats:
+        normal = generator.standard_normal((size, *self.mean.shape))
+        if self._noise_covariance is not None:
+            values, vectors = np.linalg.eigh(_correlation(self._noise_covariance))
+            normal = normal @ (vectors * np.sqrt(np.maximum(values, 0))).T
+        freedom = self._freedom.min()
+        mixing = generator.chisquare(freedom, normal.shape[:2] + (1,) * (normal.ndim - 2))
+        return self.mean + self.sd * normal / np.sqrt(mixing / freedom)
+
+    def _standard_quantile(self, q: float) -> Floats:
+        from scipy.special import stdtrit
+
+        return stdtrit(self._freedom, q)
+
+    def _on_scale(self, values: Floats, original: bool) -> Floats:
+        return on_original_scale(values, self._targets) if original else values
+
+    def _require_intervals(self) -> None:
+        if self._why_no_intervals:
+            raise BasisfitError(self._why_no_intervals)
+
+
+def on_original_scale(values: Floats, targets: tuple[Variable, ...]) -> Floats:
+    """Undo each target's transforms."""
+    columns = values.reshape(len(values), len(targets)).T
+    undone = [target.inverse(column) for target, column in zip(targets, columns, strict=True)]
+    return np.column_stack(undone).reshape(values.shape)
+
+
+def _correlation(covariance: Floats) -> Floats:
+    spreads = np.sqrt(np.maximum(np.diagonal(covariance), 1e-300))
+    return covariance / spreads / spreads[:, None]

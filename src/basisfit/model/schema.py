@@ -1,0 +1,128 @@
+"""The columns that a model was fitted on, and how to find them in further data."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from basisfit._errors import BasisfitError
+from basisfit._plain import storable
+from basisfit.data.batch import Kind
+from basisfit.data.cleaning import Roles
+from basisfit.data.dataset import SourceDataset
+from basisfit.data.opening import open_source
+from basisfit.data.source import Source
+from basisfit.data.variable import Variable
+
+
+@storable("schema")
+@dataclass(frozen=True)
+class Schema:
+    """What each column is for.
+
+    Attributes
+    ----------
+    formula
+        For display.
+    kinds
+        Of the inputs' and targets' columns.
+    offered
+        The columns of the data besides targets and weights, in order, for matching an array.
+    matrix
+        Whether results keep an axis for the outputs.
+    """
+
+    formula: str
+    inputs: tuple[Variable, ...]
+    targets: tuple[Variable, ...]
+    kinds: dict[str, Kind]
+    offered: tuple[str, ...]
+    matrix: bool = False
+    weights: str | None = None
+    counts: str | None = None
+    missing: str = "drop"
+
+    @property
+    def input_columns(self) -> tuple[str, ...]:
+        """The columns that prediction needs, in the order that the data had them."""
+        used = {variable.column for variable in self.inputs}
+        ordered = [name for name in self.offered if name in used]
+        return tuple(ordered + sorted(used.difference(ordered)))
+
+    @property
+    def roles(self) -> Roles:
+        """For reading rows like those that were fitted."""
+        return Roles(self.inputs, self.targets, self.weights, self.counts, self.missing)
+
+    def open_inputs(self, data: object, others: bool = False) -> SourceDataset:
+        """Rows to predict at. One with a missing input is reported by its chunk, not refused."""
+        source = self._open(data, self.input_columns, others=others)
+        # A model of no input still has to count the rows.
+        return SourceDataset(source, Roles(self.inputs or _any_column(source)))
+
+    def open_rows(
+        self, data: object, y: object = None, weights: object = None, counts: object = None
+    ) -> SourceDataset:
+        """Rows with their targets. Each of the others is values, a column's name, or as before."""
+        extra, named = split_arguments({"y": y, "weights": weights, "counts": counts})
+        before = {"y": [v.column for v in self.targets], "weights": [self.weights]}
+        for key, names in {**before, "counts": [self.counts]}.items():
+            if key not in extra:
+                named.setdefault(key, tuple(filter(None, names)))
+        # Batches that come as (x, y) pairs bring their target with them.
+        needed = [*self.input_columns, *(name for names in named.values() for name in names)]
+        source = self._open(data, needed, extra)
+        columns = {**named, **source.extras}
+        if len(columns["y"]) != len(self.targets):
+            raise BasisfitError(
+                f"the model has {len(self.targets)} output(s), but y has {len(columns['y'])}"
+            )
+        targets = [replace(v, column=c) for v, c in zip(self.targets, columns["y"], strict=True)]
+        multipliers = (one_column(key, columns[key]) for key in ("weights", "counts"))
+        roles = Roles(self.inputs, tuple(targets), *multipliers, missing=self.missing)
+        require_numbers(source, roles)
+        return SourceDataset(source, roles)
+
+    def _open(
+        self,
+        data: object,
+        names: Sequence[str],
+        extra: Mapping[str, object] | None = None,
+        others: bool = False,
+    ) -> Source:
+        wanted = {name: self.kinds.get(name) for name in names}
+        unnamed = [self.offered, self.input_columns]
+        return open_source(data, wanted, extra=extra, unnamed=unnamed, others=others)
+
+
+def _any_column(source: Source) -> tuple[Variable, ...]:
+    return (Variable(source.names[0]),)
+
+
+def split_arguments(
+    arguments: Mapping[str, object],
+) -> tuple[dict[str, object], dict[str, tuple[str, ...]]]:
+    """Tell arguments that hold values from those that name columns."""
+    values, names = {}, {}
+    for key, given in arguments.items():
+        listed = given if isinstance(given, list | tuple) and given else [given]
+        if all(isinstance(item, str) for item in listed):
+            names[key] = tuple(map(str, listed))
+        elif given is not None:
+            values[key] = given
+    return values, names
+
+
+def one_column(option: str, columns: Sequence[str]) -> str | None:
+    """The column of weights or of counts, if there is one."""
+    if len(columns) > 1:
+        raise BasisfitError(f"{option} must be one value for each row, not {len(columns)}")
+    return columns[0] if columns else None
+
+
+def require_numbers(source: Source, roles: Roles) -> None:
+    """Refuse text where only numbers make sense."""
+    for name in (*(target.column for target in roles.targets), *roles.multipliers):
+        if source.kind(name) is Kind.TEXT:
+            raise BasisfitError(
+                f"column {name!r} holds text, but a target or a weight must hold numbers; "
+                "name another column, or correct this one"
+            )

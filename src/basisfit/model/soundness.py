@@ -1,0 +1,54 @@
+"""Whether a state read from a file hangs together."""
+
+import numpy as np
+
+from basisfit.data.batch import Batch, Column, Kind, Labels
+from basisfit.bases.categorical import CategoricalTerm
+from basisfit.bases.design import Design
+from basisfit.bases.product import ProductTerm
+from basisfit.data.rows import Chunk, Rows
+from basisfit.model import prediction, statistics
+from basisfit.model.state import State
+
+
+def verify(state: State) -> None:
+    """Raise unless the shapes agree and the model can predict and report."""
+    design, summary, estimate, schema = state.design, state.summary, state.estimate, state.schema
+    width, outputs = 1 + design.size, len(schema.targets)
+    columns = {variable.column for variable in schema.inputs + schema.targets}
+    agreements = [
+        summary.outputs == outputs > 0 and summary.count > 0 and summary.total_weight > 0,
+        summary.factor.shape == (width + outputs,) * 2,
+        summary.shift.shape == (width + outputs - 1,),
+        estimate.weights.shape == (width, outputs),
+        estimate.coef.shape == (len(design.names), outputs),
+        estimate.rss.shape == (outputs,),
+        all(np.isfinite(a).all() for a in (summary.factor, summary.shift, estimate.weights)),
+        all(
+            v.shape in ((1,), (outputs,))
+            for v in (*estimate.lam.values(), *estimate.term_edf.values())
+        ),
+        set(design.variables) <= set(schema.inputs) and columns <= schema.kinds.keys(),
+        all(
+            v.key in state.digest.ranges or schema.kinds[v.column] is Kind.TEXT
+            for v in schema.inputs
+        ),
+    ]
+    if not all(agreements):
+        raise ValueError("its parts do not agree")
+    with np.errstate(all="ignore"):
+        batch = typical_row(design, state.digest.ranges)
+        prediction.predictive(state, [Chunk(Rows(batch, np.empty((1, 0))), 1)])
+        statistics.standard_errors(state)
+
+
+def typical_row(design: Design, ranges: dict[str, tuple[float, float]]) -> Batch:
+    """One row that the design can evaluate: the top of each range, and each first level."""
+    columns: dict[str, Column] = {key: np.array([high]) for key, (_, high) in ranges.items()}
+    for term in design.terms:
+        for factor in term.factors if isinstance(term, ProductTerm) else (term,):
+            if isinstance(factor, CategoricalTerm):
+                columns[factor.variable.key] = Labels(
+                    np.zeros(1, dtype=np.int32), factor.levels[:1]
+                )
+    return Batch(1, columns)

@@ -1,0 +1,107 @@
+"""The value inside a `Fit`, which is also exactly what a model file holds."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from basisfit._errors import Note
+from basisfit._numerics.qr import squared_norms
+from basisfit._plain import storable
+from basisfit._types import Floats
+from basisfit.bases.design import Design
+from basisfit.data.batch import Batch
+from basisfit.model.noise import Noise
+from basisfit.model.schema import Schema
+from basisfit.solvers.estimate import Estimate
+from basisfit.solvers.notes import LEAST_FREEDOM
+from basisfit.solvers.penalties import Penalty
+from basisfit.summary.digest import Digest
+from basisfit.summary.summary import Summary
+
+
+@storable("degrees")
+@dataclass(frozen=True, eq=False)
+class DegreeComparison:
+    """How each degree of a polynomial fared, from 0 upward."""
+
+    term: str
+    sigma: Floats
+    score: Floats
+
+
+@storable("state")
+@dataclass(frozen=True, eq=False)
+class State:
+    """A fitted model. Arrays here always have an axis for the outputs.
+
+    Attributes
+    ----------
+    notes
+        From reading the rows and freezing the basis. The digest and estimate have their own.
+    noise
+        None for independent Gaussian noise of one width.
+    """
+
+    schema: Schema
+    digest: Digest
+    penalty: Penalty | None
+    estimate: Estimate
+    notes: tuple[Note, ...] = ()
+    degrees: tuple[DegreeComparison, ...] = ()
+    noise: Noise | None = None
+
+    @property
+    def design(self) -> Design:
+        """The frozen basis."""
+        return self.digest.design
+
+    @property
+    def summary(self) -> Summary:
+        """The summary of the rows."""
+        return self.digest.summary
+
+    @cached_property
+    def freedom(self) -> Floats:
+        """N − edf for each output; NaN where too little is left to estimate the noise."""
+        left = np.broadcast_to(self.summary.count - self.estimate.edf, self.summary.outputs)
+        return np.where(left < LEAST_FREEDOM, np.nan, left)
+
+    @cached_property
+    def sigma(self) -> Floats:
+        """√(RSS / (N − edf))."""
+        return np.sqrt(self.estimate.rss / self.freedom)
+
+    @cached_property
+    def residual_products(self) -> Floats:
+        """Σ w · e eᵀ over the rows, where e holds the residual of each output."""
+        factor = self.summary.residual_factor(self.estimate.weights)
+        products = factor.T @ factor
+        np.fill_diagonal(products, self.estimate.rss)
+        return products
+
+    @property
+    def why_no_intervals(self) -> str | None:
+        """The reason that no interval is valid, if there is one."""
+        if not self.estimate.roots:
+            return (
+                f"no interval is valid after {self.penalty!r}, which selects and shrinks weights "
+                "in a way that is not linear; use Ridge or Smooth where intervals are needed"
+            )
+        if np.isnan(self.freedom).any():
+            return (
+                "there is no interval, because the fit leaves no residual degrees of freedom to "
+                "estimate the noise from; use fewer functions, a penalty or more rows"
+            )
+        return None
+
+    def mean(self, batch: Batch) -> Floats:
+        """The fitted curve at complete rows, shape (rows, outputs)."""
+        shift, offset = self.summary.design_shift, self.summary.target_shift
+        return self.design.combine(batch, self.estimate.weights, shift, offset)
+
+    def leverage(self, functionals: Floats) -> Floats:
+        """The variance at unit noise of each row times the working weights: (rows, outputs)."""
+        variances = [squared_norms((functionals @ root).T) for root in self.estimate.roots]
+        columns = np.column_stack(variances or [np.full(len(functionals), np.nan)])
+        return np.broadcast_to(columns, (len(functionals), self.summary.outputs))

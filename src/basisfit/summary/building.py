@@ -1,0 +1,172 @@
+"""Summarise a dataset by the quickest way that can vouch for its result."""
+
+import operator
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial, reduce
+from typing import TypeVar
+
+import numpy as np
+
+from basisfit._numerics.kernel import worth_compiling
+from basisfit._numerics.threads import blocks, ordered_map
+from basisfit._types import Floats, Integers
+from basisfit.bases.design import Design
+from basisfit.bases.fourier import FourierTerm
+from basisfit.bases.polynomial import PolynomialTerm
+from basisfit.bases.term import PiecewiseTerm, Term
+from basisfit.data.dataset import Dataset
+from basisfit.data.rows import Chunk, Rows
+from basisfit.data.survey import Survey
+from basisfit.summary.dense import dense_gram
+from basisfit.summary.gram import Cholesky, Gram
+from basisfit.summary.householder import by_householder, typical_values
+from basisfit.summary.piecewise import piecewise_gram
+from basisfit.summary.series import fourier_gram, polynomial_gram
+from basisfit.summary.summary import Summary
+
+# Given a summary: the working weights under the model's penalty, and their covariance's root.
+Solver = Callable[[Summary], tuple[Floats, Floats]]
+# The positions in a chunk (None: all) of a fixed number of groups, each to get its own summary.
+Splitter = Callable[[Chunk], list[Integers | None]]
+
+Result = TypeVar("Result")
+
+_COPIED_CELLS = 1 << 20
+_TASK_ROWS = 1 << 18
+_TASK_CELLS = 1 << 22
+
+
+def whole_chunk(chunk: Chunk) -> list[Integers | None]:
+    """The `Splitter` that makes one group of all the rows."""
+    return [None]
+
+
+def summarise(
+    design: Design, dataset: Dataset, survey: Survey, penalised: Solver | None = None
+) -> Summary:
+    """The summary of a dataset that can be read again.
+
+    ``penalised`` lets a Gram matrix pass that only the penalty makes well conditioned.
+    """
+    return summarise_groups(design, dataset, survey, whole_chunk, penalised)[0]
+
+
+def summarise_groups(
+    design: Design,
+    dataset: Dataset,
+    survey: Survey,
+    split: Splitter,
+    penalised: Solver | None = None,
+) -> list[Summary]:
+    """A summary for each group of rows, from the same pass."""
+    if worth_compiling(survey.length):
+        fast = _by_gram(design, dataset, survey.sample.rows, split, penalised)
+        if fast is not None:
+            return fast
+    return _each_group(dataset, split, partial(by_householder, design), Summary.merge)
+
+
+def _each_group(
+    dataset: Dataset,
+    split: Splitter,
+    measure: Callable[[Rows], Result],
+    merge: Callable[[Result, Result], Result],
+) -> list[Result]:
+    def of_group(rows: Rows, group: Integers) -> Result:
+        # Selecting rows copies them, so it is done a bounded piece at a time.
+        width = len(rows.batch.loose) + len(rows.batch.places) + rows.targets.shape[1]
+        pieces = blocks(len(group), max(_COPIED_CELLS // width, 1024)) or [slice(0)]
+        return reduce(merge, (measure(rows.take(group[piece])) for piece in pieces))
+
+    def of_chunk(chunk: Chunk) -> list[Result]:
+        return list(
+            ordered_map(
+                lambda group: measure(chunk.rows) if group is None else of_group(chunk.rows, group),
+                split(chunk),
+            )
+        )
+
+    found = dataset.reduce(of_chunk, lambda first, second: list(map(merge, first, second)))
+    assert found is not None
+    return found
+
+
+def gram_of(design: Design, rows: Rows, shift: Floats) -> Gram:
+    """The Gram matrix of rows in memory, for a shift that `gram_shift` gave."""
+    work: Callable[[Rows], Gram] = partial(dense_gram, design, shift=shift)
+    length = min(_TASK_ROWS, max(_TASK_CELLS // (1 + len(shift)), 4096))
+    term = design.terms[0] if _is_one_series(design) else None
+    if isinstance(term, PolynomialTerm):
+        work, length = partial(polynomial_gram, term, target_shift=shift[term.size :]), _TASK_ROWS
+    elif isinstance(term, FourierTerm):
+        work, length = partial(fourier_gram, term, target_shift=shift[term.size :]), _TASK_ROWS
+    elif any(isinstance(term, PiecewiseTerm) for term in design.terms):
+        work, length = partial(piecewise_gram, design, shift=shift), _TASK_ROWS
+
+    def task(piece: slice) -> Gram:
+        part = rows.take(piece)
+        return replace(work(part), count=part.count, log_weight=part.log_weight)
+
+    nothing = Gram(np.zeros((1 + len(shift),) * 2), np.zeros(1 + len(shift)))
+    return reduce(operator.add, ordered_map(task, blocks(len(rows), length)), nothing)
+
+
+def gram_shift(design: Design, sample: Rows) -> Floats:
+    """Typical values, except for the columns whose structure a shift would spoil."""
+    shift = typical_values(design, sample)
+    for term, columns in zip(design.terms, design.slices, strict=True):
+        if isinstance(term, PiecewiseTerm) or _is_one_series(design):
+            shift[columns] = 0
+    return shift
+
+
+def _is_one_series(design: Design) -> bool:
+    term: Term | None = design.terms[0] if len(design.terms) == 1 else None
+    polynomial = isinstance(term, PolynomialTerm) and len(term.inputs) == 1 and term.degree > 0
+    return polynomial or isinstance(term, FourierTerm)
+
+
+def _by_gram(
+    design: Design, dataset: Dataset, sample: Rows, split: Splitter, penalised: Solver | None
+) -> list[Summary] | None:
+    outputs = sample.targets.shape[1]
+
+    def grams(rows_of: Dataset, shift: Floats) -> list[Gram]:
+        return _each_group(rows_of, split, partial(gram_of, design, shift=shift), operator.add)
+
+    def trusted_weights(cholesky: Cholesky) -> Floats | None:
+        solution = cholesky.solution(design.layout.redundancy)
+        if penalised and not (solution and cholesky.vouches_for_weights(solution[1])):
+            solution = penalised(cholesky.summary)
+        return solution[0] if solution and cholesky.vouches_for_weights(solution[1]) else None
+
+    shift = gram_shift(design, sample)
+    groups = grams(dataset, shift)
+    whole = Cholesky(reduce(operator.add, groups), shift, outputs)
+    weights = trusted_weights(whole)
+    if weights is None:
+        return None
+    if whole.vouches_for_noise(weights):
+        if len(groups) == 1:
+            return [whole.summary]
+        return [Cholesky(gram, shift, outputs).summary for gram in groups]
+
+    # The fit is nearly exact, so its residuals are summarised instead, and the fit added back.
+    design_shift, target_shift = shift[: design.size], shift[design.size :]
+
+    def less_the_fit(rows: Rows) -> Rows:
+        residuals = design.combine(rows.batch, -weights, design_shift, np.zeros(outputs))
+        residuals += rows.targets - target_shift
+        return replace(rows, targets=residuals)
+
+    residual_shift = np.r_[design_shift, np.zeros(outputs)]
+    groups = grams(dataset.map(less_the_fit), residual_shift)
+    whole = Cholesky(reduce(operator.add, groups), residual_shift, outputs)
+    solution = whole.solution(design.layout.redundancy)
+    if solution is None or not whole.vouches_for_noise(solution[0]):
+        return None
+    summaries = [Cholesky(gram, residual_shift, outputs).summary for gram in groups]
+    for summary in summaries:
+        summary.targets[:] += summary.design @ weights
+    return [replace(summary, shift=shift) for summary in summaries]

@@ -1,0 +1,126 @@
+"""A summary together with the basis that it is of: all that is kept of the rows."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from basisfit._errors import BasisfitError, Note, listing
+from basisfit._plain import storable
+from basisfit.bases.design import Design
+from basisfit.data.dataset import Dataset
+from basisfit.data.survey import Ranges, Survey, Surveyed, merge_ranges
+from basisfit.summary.building import Solver, Splitter, summarise_groups, whole_chunk
+from basisfit.summary.summary import Summary
+
+_HOW_TO_SHARE = (
+    "to share a basis, fit both with the same formula and leave nothing to the data (size= and "
+    "domain= for a spline, period= for fourier), or add rows to one fit with update"
+)
+
+
+@storable("digest")
+@dataclass(frozen=True, eq=False)
+class Digest:
+    """A design, the summary of some rows under it, their ranges, and how many were left out."""
+
+    design: Design
+    summary: Summary
+    ranges: Ranges
+    missing: int = 0
+
+    def under(self, design: Design) -> Digest:
+        """The same rows for a design that this one can express."""
+        if design is self.design:
+            return self
+        summary = self.summary.expressed(self.design.express(design))
+        return replace(self, design=design, summary=summary)
+
+    def merge(self, other: Digest) -> Digest:
+        """The digest of both sets of rows, if their bases span the same functions."""
+        design = self.design if other.design is self.design else _united(self.design, other.design)
+        summary = self.under(design).summary.merge(other.under(design).summary)
+        ranges = merge_ranges(self.ranges, other.ranges)
+        return Digest(design, summary, ranges, self.missing + other.missing)
+
+    def notes(self) -> Iterator[Note]:
+        """Rows that were left out, and rows that the basis was not laid out for."""
+        if self.missing:
+            yield Note(
+                "missing",
+                f"{self.missing:,} {'row was' if self.missing == 1 else 'rows were'} left out for "
+                "a missing value; missing='error' refuses such rows instead",
+            )
+        for term, label in zip(self.design.terms, self.design.labels, strict=True):
+            for variable, (start, end) in term.domains.items():
+                low, high = self.ranges[variable.key]
+                if low < start or high > end:
+                    yield Note(
+                        "outside-domain",
+                        f"{variable.label!r} runs from {low:g} to {high:g}, but {label} is laid "
+                        f"out from {start:g} to {end:g} and cannot bend beyond; fit afresh with a "
+                        "domain= that covers every row",
+                    )
+
+
+def _united(first: Design, second: Design) -> Design:
+    if first.labels != second.labels or first.intercept != second.intercept:
+        first_terms, second_terms = (
+            listing(["Intercept"] * design.intercept + list(design.labels))
+            for design in (first, second)
+        )
+        raise BasisfitError(
+            f"the fits have different terms, {first_terms} and {second_terms}; {_HOW_TO_SHARE}"
+        )
+    terms = []
+    for label, own, theirs in zip(first.labels, first.terms, second.terms, strict=True):
+        united = own.united(theirs)
+        if united is None:
+            what = "knots, centres, widths, period or axes"
+            if own.size != theirs.size:
+                what = f"size ({own.size} and {theirs.size})"
+            elif own.domains != theirs.domains:
+                a, b = (
+                    ", ".join(f"{low:g} to {high:g}" for low, high in term.domains.values())
+                    for term in (own, theirs)
+                )
+                what = f"domain ({a}, and {b})"
+            raise BasisfitError(f"the fits' {label} terms differ in {what}; {_HOW_TO_SHARE}")
+        terms.append(united)
+    return first.with_terms(terms)
+
+
+def digest_groups(
+    design: Design,
+    dataset: Dataset,
+    survey: Survey,
+    split: Splitter = whole_chunk,
+    penalised: Solver | None = None,
+) -> list[Digest]:
+    """A digest of each group of rows; the first carries the count of rows left out.
+
+    A `Surveyed` dataset has been seen only as far as ``survey`` goes, and surveys the rest itself.
+    """
+    if dataset.repeatable:
+        summaries = summarise_groups(design, dataset, survey, split, penalised)
+    else:
+        design, summaries = _of_stream(design, dataset, split)
+    if isinstance(dataset, Surveyed) and dataset.survey is not None:
+        survey = dataset.survey
+    missing = [survey.missing] + [0] * (len(summaries) - 1)
+    return [Digest(design, s, survey.ranges, m) for s, m in zip(summaries, missing, strict=True)]
+
+
+def _of_stream(design: Design, dataset: Dataset, split: Splitter) -> tuple[Design, list[Summary]]:
+    """Each chunk is checked while it is at hand, and may widen a polynomial or add a level."""
+    totals: list[Summary] = []
+    for chunk in dataset.chunks():
+        if len(chunk.rows):
+            seen = Survey.of(chunk)
+            wider = design.covering(seen)
+            if wider is not design:
+                totals = [total.expressed(design.express(wider)) for total in totals]
+            design = wider
+            parts = summarise_groups(design, Dataset([chunk]), seen, split)
+            totals = list(map(Summary.merge, totals, parts)) if totals else parts
+    return design, totals

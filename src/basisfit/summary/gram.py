@@ -1,0 +1,96 @@
+"""A summary from the Gram matrix of the columns, and the check that says whether to trust it.
+
+A Gram matrix is cheap but squares the condition number. Each entry carries an error of a few ε
+times the ``scale`` of its row and column, from which the errors of the results follow.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import lapack, solve_triangular
+
+from basisfit._numerics.qr import invert_triangular, squared_norms, triangular_factor
+from basisfit._types import Floats, Integers
+from basisfit.summary.summary import Summary
+
+# Rounding errors may be magnified this much, which leaves nine or ten digits at the worst.
+MOST_MAGNIFICATION = 4e6
+_ZERO_PIVOT = 3e-14
+
+
+@dataclass(frozen=True, eq=False)
+class Gram:
+    """AᵀA for A = √w · [1 | Φ − shift | T − shift], with the squared scale of each column."""
+
+    matrix: Floats
+    squared_scale: Floats
+    count: float = 0.0
+    log_weight: float = 0.0
+
+    def __add__(self, other: Gram) -> Gram:
+        return Gram(
+            self.matrix + other.matrix,
+            self.squared_scale + other.squared_scale,
+            self.count + other.count,
+            self.log_weight + other.log_weight,
+        )
+
+
+class Cholesky:
+    """The pivoted Cholesky factorisation of a `Gram`, and what it says of its own accuracy."""
+
+    def __init__(self, gram: Gram, shift: Floats, outputs: int) -> None:
+        self._gram, self._shift, self._outputs = gram, shift, outputs
+        self._width = width = len(gram.matrix) - outputs
+        self._scale = np.sqrt(np.where(gram.squared_scale > 0, gram.squared_scale, 1))
+        scaled = gram.matrix / np.outer(self._scale, self._scale)
+        self._design, self._pivots = _pivoted_cholesky(scaled[:width, :width], _ZERO_PIVOT)
+        self._leading = self._design[:, self._pivots]
+        self._targets = solve_triangular(self._leading, scaled[self._pivots, width:], trans="T")
+        self._unexplained = scaled[width:, width:] - self._targets.T @ self._targets
+
+    @cached_property
+    def summary(self) -> Summary:
+        """The factor, put back in the order of the columns."""
+        residual = _pivoted_cholesky(self._unexplained, 0.0)[0]
+        below = np.zeros((len(residual), self._width))
+        factor = np.block([[self._design, self._targets], [below, residual]]) * self._scale
+        gram = self._gram
+        return Summary(
+            triangular_factor(factor), self._shift, self._outputs, gram.count, gram.log_weight
+        )
+
+    def solution(self, redundancy: int) -> tuple[Floats, Floats] | None:
+        """Least-squares working weights and a root of their covariance.
+
+        None unless the only dependent columns are the empty ones and ``redundancy`` more.
+        """
+        empty = int((self._gram.squared_scale[: self._width] == 0).sum())
+        if len(self._pivots) != self._width - empty - redundancy:
+            return None
+        root = np.zeros((self._width, len(self._pivots)))
+        root[self._pivots] = invert_triangular(self._leading) / self._scale[self._pivots, None]
+        return root @ self._targets * self._scale[self._width :], root
+
+    def vouches_for_weights(self, root: Floats) -> bool:
+        """Whether weights whose covariance has this root are well enough determined."""
+        magnification = squared_norms(root.T) @ self._gram.squared_scale[: self._width]
+        return bool(magnification <= MOST_MAGNIFICATION)
+
+    def vouches_for_noise(self, weights: Floats) -> bool:
+        """Whether enough of each target is left by these weights to survive the subtraction."""
+        scales = self._gram.squared_scale
+        subtracted = scales[self._width :] + scales[: self._width] @ weights**2
+        left = squared_norms(self.summary.residual_factor(weights))
+        return bool((subtracted <= MOST_MAGNIFICATION * left).all())
+
+
+def _pivoted_cholesky(matrix: Floats, tolerance: float) -> tuple[Floats, Integers]:
+    """F, of as many rows as the rank, with FᵀF the matrix; and the columns that it pivoted on."""
+    packed, order, rank, _ = lapack.dpstrf(matrix, tol=tolerance)
+    factor = np.zeros((rank, len(matrix)))
+    factor[:, order - 1] = np.triu(packed[:rank])
+    return factor, order[:rank] - 1

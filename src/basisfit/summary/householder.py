@@ -1,0 +1,57 @@
+"""The general way to a summary: Householder QR, a block of rows at a time.
+
+It suits every basis, compiles nothing, and is backward stable.
+"""
+
+from functools import reduce
+
+import numpy as np
+
+from basisfit._numerics.qr import merge_factors, triangular_factor
+from basisfit._numerics.threads import blocks, ordered_map
+from basisfit._types import Floats
+from basisfit.bases.design import Design, block_length
+from basisfit.data.rows import Rows
+from basisfit.summary.summary import Summary
+
+_BLOCKS_PER_TASK = 8
+_SHIFT_ROWS = 256
+
+
+def typical_values(design: Design, rows: Rows) -> Floats:
+    """A shift for each column of Φ and T: the mean of a few rows from all over."""
+    if len(rows) == 0:
+        return np.zeros(design.size + rows.targets.shape[1])
+    few = rows.take(np.arange(0, len(rows), -(-len(rows) // _SHIFT_ROWS)))
+    values = np.hstack([design.evaluate(few.batch)[:, 1:], few.targets])
+    # Measured from the first row, a constant column's mean is that constant exactly.
+    return values[0] + np.average(values - values[0], axis=0, weights=few.precisions)
+
+
+def fill_block(design: Design, rows: Rows, shift: Floats, out: Floats) -> None:
+    """Write [1 | Φ − shift | T − shift] into ``out``."""
+    out[:, 0] = 1
+    design.fill(rows.batch, shift, out[:, 1 : 1 + design.size])
+    np.subtract(rows.targets, shift[design.size :], out=out[:, 1 + design.size :])
+
+
+def by_householder(design: Design, rows: Rows) -> Summary:
+    """Summarise rows in memory."""
+    shift = typical_values(design, rows)
+    width = 1 + len(shift)
+    pieces = blocks(len(rows), max(block_length(width), min(4 * width, 2**23 // width)))
+
+    def block_factor(piece: slice) -> Floats:
+        part = rows.take(piece)
+        block = np.empty((len(part), width), order="F")
+        fill_block(design, part, shift, block)
+        if (precisions := part.precisions) is not None:
+            block *= np.sqrt(precisions)[:, None]
+        return triangular_factor(block)
+
+    def task_factor(task: slice) -> Floats:
+        return reduce(merge_factors, map(block_factor, pieces[task]))
+
+    factors = ordered_map(task_factor, blocks(len(pieces), _BLOCKS_PER_TASK))
+    factor = reduce(merge_factors, factors) if pieces else np.zeros((width, width))
+    return Summary(factor, shift, rows.targets.shape[1], rows.count, rows.log_weight)

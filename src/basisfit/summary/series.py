@@ -1,0 +1,167 @@
+"""The Gram matrix of one polynomial or one Fourier series, from O(M) sums per row.
+
+A product of two members of either family is a sum of two more:
+TᵢTⱼ = (Tᵢ₊ⱼ + Tᵢ₋ⱼ)/2, and likewise for cosines and sines.
+"""
+
+import numpy as np
+
+from basisfit._numerics.kernel import kernel, uniform
+from basisfit._numerics.threads import blocks
+from basisfit._types import Floats
+from basisfit.bases.fourier import FourierTerm
+from basisfit.bases.polynomial import PolynomialTerm
+from basisfit.data.rows import Rows
+from basisfit.summary.gram import Gram
+
+_BLOCK = 16_384
+_STRIP = 256
+
+
+def polynomial_gram(term: PolynomialTerm, rows: Rows, target_shift: Floats) -> Gram:
+    """For a polynomial in one input, unshifted."""
+    degree, outputs = term.degree, len(target_shift)
+    products, crosses = np.zeros((degree + 1, 2)), np.zeros((degree + 1, outputs))
+    squares = np.zeros((outputs, outputs))
+    for piece in blocks(len(rows), _BLOCK):
+        part = rows.take(piece)
+        weights, weighted = _weighted_targets(part, target_shift, squares)
+        x = uniform(term.points(part.batch)[:, 0])
+        _chebyshev_sums(x, term.centres[0], term.scales[0], weights, weighted, products, crosses)
+    # Σ w Tₖ for k up to twice the degree, from Σ w Tₖ² and Σ w TₖTₖ₋₁.
+    sums = np.empty(2 * degree + 1)
+    sums[0::2] = 2 * products[:, 0] - products[0, 0]
+    sums[1::2] = 2 * products[1:, 1] - products[1, 1]
+    i, j = np.indices((degree + 1, degree + 1))
+    return _assembled((sums[i + j] + sums[abs(i - j)]) / 2, crosses, squares)
+
+
+def fourier_gram(term: FourierTerm, rows: Rows, target_shift: Floats) -> Gram:
+    """For a Fourier series, unshifted."""
+    harmonics, outputs = term.harmonics, len(target_shift)
+    sums, crosses = np.zeros((2 * harmonics + 1, 2)), np.zeros((harmonics + 1, 2, outputs))
+    squares = np.zeros((outputs, outputs))
+    for piece in blocks(len(rows), _BLOCK):
+        part = rows.take(piece)
+        weights, weighted = _weighted_targets(part, target_shift, squares)
+        _wave_sums(uniform(term.angles(part.batch)), weights, weighted, sums, crosses)
+    i, j = np.indices((harmonics + 1, harmonics + 1))
+    (cosines, sines), plus, minus = sums.T, i + j, abs(i - j)
+    pairs = np.empty((harmonics + 1, 2, harmonics + 1, 2))
+    pairs[:, 0, :, 0] = (cosines[minus] + cosines[plus]) / 2
+    pairs[:, 1, :, 1] = (cosines[minus] - cosines[plus]) / 2
+    pairs[:, 1, :, 0] = (sines[plus] + np.sign(i - j) * sines[minus]) / 2
+    pairs[:, 0, :, 1] = pairs[:, 1, :, 0].T
+    count = 2 * harmonics + 2
+    kept = np.arange(count) != 1  # all but sin 0
+    functions = pairs.reshape(count, count)[np.ix_(kept, kept)]
+    return _assembled(functions, crosses.reshape(count, outputs)[kept], squares)
+
+
+def _weighted_targets(rows: Rows, shift: Floats, squares: Floats) -> tuple[Floats, Floats]:
+    """The weights (empty if all one) and w·(T − shift) by output; adds TᵀWT to ``squares``."""
+    targets = np.subtract(rows.targets.T, shift[:, None], order="C")
+    weights = rows.precisions
+    weighted = targets if weights is None else targets * weights
+    squares += weighted @ targets.T
+    return uniform(np.empty(0) if weights is None else weights), weighted
+
+
+def _assembled(functions: Floats, crosses: Floats, squares: Floats) -> Gram:
+    matrix = np.block([[functions, crosses], [crosses.T, squares]])
+    # Each entry is a difference of sums as large as the total weight.
+    return Gram(matrix, np.r_[np.full(len(functions), functions[0, 0]), np.diagonal(squares)])
+
+
+@kernel
+def _chebyshev_sums(
+    x: Floats,
+    centre: float,
+    scale: float,
+    weights: Floats,
+    weighted: Floats,
+    products: Floats,
+    crosses: Floats,
+) -> None:
+    twice, before, last = np.empty(_STRIP), np.empty(_STRIP), np.empty(_STRIP)
+    ones = np.ones(_STRIP)
+    for start in range(0, len(x), _STRIP):
+        count = min(_STRIP, len(x) - start)
+        xs, t = x[start : start + count], weighted[0, start : start + count]
+        w = ones[:count]
+        if len(weights):
+            for i in range(count):
+                w[i] = weights[np.uint64(start + i)]
+        for i in range(count):
+            twice[i] = (xs[i] - centre) * (2 * scale)
+        for i in range(count):  # T₋₂ and T₋₁, from which the recurrence gives T₀ = 1
+            before[i], last[i] = twice[i] * twice[i] / 2 - 1, twice[i] / 2
+        for k in range(len(products)):
+            square = neighbour = cross = 0.0
+            for i in range(count):
+                value = twice[i] * last[i] - before[i]
+                before[i] = value
+                square += (w[i] * value) * value
+                neighbour += (w[i] * value) * last[i]
+                cross += t[i] * value
+            before, last = last, before
+            products[k, 0] += square
+            products[k, 1] += neighbour
+            crosses[k, 0] += cross
+            for output in range(1, len(weighted)):
+                other, cross = weighted[output, start : start + count], 0.0
+                for i in range(count):
+                    cross += other[i] * last[i]
+                crosses[k, output] += cross
+
+
+@kernel
+def _wave_sums(
+    angles: Floats, weights: Floats, weighted: Floats, sums: Floats, crosses: Floats
+) -> None:
+    step_cos, step_sin = np.empty(_STRIP), np.empty(_STRIP)
+    cos, sin, w = np.empty(_STRIP), np.empty(_STRIP), np.ones(_STRIP)
+    for start in range(0, len(angles), _STRIP):
+        count = min(_STRIP, len(angles) - start)
+        theta, t = angles[start : start + count], weighted[0, start : start + count]
+        if len(weights):
+            for i in range(count):
+                w[i] = weights[np.uint64(start + i)]
+        for i in range(count):  # Taylor series at half the angle: these vectorise, libm does not
+            half = theta[i] / 2
+            c = s = 1.0
+            for n in range(22, 0, -2):
+                c = 1 - c * (half * half) * (1 / (n * (n - 1)))
+                s = 1 - s * (half * half) * (1 / (n * (n + 1)))
+            s *= half
+            step_cos[i], step_sin[i] = (c - s) * (c + s), 2 * c * s
+            cos[i], sin[i] = step_cos[i], -step_sin[i]
+        for k in range(len(crosses)):
+            # From the waves at (k − 1)θ and kθ come the sums at (2k − 1)θ and 2kθ.
+            odd_cos = odd_sin = even_cos = even_sin = cross_cos = cross_sin = 0.0
+            for i in range(count):
+                c = cos[i] * step_cos[i] - sin[i] * step_sin[i]
+                s = sin[i] * step_cos[i] + cos[i] * step_sin[i]
+                wc, ws = w[i] * c, w[i] * s
+                odd_cos += wc * cos[i] - ws * sin[i]
+                odd_sin += ws * cos[i] + wc * sin[i]
+                even_cos += wc * c - ws * s
+                even_sin += wc * s
+                cross_cos += t[i] * c
+                cross_sin += t[i] * s
+                cos[i], sin[i] = c, s
+            if k:
+                sums[2 * k - 1, 0] += odd_cos
+                sums[2 * k - 1, 1] += odd_sin
+            sums[2 * k, 0] += even_cos
+            sums[2 * k, 1] += 2 * even_sin
+            crosses[k, 0, 0] += cross_cos
+            crosses[k, 1, 0] += cross_sin
+            for output in range(1, len(weighted)):
+                other = weighted[output, start : start + count]
+                cross_cos = cross_sin = 0.0
+                for i in range(count):
+                    cross_cos += other[i] * cos[i]
+                    cross_sin += other[i] * sin[i]
+                crosses[k, 0, output] += cross_cos
+                crosses[k, 1, output] += cross_sin
