@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
-from basisfit._errors import Note
+from basisfit._errors import Note, printable
 
 if TYPE_CHECKING:
     from basisfit.data.source import Source
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 def say(message: str) -> None:
     """One line on standard error, with any control characters in the user's text escaped."""
-    print("".join(c if c.isprintable() else repr(c)[1:-1] for c in message), file=sys.stderr)
+    print(printable(message), file=sys.stderr)
 
 
 def say_notes(notes: Iterable[Note], prefix: str = "note") -> None:

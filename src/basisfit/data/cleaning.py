@@ -148,4 +148,5 @@ def _usable(batch: Batch, roles: Roles, first_row: int) -> Chunk:
     kept = np.flatnonzero(complete)
     usable = batch.take(kept)
     missing = int(exists.sum()) - len(kept)
-    return Chunk(_rows(usable, roles), batch.length, kept, missing, ranges=_ranges(usable, roles))
+    ranges = _ranges(usable, roles)
+    return Chunk(_rows(usable, roles), batch.length, kept, missing, ranges=ranges, stretch=batch)

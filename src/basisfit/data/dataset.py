@@ -112,7 +112,7 @@ def dataset_for(source: Source, roles: Roles) -> Dataset:
     for chunk in chunks:
         # A producer may reuse its buffers for the next batch.
         rows = chunk.rows.take(np.arange(len(chunk.rows)))
-        head.append(replace(chunk, rows=rows))
+        head.append(replace(chunk, rows=rows, stretch=None))
         cells += len(rows) * len(roles.columns) + 100
         if cells > COPIED_CELLS:
             return StreamDataset(head, chunks)

@@ -73,6 +73,8 @@ class Chunk:
         The source's partition, and the number of usable rows before these in it.
     ranges
         The least and greatest value of each numeric variable, by ``Variable.key``.
+    stretch
+        The whole stretch, where that is more than ``rows``.
     """
 
     rows: Rows
@@ -82,6 +84,7 @@ class Chunk:
     partition: int = 0
     position: int = 0
     ranges: dict[str, tuple[float, float]] = field(default_factory=dict)
+    stretch: Batch | None = None
 
     @property
     def start(self) -> int:

@@ -10,6 +10,7 @@ from numpy.polynomial import chebyshev
 from basisfit.bases.polynomial import PolynomialTerm
 from basisfit.data.batch import Kind
 from basisfit.model.fit import Fit
+from basisfit.solvers.penalties import Smooth
 
 _MOST_OUTPUTS = 6
 _MOST_WEIGHTS = 60
@@ -35,13 +36,15 @@ def overview(fit: Fit) -> str:
     """The rows, the freedom spent and the penalty, in one line."""
     penalty = fit._state.penalty
     method = "maximum likelihood" if penalty is None else repr(penalty)
+    if fit.lam and penalty is not None and penalty.rule and not isinstance(penalty, Smooth):
+        method += f" chose lambda {_span(next(iter(fit.lam.values())))}"
     return f"{fit.n:,} rows, {len(fit.names)} weights, edf {number(np.mean(fit.edf), 4)}; {method}"
 
 
 def tables(fit: Fit) -> Iterator[Table]:
     """The weights, the penalised terms, any comparison of degrees, and the noise."""
     yield from _weights(fit)
-    if fit.lam:
+    if isinstance(fit._state.penalty, Smooth) and fit.lam:
         yield _penalised_terms(fit)
     for degrees in fit._state.degrees:
         rows = [
@@ -60,6 +63,9 @@ def remarks(fit: Fit) -> Iterator[str]:
     yield (
         f"log-likelihood {number(fit.log_likelihood)}, AIC {number(fit.aic)}, BIC {number(fit.bic)}"
     )
+    if fit.noise["kind"] != "constant":
+        found = [f"{key} {_listed(value)}" for key, value in fit.noise.items() if key != "kind"]
+        yield f"noise: {', '.join([fit.noise['kind'], *found])}"
     if len(fit.outputs) > _MOST_OUTPUTS:
         yield f"Weights are shown for the first {_MOST_OUTPUTS} outputs; coef and --json have all."
     for name, kind in state.schema.kinds.items():
@@ -75,9 +81,9 @@ def remarks(fit: Fit) -> Iterator[str]:
 def _weights(fit: Fit) -> Iterator[Table]:
     design = fit._state.design
     # A long run of smooth weights says less than its term's line in the table below.
-    listed = np.ones(design.size, dtype=bool)
+    listed, smoothed = np.ones(design.size, dtype=bool), isinstance(fit._state.penalty, Smooth)
     for term, label, columns in zip(design.terms, design.labels, design.slices, strict=True):
-        if term.size > _MOST_SMOOTH_WEIGHTS and label in fit.term_edf and term.roughness():
+        if term.size > _MOST_SMOOTH_WEIGHTS and label in fit.term_edf and smoothed:
             listed[columns] = False
     shown = np.flatnonzero(np.r_[[True] * design.intercept, listed[design.layout.reported]])
     coef, stderr = (values.reshape(len(fit.names), -1) for values in (fit.coef, fit.stderr))
@@ -98,6 +104,12 @@ def _penalised_terms(fit: Fit) -> Table:
         own = [lam[key] for key in lam if key == label or key.startswith(f"{label}: ")]
         rows.append((label, str(sizes[label]), _span(edf), ", ".join(map(_span, own))))
     return Table(("penalised term", "size", "edf", "lambda"), _abridged(rows, _MOST_WEIGHTS))
+
+
+def _listed(value: Any) -> str:
+    if isinstance(value, list | tuple):
+        return f"({', '.join(map(_listed, value[:_MOST_SMOOTH_WEIGHTS]))})"
+    return number(value, 4) if isinstance(value, float) else str(value)
 
 
 def _span(values: Any) -> str:

@@ -1,0 +1,147 @@
+"""``basisfit fit``."""
+
+import dataclasses
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Exit, Option
+
+from basisfit._errors import BasisfitError, listing
+from basisfit.cli.console import progress_of, say
+from basisfit.cli.options import Data, Json, SavedAs, reads_data, require_distinct
+from basisfit.cli.showing import show_fit
+
+if TYPE_CHECKING:
+    from basisfit.data.source import Source
+    from basisfit.solvers.penalties import Penalty
+
+_FINDINGS_STATUS = 3
+
+
+@reads_data
+def fit(
+    data: Data,
+    formula: Annotated[
+        str | None, Argument(help="Such as 'y ~ spline(x)'. Two columns need none.")
+    ] = None,
+    penalty: Annotated[
+        str, Option(help="auto, none, ridge, smooth, lasso, elasticnet or lq.")
+    ] = "auto",
+    lam: Annotated[str | None, Option(help="A number, or evidence, gcv, loo, cv or cv1se.")] = None,
+    q: Annotated[float | None, Option(help="The exponent of the lq penalty.")] = None,
+    mix: Annotated[float | None, Option(help="The lasso's share of elasticnet.")] = None,
+    standardize: Annotated[
+        bool, Option("--standardize", help="Penalise columns as if of equal spread.")
+    ] = False,
+    folds: Annotated[int | None, Option(help="For cv and cv1se; 10 by default.")] = None,
+    contiguous: Annotated[
+        bool, Option("--contiguous", help="Folds of consecutive rows, for a time series.")
+    ] = False,
+    shared: Annotated[bool, Option(help="One lambda for all outputs, or one each.")] = True,
+    noise: Annotated[str, Option(help="constant, varying, student, ar1 or mixture.")] = "constant",
+    weights: Annotated[str | None, Option(help="The column of relative precisions.")] = None,
+    counts: Annotated[str | None, Option(help="The column of repeats.")] = None,
+    missing: Annotated[str, Option(help="For an incomplete row: drop or error.")] = "drop",
+    output: SavedAs = None,
+    plot: Annotated[Path | None, Option(help="Draw the fit to a PNG, SVG or PDF file.")] = None,
+    report: Annotated[Path | None, Option(help="Write a self-contained HTML report.")] = None,
+    as_json: Json = False,
+    strict: Annotated[
+        bool, Option("--strict", help="Exit with status 3 if the checks find anything.")
+    ] = False,
+    scheduler: Annotated[
+        str | None, Option(help="Fit on the Dask cluster at this address.")
+    ] = None,
+    workers: Annotated[int | None, Option(help="Fit on a local Dask cluster this large.")] = None,
+) -> None:
+    """Fit a formula to a file, check the residuals, and report."""
+    from basisfit._numerics.threads import single_threaded_blas
+    from basisfit.fitting.batch import fit_request
+    from basisfit.fitting.request import as_formula, open_requests
+    from basisfit.model.file import write_atomically
+
+    file: Any = data
+    require_distinct([output, plot, report], [file.path])
+    options = {"lam": _number_or_word(lam), "q": q, "mix": mix, "folds": folds}
+    options |= {"standardize": standardize or None, "contiguous": contiguous or None}
+    chosen = _penalty(penalty, options | {"shared": None if shared else False})
+    opened: Any = file
+    if formula is None:
+        opened, formula = _two_columns(file, [weights, counts])
+    source, (request,) = open_requests(
+        [as_formula(formula)], opened, None, weights, counts, missing
+    )
+    with ExitStack() as stack:
+        if scheduler is not None or workers is not None:
+            from basisfit.cli.cluster import on_cluster
+
+            source = stack.enter_context(on_cluster(source, file, scheduler, workers))
+        stack.enter_context(progress_of(source))
+        stack.enter_context(single_threaded_blas())
+        fitted = fit_request(request, source, chosen, noise)
+    findings = fitted.check()
+
+    # Everything is made before anything is written, so that a failure replaces no file.
+    files = {}
+    if plot is not None:
+        from basisfit.report.plots import picture
+
+        files[plot] = picture(fitted, plot.suffix)
+    if report is not None:
+        from basisfit.report.html import page
+
+        files[report] = page(fitted, findings).encode()
+    for path, content in files.items():
+        write_atomically(path, content)
+    if output is not None:
+        fitted.save(output)
+    show_fit(fitted, as_json, findings)
+    if strict and findings:
+        raise Exit(_FINDINGS_STATUS)
+
+
+def _number_or_word(text: str | None) -> Any:
+    try:
+        return None if text is None else float(text)
+    except ValueError:
+        return text
+
+
+def _penalty(name: str, options: dict[str, Any]) -> "Penalty | str | None":
+    from basisfit.solvers.penalties import ElasticNet, Lasso, Lq, Ridge, Smooth
+
+    given = {option: value for option, value in options.items() if value is not None}
+    kinds = {kind.keyword: kind for kind in (Ridge, Smooth, Lasso, ElasticNet, Lq)}
+    keyword = name.lower().replace("-", "").replace("_", "")
+    if keyword not in ("auto", "none", *kinds):
+        raise BasisfitError(f"--penalty must be {listing(['auto', 'none', *kinds])}, not {name!r}")
+    if keyword in ("auto", "none") and not given:
+        return "auto" if keyword == "auto" else None
+    kind = kinds.get(keyword, Smooth)
+    accepted = [] if keyword == "none" else [field.name for field in dataclasses.fields(kind)]
+    for option in given:
+        if option not in accepted:
+            takers = [k for k, one in kinds.items() if option in one.__dataclass_fields__]
+            raise BasisfitError(
+                f"--{option} does not apply to --penalty {name}; it goes with {listing(takers)}"
+            )
+    if kind is Lq and "q" not in given:
+        raise BasisfitError("--penalty lq needs its exponent; add, say, --q 0.5")
+    return kind(**given)
+
+
+def _two_columns(file: object, reserved: list[str | None]) -> tuple["Source", str]:
+    from basisfit.data.opening import open_source
+    from basisfit.data.variable import Variable
+
+    source = open_source(file, dict.fromkeys(filter(None, reserved)), others=True)
+    names = [Variable(name).formula for name in source.names if name not in reserved]
+    if len(names) != 2:
+        raise BasisfitError(
+            f"give a formula such as 'y ~ spline(x)': the file has {len(names)} columns "
+            f"({listing(source.names)}), and only two can be fitted without one"
+        )
+    formula = f"{names[1]} ~ spline({names[0]})"
+    say(f"no formula was given, so fitting {formula}")
+    return source, formula

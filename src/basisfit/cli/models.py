@@ -1,0 +1,89 @@
+"""``basisfit show``, ``update`` and ``merge``: commands on saved models."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from basisfit._errors import BasisfitError
+from basisfit.cli.console import print_json, progress_of, say
+from basisfit.cli.options import Data, Json, Model, SavedAs, reads_data, require_distinct
+from basisfit.cli.showing import show_fit
+
+if TYPE_CHECKING:
+    from basisfit.model.fit import Fit
+    from basisfit.model.state import State
+
+
+def load_fit(path: Path) -> "Fit":
+    """A saved fit."""
+    from basisfit.fitting.loading import load
+    from basisfit.model.fit import Fit
+
+    loaded = load(path)
+    if not isinstance(loaded, Fit):
+        raise BasisfitError(f"{path} holds an online learner; use stream, predict or show with it")
+    return loaded
+
+
+def load_state(path: Path) -> "State":
+    """What a saved model predicts with."""
+    return load_fit(path)._state
+
+
+def show(model: Model, as_json: Json = False) -> None:
+    """Report on a saved model."""
+    from basisfit.fitting.loading import load
+    from basisfit.model.fit import Fit
+
+    loaded: Any = load(model)
+    if isinstance(loaded, Fit):
+        show_fit(loaded, as_json)
+    elif as_json:
+        print_json({key: getattr(loaded, key) for key in ("names", "coef", "n")})
+    else:
+        print(loaded)
+
+
+@reads_data
+def update(
+    model: Model,
+    data: Data,
+    output: Annotated[
+        Path | None, Option("--output", "-o", help="Save here instead of over MODEL.")
+    ] = None,
+    weights: Annotated[str | None, Option(help="The column of relative precisions.")] = None,
+    counts: Annotated[str | None, Option(help="The column of repeats.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Add rows to a saved model."""
+    from basisfit._numerics.threads import single_threaded_blas
+    from basisfit.model import updating
+    from basisfit.model.fit import Fit
+
+    file: Any = data
+    require_distinct([output], [file.path])
+    state = load_fit(model)._state
+    updating.require_mergeable(state)
+    rows = state.schema.open_rows(file, None, weights, counts)
+    with progress_of(rows.source), single_threaded_blas():
+        updated = Fit(updating.update(state, rows))
+    updated.save(output or model)
+    show_fit(updated, as_json)
+
+
+def merge(
+    models: Annotated[list[Path], Argument(help="Model files that share a basis.")],
+    output: SavedAs = None,
+    as_json: Json = False,
+) -> None:
+    """Combine saved models into the fit of all their rows."""
+    from basisfit.model.fit import merge as merge_fits
+
+    require_distinct([output], [])
+    merged = merge_fits(*map(load_fit, models))
+    if output is not None:
+        merged.save(output)
+    show_fit(merged, as_json)
+    if output is None:
+        say("note: the merged model was not saved; -o FILE saves it")

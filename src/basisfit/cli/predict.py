@@ -1,0 +1,97 @@
+"""``basisfit predict``."""
+
+import sys
+from contextlib import nullcontext
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+from basisfit.cli.console import progress_of, say, say_notes
+from basisfit.cli.options import Data, Level, Model, reads_data, require_distinct
+
+if TYPE_CHECKING:
+    from basisfit.data.rows import Chunk
+    from basisfit.model.state import State
+
+
+@reads_data
+def predict(
+    model: Model,
+    data: Data,
+    level: Level = 0.95,
+    original: Annotated[
+        bool, Option("--original", help="Undo a transform of the target, giving the median.")
+    ] = False,
+    output: Annotated[Path | None, Option("--output", "-o", help="Write to this file.")] = None,
+) -> None:
+    """Write CSV: the inputs, then mean, sd, lower, upper and extrapolated."""
+    from basisfit.cli.models import load_state
+    from basisfit.data.batch import Kind
+    from basisfit.data.writing import write_csv
+    from basisfit.model.file import replacing
+    from basisfit.model.predictive import probability
+
+    file: Any = data
+    require_distinct([output], [model, file.path])
+    probability("--level", level)
+    state = load_state(model)
+    schema = state.schema
+    dates = [name for name in schema.input_columns if schema.kinds[name] is Kind.DATE]
+    rows = schema.open_inputs(file)
+    written = missing = 0
+    with replacing(output) if output else nullcontext(sys.stdout.buffer) as stream:
+        with progress_of(rows.source):
+            for chunk in rows.chunks():
+                columns = _columns(state, chunk, level, original)
+                write_csv(stream, columns, dates, header=not written)
+                written, missing = written + chunk.offered, missing + chunk.missing
+        if not written:
+            say("note: the data has no rows")
+        stream.flush()
+    say_notes(rows.source.notes)
+    if missing:
+        say(f"note missing: {missing:,} row(s) lack an input, so their results are empty")
+    if state.why_no_intervals:
+        say(f"note: {state.why_no_intervals}")
+    for target in schema.targets:
+        if target.transforms and not original:
+            say(
+                f"note: results are on the scale of {target.label}; --original gives {target.column}"
+            )
+
+
+def _columns(state: "State", chunk: "Chunk", level: float, original: bool) -> dict[str, Any]:
+    import numpy as np
+
+    from basisfit.model.prediction import predictive
+    from basisfit.model.predictive import on_original_scale
+
+    schema, found = state.schema, predictive(state, [chunk])
+    original = original and any(target.transforms for target in schema.targets)
+    empty = np.full_like(found.mean, np.nan)
+    valid = state.why_no_intervals is None
+    lower, upper = found.interval(level, original=original) if valid else (empty, empty)
+    results = {"mean": found.mean, "sd": found.sd, "lower": lower, "upper": upper}
+    if original:
+        middle = found.quantile(0.5) if valid else found.mean
+        results = {
+            "median": on_original_scale(middle, schema.targets),
+            "lower": lower,
+            "upper": upper,
+        }
+
+    given = chunk.stretch or chunk.rows.batch
+    columns: dict[str, Any] = {name: given[name] for name in schema.input_columns}
+
+    def add(name: str, values: Any) -> None:
+        while name in columns:
+            name = f"predicted_{name}"
+        columns[name] = values
+
+    for k, target in enumerate(schema.targets):
+        prefix = f"{target.column if original else target.label}_" * (len(schema.targets) > 1)
+        for name, values in results.items():
+            add(prefix + name, values.reshape(chunk.offered, -1)[:, k])
+    add("extrapolated", found.extrapolated)
+    return columns
