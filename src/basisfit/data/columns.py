@@ -16,7 +16,8 @@ from basisfit._errors import BasisfitError
 from basisfit._types import Floats
 from basisfit.data.batch import Column, Kind, Labels
 from basisfit.data.cells.kinds import choose_reader
-from basisfit.data.cells.readers import Context, Locate, TextReader
+from basisfit.data.cells.readers import Context, Locate
+from basisfit.data.cells.text import TextReader
 from basisfit.data.dates import array_to_days, duration_in_days, iso_dates, to_days
 from basisfit.data.labels import (
     factorize,

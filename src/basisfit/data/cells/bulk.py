@@ -10,8 +10,9 @@ import polars as pl
 from basisfit._types import Floats
 from basisfit.data.batch import Column
 from basisfit.data.cells.kinds import Reader
-from basisfit.data.cells.readers import DateReader, Locate, NumberReader, TextReader
+from basisfit.data.cells.readers import DateReader, Locate, NumberReader
 from basisfit.data.cells.spelling import ZONED
+from basisfit.data.cells.text import TextReader
 from basisfit.data.dates import array_to_days
 from basisfit.data.labels import label_series
 

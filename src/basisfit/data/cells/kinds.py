@@ -8,8 +8,9 @@ import numpy as np
 
 from basisfit._errors import BasisfitError
 from basisfit.data.batch import Kind, Labels
-from basisfit.data.cells.readers import Context, DateReader, NumberReader, TextReader
+from basisfit.data.cells.readers import Context, DateReader, NumberReader
 from basisfit.data.cells.spelling import is_value, read_date, read_number
+from basisfit.data.cells.text import TextReader
 from basisfit.data.file import option
 
 Reader = NumberReader | DateReader | TextReader

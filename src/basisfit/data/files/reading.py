@@ -14,8 +14,9 @@ from basisfit._errors import BasisfitError, Note
 from basisfit._types import Integers
 from basisfit.data.batch import Batch, Column, Kind, Labels
 from basisfit.data.cells.kinds import Reader, choose_reader
-from basisfit.data.cells.readers import Context, Locate, NumberReader, TextReader
+from basisfit.data.cells.readers import Context, Locate, NumberReader
 from basisfit.data.cells.spelling import Exact
+from basisfit.data.cells.text import TextReader
 from basisfit.data.file import File, option
 from basisfit.data.files.delimited import DelimitedGrid
 from basisfit.data.files.grid import Chunk, Grid
