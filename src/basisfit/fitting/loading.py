@@ -1,12 +1,17 @@
-"""Open a saved model."""
+"""Open a saved fit or learner."""
+
+from typing import Any
 
 import basisfit.bases.formula  # noqa: F401  (every family must be known to be read)
-from basisfit.model.file import FilePath
-from basisfit.model.fit import Fit, load_fit
+from basisfit.fitting.online import progress
+from basisfit.fitting.online.learner import Online
+from basisfit.model import file, soundness
+from basisfit.model.fit import Fit
+from basisfit.model.state import State
 
 
-def load(path: FilePath) -> Fit:
-    """Read a model that ``save`` wrote. The file is data: nothing in it is ever executed.
+def load(path: file.FilePath) -> Any:
+    """Read the `Fit` or `Online` that ``save`` wrote. Nothing in the file is ever executed.
 
     Examples
     --------
@@ -16,4 +21,12 @@ def load(path: FilePath) -> Fit:
     ...     bf.load(pathlib.Path(folder, "line.json")).predict([3])
     array([7.])
     """
-    return load_fit(path)
+    content = file.read(path, progress.Progress | State, _verify)
+    return Fit(content) if isinstance(content, State) else Online._resumed(content)
+
+
+def _verify(content: progress.Progress | State) -> None:
+    if isinstance(content, State):
+        soundness.verify(content)
+    else:
+        progress.verify(content)

@@ -1,0 +1,110 @@
+"""From the arguments of `Online.update` to complete rows."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from basisfit._errors import BasisfitError
+from basisfit.bases.formula import Formula
+from basisfit.data.batch import Batch, Kind
+from basisfit.data.cleaning import RowError, clean
+from basisfit.data.dataset import SourceDataset
+from basisfit.data.rows import Chunk, Rows
+from basisfit.data.shapes import is_cell
+from basisfit.model.schema import Schema
+
+_NUMBERS = frozenset({float, int, np.float64, np.float32, np.int64, np.int32})
+_EXACT = 2.0**53
+
+
+def complete_chunks(dataset: SourceDataset) -> Iterator[Chunk]:
+    """The rows in order. An incomplete one is refused: it has no prediction to return."""
+    source, roles = dataset.source, replace(dataset.roles, missing="error")
+    try:
+        yield from (c for c in clean(source.batches(roles.columns), roles) if len(c.rows))
+    except RowError as error:
+        column, row, problem = error.args
+        raise BasisfitError(
+            f"column {column!r}, {source.locate(row)}: {problem.partition(';')[0]}; "
+            "correct it, or leave the row out"
+        ) from None
+
+
+def as_tables(x: Any, y: Any, model: Formula | Schema) -> tuple[object, object]:
+    """Give a lone row, whose values would be taken for a column, the shape of a table."""
+    if isinstance(model, Schema):
+        several_inputs, outputs = len(model.offered) > 1, len(model.targets)
+    else:
+        named = {v.column for product in model.basis.products for f in product for v in f.variables}
+        several_inputs, outputs = len(named) > 1, len(model.targets)
+    has_values = y is not None and not isinstance(y[0] if _is_flat(y) else y, str)
+    if _is_flat(x) and not isinstance(x[0], str):
+        if several_inputs or (has_values and is_cell(y) and not isinstance(model, Schema)):
+            x, one_row = _as_row(x), True
+        else:
+            one_row = len(x) == 1
+    else:
+        values = x.values() if isinstance(x, Mapping) else [x]
+        one_row = all(map(is_cell, values)) or (outputs > 1 and hasattr(x, "shape") and len(x) == 1)
+    return x, _as_row(y) if one_row and has_values and _is_flat(y) and len(y) > 1 else y
+
+
+def _is_flat(values: object) -> bool:
+    if isinstance(values, np.ndarray):
+        return values.ndim == 1 and values.size > 0 and values.dtype.names is None
+    return isinstance(values, list | tuple) and len(values) > 0 and is_cell(values[0])
+
+
+def _as_row(values: Any) -> object:
+    return values[None] if isinstance(values, np.ndarray) else [list(values)]
+
+
+class RowReader:
+    """A short cut for one row of ordinary numbers. Anything else is left to the general reader."""
+
+    def __init__(self, schema: Schema) -> None:
+        roles = schema.roles
+        self._inputs, self._offered = schema.input_columns, schema.offered
+        self._targets = tuple(target.column for target in schema.targets)
+        self._transformed = roles.transformed
+        keys = [*self._inputs, *self._targets, *(v.key for v in self._transformed)]
+        self._places = {key: place for place, key in enumerate(keys)}
+        self._target_keys = [target.key for target in schema.targets]
+        self._applies = len(self._places) == len(keys) and all(
+            schema.kinds[column] is Kind.NUMBER for column in roles.columns
+        )
+
+    def read(self, x: Any, y: Any) -> Chunk | None:
+        """The row, if that is plainly what this is."""
+        if not self._applies:
+            return None
+        if type(x) is dict:
+            inputs = [x.get(name) for name in self._inputs]
+            targets = [x.get(name) for name in self._targets] if y is None else _cells(y)
+        elif self._inputs == self._offered:
+            inputs, targets = _cells(x, len(self._inputs)), _cells(y)
+        else:
+            return None
+        cells = inputs + targets
+        if len(inputs) != len(self._inputs) or len(targets) != len(self._targets):
+            return None
+        if not (_NUMBERS.issuperset(map(type, cells)) and all(abs(c) < _EXACT for c in cells)):
+            return None
+        cells = list(map(float, cells))
+        for variable in self._transformed:
+            cells += variable.forward(np.array([cells[self._places[variable.column]]])).tolist()
+            if not math.isfinite(cells[-1]):
+                return None
+        batch = Batch(1, {}, np.array([cells]), self._places)
+        ranges = dict(zip(self._places, zip(cells, cells, strict=True), strict=True))
+        return Chunk(Rows(batch, batch.matrix(self._target_keys)), 1, ranges=ranges)
+
+
+def _cells(values: Any, most: int = 5_000) -> list[Any]:
+    if type(values) is np.ndarray:
+        is_row = values.dtype.kind in "fi" and values.ndim and values.shape[:-1] in ((), (1,))
+        return values.ravel().tolist() if is_row and values.size <= most else []
+    return list(values[: most + 1]) if type(values) in (list, tuple) else [values]
