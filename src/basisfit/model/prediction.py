@@ -4,11 +4,13 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
+from basisfit._errors import BasisfitError
 from basisfit._numerics.threads import blocks, run_all
 from basisfit._types import Floats, Mask
 from basisfit.bases.design import block_length
 from basisfit.data.batch import Batch
 from basisfit.data.rows import Chunk
+from basisfit.model.noise import MixtureNoise
 from basisfit.model.predictive import Predictive
 from basisfit.model.state import State
 
@@ -36,6 +38,11 @@ def mean(state: State, chunks: Iterable[Chunk]) -> Floats:
 
 def design_matrix(state: State, chunks: Iterable[Chunk]) -> Floats:
     """Φ in the user's basis."""
+    if isinstance(state.noise, MixtureNoise):
+        raise BasisfitError(
+            "a mixture's prediction is not design @ coef: coef is the single least-squares curve, "
+            "kept for comparison; use predict, or predictive(...).component_means for each curve"
+        )
     parts = [chunk.spread(state.design.evaluate_user(chunk.rows.batch)) for chunk in chunks]
     return joined(parts, len(state.design.names))
 
@@ -43,18 +50,20 @@ def design_matrix(state: State, chunks: Iterable[Chunk]) -> Floats:
 def predictive(state: State, chunks: Iterable[Chunk]) -> Predictive:
     """The distribution of a new observation at each row."""
     outputs = state.summary.outputs
-    means, leverages, flags = [], [], []
+    means, leverages, flags, local = [], [], [], []
     for chunk in chunks:
         batch = chunk.rows.batch
         leverage, outside = uncertainty(state, batch)
         means.append(chunk.spread(state.mean(batch)))
         leverages.append(chunk.spread(leverage))
         flags.append(chunk.spread(outside, fill=False))
+        if state.noise is not None:
+            local.append(chunk.spread(state.noise.at(batch)))
     leverage = joined(leverages, outputs)
     covariance = None
     if outputs > 1:
         covariance = state.residual_products / np.sqrt(np.outer(state.freedom, state.freedom))
-    return Predictive(
+    plain = Predictive(
         mean=shaped(state, joined(means, outputs)),
         sd=shaped(state, state.sigma * np.sqrt(1 + leverage)),
         mean_sd=shaped(state, state.sigma * np.sqrt(leverage)),
@@ -64,6 +73,9 @@ def predictive(state: State, chunks: Iterable[Chunk]) -> Predictive:
         _why_no_intervals=state.why_no_intervals,
         _noise_covariance=covariance,
     )
+    if state.noise is None or not local:
+        return plain
+    return state.noise.distribution(state, plain, np.concatenate(local))
 
 
 def uncertainty(

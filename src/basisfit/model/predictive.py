@@ -22,7 +22,7 @@ def probability(name: str, value: Any) -> float:
 
 @dataclass(frozen=True, eq=False)
 class Region:
-    """For each row, the ellipsoid eᵀS⁻¹e ≤ threshold, where e = t − mean and S is ``covariance``."""
+    """For each row, the ellipsoid eᵀS⁻¹e ≤ threshold, with e = t − mean and S ``covariance``."""
 
     mean: Floats
     covariance: Floats
@@ -45,6 +45,7 @@ class Predictive:
     mean : ndarray
     sd : ndarray
         σ√(1 + leverage): the uncertainty of the curve, and the noise of a row of weight 1.
+        Under ``noise="varying"`` σ is the row's own; under ``"student"`` it is the t's scale.
     mean_sd : ndarray
         The uncertainty of the curve alone.
     extrapolated : ndarray of bool, shape (rows,)
@@ -68,6 +69,8 @@ class Predictive:
     _targets: tuple[Variable, ...] = field(default=(), repr=False)
     _why_no_intervals: str | None = field(default=None, repr=False)
     _noise_covariance: Floats | None = field(default=None, repr=False)
+    # A new observation's degrees of freedom, where they are not the curve's.
+    _tails: Floats | None = field(default=None, repr=False)
 
     @property
     def scale(self) -> str:
@@ -139,13 +142,19 @@ class Predictive:
         inflation = (self.sd**2 / np.diagonal(covariance)).mean(1)
         return Region(self.mean, covariance, radius * inflation)
 
+    @property
+    def _degrees(self) -> Floats:
+        return self._freedom if self._tails is None else self._tails
+
     def _quantile(self, q: float) -> Floats:
-        return self.mean + self.sd * self._standard_quantile(q)
+        from scipy.special import stdtrit
+
+        return self.mean + self.sd * stdtrit(self._degrees, q)
 
     def _logpdf(self, t: Floats) -> Floats:
         from scipy.special import betaln
 
-        freedom, z = self._freedom, (t - self.mean) / self.sd
+        freedom, z = self._degrees, (t - self.mean) / self.sd
         constant = betaln(0.5, freedom / 2) + np.log(freedom) / 2
         return -(freedom + 1) / 2 * np.log1p(z**2 / freedom) - np.log(self.sd) - constant
 
@@ -154,7 +163,7 @@ class Predictive:
         if self._noise_covariance is not None:
             values, vectors = np.linalg.eigh(_correlation(self._noise_covariance))
             normal = normal @ (vectors * np.sqrt(np.maximum(values, 0))).T
-        freedom = self._freedom.min()
+        freedom = self._freedom.min() if self._tails is None else np.fmin(self._tails, 1e300)
         mixing = generator.chisquare(freedom, normal.shape[:2] + (1,) * (normal.ndim - 2))
         return self.mean + self.sd * normal / np.sqrt(mixing / freedom)
 

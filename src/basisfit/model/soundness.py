@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from basisfit.data.batch import Batch, Column, Kind, Labels
 from basisfit.bases.categorical import CategoricalTerm
 from basisfit.bases.design import Design
 from basisfit.bases.product import ProductTerm
+from basisfit.data.batch import Batch, Column, Kind, Labels
 from basisfit.data.rows import Chunk, Rows
 from basisfit.model import prediction, statistics
 from basisfit.model.state import State
@@ -19,6 +19,7 @@ def verify(state: State) -> None:
     agreements = [
         summary.outputs == outputs > 0 and summary.count > 0 and summary.total_weight > 0,
         summary.factor.shape == (width + outputs,) * 2,
+        state.noise is None or outputs == 1,
         summary.shift.shape == (width + outputs - 1,),
         estimate.weights.shape == (width, outputs),
         estimate.coef.shape == (len(design.names), outputs),
@@ -40,6 +41,7 @@ def verify(state: State) -> None:
         batch = typical_row(design, state.digest.ranges)
         prediction.predictive(state, [Chunk(Rows(batch, np.empty((1, 0))), 1)])
         statistics.standard_errors(state)
+        statistics.noise_description(state)
 
 
 def typical_row(design: Design, ranges: dict[str, tuple[float, float]]) -> Batch:

@@ -11,7 +11,7 @@ from basisfit._plain import storable
 from basisfit._types import Floats
 from basisfit.bases.design import Design
 from basisfit.data.batch import Batch
-from basisfit.model.noise import Noise
+from basisfit.model.noise import Noise, VaryingNoise
 from basisfit.model.schema import Schema
 from basisfit.solvers.estimate import Estimate
 from basisfit.solvers.notes import LEAST_FREEDOM
@@ -97,8 +97,16 @@ class State:
 
     def mean(self, batch: Batch) -> Floats:
         """The fitted curve at complete rows, shape (rows, outputs)."""
+        if self.noise is not None and (own := self.noise.mean(batch)) is not None:
+            return own
         shift, offset = self.summary.design_shift, self.summary.target_shift
         return self.design.combine(batch, self.estimate.weights, shift, offset)
+
+    def relative_variance(self, batch: Batch) -> Floats:
+        """The variance of the noise at each row of weight 1, over σ²: shape (rows,)."""
+        if isinstance(self.noise, VaryingNoise):
+            return self.noise.relative_variance(batch)
+        return np.ones(batch.length)
 
     def leverage(self, functionals: Floats) -> Floats:
         """The variance at unit noise of each row times the working weights: (rows, outputs)."""

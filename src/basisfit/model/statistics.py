@@ -47,6 +47,8 @@ def precision(count: float, rss: Floats) -> Floats:
 
 def log_likelihood(state: State) -> float:
     """Of all outputs jointly, at the maximum-likelihood covariance of their noise."""
+    if state.noise is not None:
+        return state.noise.log_likelihood
     count, outputs = state.summary.count, state.summary.outputs
     sign, log_determinant = np.linalg.slogdet(state.residual_products / count)
     if sign <= 0 or (outputs > 1 and not state.freedom.min() >= outputs):
@@ -56,16 +58,21 @@ def log_likelihood(state: State) -> float:
 
 
 def parameter_count(state: State) -> float:
-    """The degrees of freedom of every output's curve. As in statsmodels, the noise adds none."""
-    return float(state.estimate.edf.mean() * state.summary.outputs)
+    """The degrees of freedom of the curves and the noise. As in statsmodels, σ adds none."""
+    extra = 0.0 if state.noise is None else state.noise.parameters
+    return float(state.estimate.edf.mean() * state.summary.outputs + extra)
 
 
 def r_squared(state: State) -> Floats:
     """About the mean, or about zero for a model that cannot fit a constant."""
+    if state.noise is not None:
+        return np.array([state.noise.r2])
     totals = state.summary.sums_of_squares(state.design.layout.spans_constant)[state.design.size :]
     return 1 - state.estimate.rss / np.where(totals > 0, totals, np.nan)
 
 
 def noise_description(state: State) -> dict[str, Any]:
     """The kind of noise and its parameters, as numbers, strings and lists of them."""
-    return {"kind": "constant"}
+    if state.noise is None:
+        return {"kind": "constant"}
+    return {"kind": state.noise.keyword, **state.noise.description(state)}

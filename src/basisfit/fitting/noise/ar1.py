@@ -1,0 +1,135 @@
+"""AR(1) noise: ρ by restricted likelihood jointly with λ, and the fit to the whitened rows.
+
+With φ the correlation across a gap, (rowᵢ − φ · rowᵢ₋₁)/√(1 − φ²) has independent noise. One
+pass factors [rowᵢ | rowᵢ₋₁] for each class of like gaps, which gives that summary for any ρ.
+A second pass whitens with every gap's own φ. A count repeats a row's step from the one before.
+"""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from basisfit._errors import BasisfitError, Note
+from basisfit._numerics.qr import merge_factors, squared_norms, triangular_factor
+from basisfit._types import Floats
+from basisfit.data.dataset import Dataset
+from basisfit.data.survey import Look
+from basisfit.fitting.noise import passes
+from basisfit.fitting.noise.series import Series, time_column
+from basisfit.model.noise import AR1Noise
+from basisfit.model.noise.ar1 import carried
+from basisfit.model.state import State
+from basisfit.solvers.penalties import FOLD_RULES
+from basisfit.solvers.solve import Setup, solve
+from basisfit.solvers.spectrum import Spectrum
+from basisfit.summary.summary import Summary
+
+# In artanh ρ. A wiggly curve in white noise and a stiff one in red are often both local optima.
+_GRID = np.r_[-4, -2.5, -1.5, -0.75, 0, 0.4, 0.8, 1.2, 1.6, 2, 2.5, 3, 4, 5.5, 7]
+_CLASSES_PER_DOUBLING = 2
+_FARTHEST_CLASS = 14
+_FEWEST_INDEPENDENT = 3
+
+
+def fitter(time: str | None) -> passes.Refit:
+    """For the name of the time column; "" for the rows' order, and None to choose."""
+    return partial(_fit, time and time.strip("`"))
+
+
+@dataclass
+class _LikeGaps:
+    """The factor of [rowᵢ | rowᵢ₋₁] over gaps of about one length."""
+
+    factor: Floats
+    count: float = 0.0
+    total_gap: float = 0.0
+
+
+def _fit(named: str | None, plain: State, dataset: Dataset, look: Look) -> State:
+    penalty = plain.penalty
+    if penalty is not None and penalty.rule in ("loo", *FOLD_RULES):
+        raise BasisfitError(
+            f"lam={penalty.rule!r} takes the rows as independent, which noise='ar1' denies; "
+            "use lam='evidence', 'gcv' or a number"
+        )
+    time = None if named == "" else time_column(plain.schema, named)
+    series = Series(dataset, look, time)
+    rho = _best_rho(plain, _by_gap(plain, series))
+    summary = _whitened(plain, series, rho)
+    estimate = solve(plain.design, summary, plain.digest.ranges, penalty)
+    state = replace(plain, digest=replace(plain.digest, summary=summary), estimate=estimate)
+
+    notes = []
+    if look.survey.length * (1 - rho) / (1 + rho) < _FEWEST_INDEPENDENT:
+        message = (
+            f"with a correlation of {rho:.6g} the noise wanders like a trend, so σ and the "
+            "intervals are poorly known; add a term for the trend, or fit the differences"
+        )
+        notes.append(Note("noise-at-edge", message))
+    noise = AR1Noise(rho, series.step, time)
+    return passes.finished(plain, state, noise, dataset, notes=tuple(notes))
+
+
+def _by_gap(plain: State, series: Series) -> list[_LikeGaps]:
+    classes: dict[float, _LikeGaps] = {}
+    for pairs in series.pairs(plain.design, plain.summary.shift):
+        repeats = passes.counts(pairs.rows)
+        both = np.hstack([pairs.current, pairs.previous]) * np.sqrt(repeats)[:, None]
+        keys = np.round(_CLASSES_PER_DOUBLING * np.log2(pairs.gaps))
+        keys = np.where(np.isinf(keys), keys, np.clip(keys, -_FARTHEST_CLASS, _FARTHEST_CLASS))
+        for key in np.unique(keys):
+            own = keys == key
+            like = classes.setdefault(key, _LikeGaps(both[:0]))
+            like.factor = np.vstack([like.factor, both[own]])
+            if len(like.factor) > both.shape[1]:
+                like.factor = triangular_factor(like.factor)
+            like.count += repeats[own].sum()
+            like.total_gap += repeats[own] @ pairs.gaps[own]
+    return list(classes.values())
+
+
+def _best_rho(plain: State, classes: list[_LikeGaps]) -> float:
+    from scipy.optimize import minimize_scalar
+
+    width, repeats = len(plain.summary.factor), np.array([like.count for like in classes])
+    gaps = np.array([like.total_gap for like in classes]) / repeats
+
+    def deviance(point: float) -> float:
+        correlations, fresh = carried(np.tanh(point), gaps)
+        parts = [
+            (like.factor[:, :width] - phi * like.factor[:, width:]) / np.sqrt(share)
+            for like, phi, share in zip(classes, correlations, fresh, strict=True)
+        ]
+        summary = replace(plain.summary, factor=triangular_factor(np.vstack(parts)))
+        return _restricted_deviance(plain, summary) + repeats @ np.log(fresh)
+
+    best = int(np.argmin([deviance(point) for point in _GRID]))
+    bounds = _GRID[max(best - 1, 0)], _GRID[min(best + 1, len(_GRID) - 1)]
+    return float(np.tanh(minimize_scalar(deviance, bounds=bounds, options={"xatol": 1e-4}).x))
+
+
+def _restricted_deviance(plain: State, summary: Summary) -> float:
+    """−2 ln of the marginal likelihood of whitened rows at their best λ, up to a constant."""
+    arguments = plain.design, summary, plain.digest.ranges, plain.penalty
+    problem = Setup(*arguments).problem
+    # The free weights add ln|ΦᵀΦ|, and their covariance's root is the inverse of its root.
+    lengths = np.sqrt(squared_norms(plain.summary.design))
+    volume = np.diagonal(triangular_factor(problem.root * lengths[:, None]))
+    free = -2 * np.log(volume).sum()
+    if problem.design.shape[1] == 0:
+        rss = problem.rss(np.zeros((0, 1))) + problem.floor
+        return float(free + problem.spare * np.log(rss[0]))
+    lam = np.concatenate(list(solve(*arguments).lam.values()))[: len(problem.diagonals)]
+    return float(free + Spectrum.of(problem, lam).evidence(np.ones(1))[0])
+
+
+def _whitened(plain: State, series: Series, rho: float) -> Summary:
+    factor, log_weight = np.zeros_like(plain.summary.factor), plain.summary.log_weight
+    for pairs in series.pairs(plain.design, plain.summary.shift):
+        correlations, fresh = carried(rho, pairs.gaps)
+        repeats = passes.counts(pairs.rows)
+        block = pairs.current - correlations[:, None] * pairs.previous
+        factor = merge_factors(factor, triangular_factor(block * np.sqrt(repeats / fresh)[:, None]))
+        log_weight -= float(repeats @ np.log(fresh))
+    return replace(plain.summary, factor=factor, log_weight=log_weight)

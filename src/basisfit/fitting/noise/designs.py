@@ -1,0 +1,104 @@
+"""The bases that noise models use: the curve's own sized afresh, and one for the noise itself."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from basisfit._errors import BasisfitError, listing
+from basisfit.bases.basis import Basis, Family
+from basisfit.bases.categorical import Categorical
+from basisfit.bases.design import Design
+from basisfit.bases.formula import parse
+from basisfit.bases.freezing import Plan, freeze, plan
+from basisfit.bases.linear import Linear
+from basisfit.bases.spline import Spline
+from basisfit.data.batch import Kind
+from basisfit.data.rows import Rows
+from basisfit.data.survey import Look
+from basisfit.data.variable import Variable
+from basisfit.fitting.degree import choose_degrees
+from basisfit.fitting.sizing import choose_sizes
+from basisfit.model.state import DegreeComparison, State
+from basisfit.summary.digest import Digest
+from basisfit.summary.householder import by_householder
+
+_ROWS_PER_FUNCTION = 8
+_MOST_FUNCTIONS = 120
+
+
+def resized(
+    plain: State, look: Look, rows: Rows, room: float = 1
+) -> tuple[Design, tuple[DegreeComparison, ...]]:
+    """The curve's design with its open sizes and degrees chosen again, on a reweighted sample.
+
+    The plain fit chose them in noise that hid detail. With ``room``, sizes are for that many
+    times the rows.
+    """
+    planned, intercept = _plan_of(plain), plain.design.intercept
+    if planned is None:
+        return plain.design, plain.degrees
+    survey = replace(look.survey, sample=replace(look.survey.sample, rows=rows))
+    quiet = replace(look, survey=survey, notes=[])
+    sized = choose_sizes(planned, quiet, intercept, plain.penalty is not None, room * survey.length)
+    design = freeze(sized, quiet, intercept)
+    if not plain.degrees:
+        return design, ()
+    digest, degrees = choose_degrees(
+        planned, Digest(design, by_householder(design, rows), survey.ranges)
+    )
+    return digest.design, degrees
+
+
+def _plan_of(plain: State) -> Plan | None:
+    """The plan behind a state, read back from its formula; None for the user's own functions."""
+    schema = plain.schema
+    offered = [Variable(name) for name in schema.offered if name in schema.kinds]
+    try:
+        basis = parse(schema.formula).basis
+        planned = plan(basis, offered, schema.kinds, plain.design.intercept)
+    except (BasisfitError, KeyError):
+        return None
+    wanted = [{v for family in factors for v in family.variables} for factors in planned]
+    return planned if wanted == [set(term.variables) for term in plain.design.terms] else None
+
+
+def default_design(plain: State, look: Look, largest: int) -> Design:
+    """A spline of each input, as large as the rows allow; a line or a category where not."""
+    inputs, kinds = plain.schema.inputs, plain.schema.kinds
+    budget = min(look.survey.count / _ROWS_PER_FUNCTION, _MOST_FUNCTIONS)
+    size = min(int(budget / max(len(inputs), 1)), largest)
+    families: list[Family] = []
+    for variable in inputs:
+        if kinds[variable.column] is Kind.TEXT:
+            families.append(Categorical(variable))
+            continue
+        values = look.distinct_points([variable])[:, 0]
+        if min(size, len(values)) >= 4:
+            # Even knots would leave the crowded end of a skewed input with a single piece.
+            skewed = np.ptp(np.quantile(values, [0.25, 0.75])) < 0.2 * np.ptp(values)
+            knots = "quantile" if skewed else "uniform"
+            families.append(Spline(variable, size=min(size, len(values)), knots=knots))
+        elif len(values) > 1:
+            families.append(Linear(variable))
+    return freeze([(family,) for family in families], replace(look, notes=[]), intercept=True)
+
+
+def given_design(basis: Basis, plain: State, look: Look) -> Design:
+    """The user's basis for the noise, which can use only what the model reads."""
+    schema = plain.schema
+    readable = {*schema.inputs, *map(Variable, schema.input_columns)}
+    for family in (family for product in basis.products for family in product):
+        for variable in family.variables:
+            if variable not in readable:
+                inputs = listing(v.label for v in schema.inputs) or "none"
+                raise BasisfitError(
+                    f"the noise's basis uses {variable.label!r}, which is not an input of the "
+                    f"model (those are {inputs}); add it to the formula, or use one of those"
+                )
+            if isinstance(family, Categorical) and schema.kinds[variable.column] is not Kind.TEXT:
+                raise BasisfitError(
+                    f"the noise's basis takes {variable.label!r} as a category, but the model "
+                    "takes it as a number; treat it the same way in both"
+                )
+    planned = plan(basis, schema.inputs, schema.kinds, intercept=True)
+    return freeze(planned, replace(look, notes=[]), intercept=True)
