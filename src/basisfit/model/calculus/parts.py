@@ -72,15 +72,15 @@ class Part:
         matrix[:, 0] = self.constant
         return matrix
 
-    def moments(self, functionals: Floats) -> tuple[Floats, Floats, Mask]:
-        """Each row times the weights: its value, its leverage, and whether the rows left it open."""
+    def moments(self, functionals: Floats, span: float = 1.0) -> tuple[Floats, Floats, Mask]:
+        """Each row times the weights: its value, its leverage, and whether it is undetermined."""
         estimate, count = self.state.estimate, len(functionals)
         means = functionals @ estimate.weights[self.places]
         variances = [((functionals @ root[self.places]) ** 2).sum(1) for root in estimate.roots]
         leverage = np.column_stack(variances or [np.full(count, np.nan)])
         undetermined = np.zeros(count, dtype=bool)
         if estimate.null.size:
-            reach = np.abs(functionals @ estimate.null[self.places])
+            reach = span * np.abs(functionals @ estimate.null[self.places])
             undetermined = (reach > estimate.null_tolerance).any(1)
         return means, np.broadcast_to(leverage, means.shape), undetermined
 

@@ -1,6 +1,6 @@
 """The slope of the curve, and each term's share of it, at given rows."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -9,8 +9,9 @@ from basisfit._types import Floats
 from basisfit.bases.design import block_length
 from basisfit.data.batch import Batch
 from basisfit.data.rows import Chunk
+from basisfit.model.calculus.line import moving_column
 from basisfit.model.calculus.parts import Part, distribution, require_one_curve
-from basisfit.model.prediction import joined
+from basisfit.model.prediction import Functionals, joined
 from basisfit.model.predictive import Predictive
 from basisfit.model.state import State
 
@@ -30,7 +31,20 @@ def contributions(state: State, new: object) -> dict[str, Predictive]:
 
 
 def derivative(state: State, new: object, column: str | None, term: str | None) -> Predictive:
-    raise NotImplementedError
+    """The slope along a column at new rows, per unit of the column itself."""
+    require_one_curve(state, "differentiate")
+    part = Part.named(state, term)
+    column = moving_column(state.schema, part.design, column)
+    # A slope times the column's range is on the scale of a row, as "undetermined" needs.
+    low, high = state.digest.ranges[column]
+
+    def slopes(batch: Batch) -> Floats:
+        with np.errstate(invalid="ignore"):  # sqrt has no slope at 0
+            matrix = part.design.derivative(batch, column)
+        return np.where(np.isfinite(matrix), matrix, np.nan)
+
+    chunks = state.schema.open_inputs(new).chunks()
+    return _at_rows(part, chunks, slopes, f"slope of {{}} along {column}", high - low or 1.0)
 
 
 def _level(state: State, chunks: Sequence[Chunk]) -> Predictive:
@@ -43,7 +57,7 @@ def _level(state: State, chunks: Sequence[Chunk]) -> Predictive:
 
 
 def _at_rows(
-    part: Part, chunks: Sequence[Chunk], functionals: Callable[[Batch], Floats], label: str
+    part: Part, chunks: Iterable[Chunk], functionals: Functionals, label: str, span: float = 1.0
 ) -> Predictive:
     outputs = part.state.summary.outputs
     means, leverages, flags = [], [], [np.zeros(0, dtype=bool)]
@@ -52,7 +66,8 @@ def _at_rows(
         mean, leverage = np.empty((2, batch.length, outputs))
         outside = part.outside(batch)
         for rows in blocks(batch.length, block_length(part.state.summary.width)):
-            mean[rows], leverage[rows], undetermined = part.moments(functionals(batch.take(rows)))
+            matrix = functionals(batch.take(rows))
+            mean[rows], leverage[rows], undetermined = part.moments(matrix, span)
             outside[rows] |= undetermined
         means.append(chunk.spread(mean))
         leverages.append(chunk.spread(leverage))

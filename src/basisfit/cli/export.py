@@ -1,0 +1,50 @@
+"""``basisfit export``."""
+
+import sys
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from basisfit._errors import BasisfitError
+from basisfit.cli.console import say
+from basisfit.cli.options import Model, require_distinct
+
+_CHOICES = "c, python, javascript or excel"
+_BY_SUFFIX = {".c": "c", ".h": "c", ".py": "python", ".js": "javascript"}
+
+
+def export(
+    model: Model,
+    language: Annotated[
+        str | None, Argument(help=f"{_CHOICES}. By default, as the suffix of -o says.")
+    ] = None,
+    output: Annotated[Path | None, Option("--output", "-o", help="Write to this file.")] = None,
+) -> None:
+    """Write source code, or a spreadsheet formula, that predicts without basisfit."""
+    from basisfit.cli.models import load_state
+    from basisfit.data.batch import Kind
+    from basisfit.model.export import export as written
+    from basisfit.model.export.spreadsheet import cell
+    from basisfit.model.file import replacing
+
+    require_distinct([output], [model])
+    language = language or (_BY_SUFFIX.get(output.suffix.lower()) if output else None)
+    if language is None:
+        raise BasisfitError(f"name a language after the model: {_CHOICES}")
+    state = load_state(model)
+    text, schema = written(state, language), state.schema
+    with replacing(output) if output else nullcontext(sys.stdout.buffer) as stream:
+        stream.write(text.removesuffix("\n").encode() + b"\n")
+        stream.flush()
+    if text.startswith("="):  # a formula has no header to say this in
+        for place, name in enumerate(schema.input_columns):
+            days = ", as its date less DATE(1970,1,1)" * (schema.kinds[name] is Kind.DATE)
+            say(f"note: {cell(place)} is to hold {name!r}{days}")
+        if len(schema.targets) > 1:
+            labels = ", ".join(target.label for target in schema.targets)
+            say(f"note: fill the formula to the right, for {labels} in turn")
+    for target in schema.targets:
+        if target.transforms:
+            say(f"note: the result is on the scale of {target.label}, not {target.column}")
