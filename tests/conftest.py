@@ -1,5 +1,6 @@
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -21,3 +22,16 @@ def public_data():
     if not folder.is_dir():
         pytest.skip("the public data sets (../shared/data) are absent")
     return folder
+
+
+@pytest.fixture(params=["general", "fast"])
+def either_path(request, monkeypatch):
+    """Run a test as it comes, and again with the compiled paths tried at every size."""
+    if request.param == "fast":
+        monkeypatch.setattr("basisfit._numerics.kernel.COMPILE_FROM_ROWS", 0)
+    return request.param
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)

@@ -10,9 +10,9 @@ import numpy as np
 COMPILE_FROM_ROWS = 100_000
 
 
-def worth_compiling(rows: int) -> bool:
-    """Whether a job of this many rows should take the compiled path."""
-    return rows >= COMPILE_FROM_ROWS
+def worth_compiling(rows: int, columns: int = 0) -> bool:
+    """Whether a job should take the compiled path. Past 100 columns, fewer rows repay it."""
+    return rows * min(max(columns / 100, 1) ** 2, 5) >= COMPILE_FROM_ROWS
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:

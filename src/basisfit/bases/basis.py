@@ -152,6 +152,6 @@ class Family(Basis, ABC):
         """Where the size is left open: the sizes worth trying, ascending, for each layout."""
         return []
 
-    def refined(self, ratio: float) -> Family:
+    def refined(self, look: Look, ratio: float) -> Family:
         """A rung of `ladders`, chosen on a sample, adjusted for ``ratio`` times as many rows."""
         return self

@@ -103,11 +103,12 @@ class CentredFamily(Family):
         if not self._is_open:
             return []
         distinct = len(look.distinct_points(self.variables))
-        return [[self._sized(size) for size in size_ladder(look, distinct - 2, 1)]]
+        return [[self._sized(size) for size in size_ladder(look, distinct - 1, 1)]]
 
-    def refined(self, ratio: float) -> Family:
+    def refined(self, look: Look, ratio: float) -> Family:
         assert self.size is not None
-        return self._sized(refined_size(self.size, ratio))
+        distinct = len(look.distinct_points(self.variables))
+        return self._sized(refined_size(self.size, ratio, distinct - 1))
 
     @property
     def _is_open(self) -> bool:

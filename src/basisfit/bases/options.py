@@ -95,7 +95,10 @@ def length_along(option: str, value: float | str, variable: Variable, look: Look
 
 def roomy(low: float, high: float) -> Domain:
     """The range, opened up if it is no wider than rounding, so that it can be divided by."""
-    magnitude = max(abs(low), abs(high))
-    if high - low > 4 * EPSILON * magnitude:
-        return low, high
-    return low - (magnitude or 1.0), high + (magnitude or 1.0)
+    margin = (max(abs(low), abs(high)) or 1.0) if is_flat(low, high) else 0.0
+    return low - margin, high + margin
+
+
+def is_flat(low: float, high: float) -> bool:
+    """Whether a range is no wider than rounding."""
+    return high - low <= 4 * EPSILON * max(abs(low), abs(high))

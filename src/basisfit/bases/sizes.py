@@ -20,12 +20,13 @@ def factor_size(look: Look, factors: int) -> int:
 
 def size_ladder(look: Look, distinct: int, least: int) -> list[int]:
     """Sizes in ascending order, as far as the rows and their distinct values can support."""
-    most = min(distinct + 2, look.survey.count * 2 / 3)
+    most = min(distinct, look.survey.count * 2 / 3)
     return [size for size in _LADDER if least <= size <= most] or [max(least, _LADDER[0])]
 
 
-def refined_size(size: int, ratio: float) -> int:
+def refined_size(size: int, ratio: float, distinct: int) -> int:
     """The size for ``ratio`` times the rows, which resolve detail that the sample hid."""
     if ratio <= 1:
         return size
-    return min(max(round(1.25 * size * ratio ** (1 / 8)), _FEWEST_FOR_UNSEEN_ROWS), 2 * _LADDER[-1])
+    wanted = max(round(size * ratio ** (1 / 8)), _FEWEST_FOR_UNSEEN_ROWS)
+    return max(min(wanted, distinct, 2 * _LADDER[-1]), size)

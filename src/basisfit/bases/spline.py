@@ -126,9 +126,9 @@ class Spline(Family):
         sizes = size_ladder(look, len(values), self.degree + 1)
         return [[self._sized(size, layout) for size in sizes] for layout in layouts]
 
-    def refined(self, ratio: float) -> Family:
+    def refined(self, look: Look, ratio: float) -> Family:
         assert self.size is not None
-        return self._sized(refined_size(self.size, ratio), self.knots)
+        return self._sized(refined_size(self.size, ratio, len(self._distinct(look))), self.knots)
 
     def _sized(self, size: int, knots: str | tuple[float, ...] | None) -> Self:
         sized = copy.copy(self)

@@ -12,6 +12,7 @@ import numpy as np
 from basisfit._numerics.double_double import DoubleDouble
 from basisfit._plain import to_plain
 from basisfit._types import EPSILON, Floats, Integers
+from basisfit.bases.options import is_flat
 from basisfit.data.batch import Batch
 from basisfit.data.survey import Ranges, Survey
 from basisfit.data.variable import Variable
@@ -120,6 +121,10 @@ class Term(ABC):
     def rounding(self, ranges: Ranges) -> Floats:
         """How far rounding alone can move each function's value."""
         return np.full(self.size, 8 * EPSILON)
+
+    def is_flat(self, ranges: Ranges) -> bool:
+        """Whether all its variables are constant to rounding, and so all its functions too."""
+        return all(v.key in ranges and is_flat(*ranges[v.key]) for v in self.variables)
 
     def covering(self, survey: Survey) -> Term:
         """This term, widened for further rows where that keeps all it can express."""

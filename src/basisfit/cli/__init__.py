@@ -7,7 +7,7 @@ import warnings
 import typer
 
 from basisfit._errors import BasisfitError, BasisfitWarning
-from basisfit.cli import fit, models, predict
+from basisfit.cli import export, fit, invert, models, predict, stream
 
 app = typer.Typer(
     help="Fit curves and surfaces as weighted sums of basis functions, and say how sure the fit is.",
@@ -16,8 +16,14 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (fit.fit, predict.predict, models.show, models.update, models.merge):
-    app.command()(command)
+app.command()(fit.fit)
+app.command()(predict.predict)
+app.command()(models.show)
+app.command()(invert.invert)
+app.command()(export.export)
+app.command()(models.update)
+app.command()(models.merge)
+app.command()(stream.stream)
 
 
 def main() -> None:

@@ -149,6 +149,7 @@ class Look:
     kinds: Mapping[str, Kind]
     dataset: Dataset
     notes: list[Note] = field(default_factory=list)
+    _distinct: dict[tuple[str, ...], Floats] = field(default_factory=dict)
 
     @property
     def sample(self) -> Rows:
@@ -165,11 +166,12 @@ class Look:
 
     def distinct_points(self, variables: Sequence[Variable]) -> Floats:
         """The sample's different rows, sorted, so that neither order nor repeats matter."""
-        points = self.sample.batch.matrix([variable.key for variable in variables])
-        if len(variables) == 1:
-            return np.unique(points)[:, None]
-        points = points[np.lexsort(points.T[::-1])]
-        return points[np.r_[True, (points[1:] != points[:-1]).any(1)]]
+        keys = tuple(variable.key for variable in variables)
+        if keys not in self._distinct:
+            points = self.sample.batch.matrix(keys)
+            points = points[np.lexsort(points.T[::-1])] if keys[1:] else np.sort(points, axis=0)
+            self._distinct[keys] = points[np.r_[True, (points[1:] != points[:-1]).any(1)]]
+        return self._distinct[keys]
 
     def moments(self, variables: Sequence[Variable]) -> tuple[Floats, Floats]:
         """The mean, and a matrix A with AᵀA the covariance, over all rows and their repeats."""

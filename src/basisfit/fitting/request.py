@@ -146,4 +146,8 @@ def _request(
 
 def as_saved(schema: Schema, source: Source) -> Schema:
     """Forget weights and counts that were given as values: later data has no such column."""
-    return replace(schema, **{key: None for key in ("weights", "counts") if key in source.extras})
+    return replace(
+        schema,
+        weights=None if "weights" in source.extras else schema.weights,
+        counts=None if "counts" in source.extras else schema.counts,
+    )

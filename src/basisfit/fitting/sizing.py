@@ -1,6 +1,7 @@
 """Sizes and knots for the terms that leave them open, chosen by evidence on the sample."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import LinAlgError, eigh
@@ -17,11 +18,18 @@ from basisfit.solvers.penalties import Smooth
 from basisfit.solvers.solve import solve
 from basisfit.solvers.spectrum import Spectrum
 from basisfit.summary.building import gram_of
-from basisfit.summary.householder import by_householder
+from basisfit.summary.dense import dense_gram
+from basisfit.summary.gram import Cholesky
+from basisfit.summary.householder import typical_values
 
 _MOST_OUTPUTS = 32
 _ALWAYS_TRIED = 62
 _PATIENCE = 2
+# Differences in −2 ln evidence.
+_WORTH_GROWING = 0.5
+_WORTH_ROOM = 50.0
+_MOST_USED = 0.85
+_WORTH_REPEATING = float(np.log(1.5))
 _CHEAP_DENSE_WORK = 4e6
 
 
@@ -41,54 +49,73 @@ def choose_sizes(planned: Plan, look: Look, intercept: bool, smoothed: bool, row
     sample = replace(look.sample, targets=look.sample.targets[:, :: -(-outputs // _MOST_OUTPUTS)])
     quiet, chosen = replace(look, notes=[]), list(planned)
     for _ in range(2):
-        pilot = freeze(chosen, quiet, intercept) if len(planned) > 1 else None
-        partial = _partial_residuals(pilot, sample, look) if pilot else [sample.targets]
-        for place, own in ladders.items():
-            chosen[place] = (_best(own, quiet, replace(sample, targets=partial[place]), smoothed),)
+        partial, unexplained = [sample.targets], -np.inf
+        if len(planned) > 1:
+            partial, unexplained = _pilot(freeze(chosen, quiet, intercept), sample, look)
+        trials = {
+            place: _best(own, quiet, replace(sample, targets=partial[place]), smoothed)
+            for place, own in ladders.items()
+        }
+        for place, trial in trials.items():
+            chosen[place] = (trial.family,)
         # Detail that the pilot missed looked like noise to the other terms, so they choose again.
-        sizes = {place: chosen[place][0].freeze(quiet).size for place in ladders if pilot}
-        if len(sizes) < 2 or not (
-            pilot and any(s > 2 * pilot.terms[p].size for p, s in sizes.items())
-        ):
+        gain = unexplained - min(trial.score for trial in trials.values()) / sample.count
+        if len(trials) == 1 or gain < _WORTH_REPEATING:
             break
     for place in ladders:
-        chosen[place] = (chosen[place][0].refined(rows / len(sample)),)
+        chosen[place] = (chosen[place][0].refined(look, rows / len(sample)),)
     return chosen
 
 
-def _partial_residuals(design: Design, sample: Rows, look: Look) -> list[Floats]:
-    summary = by_householder(design, sample)
-    weights = solve(design, summary, look.survey.ranges, Smooth()).weights
-    shift = summary.design_shift
+def _pilot(design: Design, sample: Rows, look: Look) -> tuple[list[Floats], float]:
+    """Each term's partial residuals, and the mean log RSS of the fit that they come from."""
+    shift = typical_values(design, sample)  # a pilot needs no more than a Gram matrix's digits
+    gram = replace(dense_gram(design, sample, shift), count=sample.count)
+    summary = Cholesky(gram, shift, sample.targets.shape[1]).summary
+    estimate = solve(design, summary, look.survey.ranges, Smooth())
+    weights, shift = estimate.weights, summary.design_shift
     residuals = sample.targets - design.combine(sample.batch, weights, shift, summary.target_shift)
-    return [
+    partial = [
         residuals + term.combine(sample.batch, weights[1:][columns], shift[columns])
         if term.roughness()
         else residuals
         for term, columns in zip(design.terms, design.slices, strict=True)
     ]
+    return partial, float(np.log(estimate.rss + 1e-300).mean())
 
 
-def _best(ladders: list[list[Family]], look: Look, rows: Rows, smoothed: bool) -> Family:
+class _Trial(NamedTuple):
+    family: Family
+    score: float
+    used: float  # the share of its functions' freedom that the fit spends
+
+
+def _best(ladders: list[list[Family]], look: Look, rows: Rows, smoothed: bool) -> _Trial:
     centred = rows.targets - np.average(rows.targets, axis=0, weights=rows.precisions)
-    rows = replace(rows, targets=centred)
-    best, least = ladders[0][0], np.inf
-    for ladder in ladders:
-        own_least, since_gain = np.inf, 0
-        for family in ladder:
-            term = family.freeze(look)
-            spectrum = _spectrum(term, rows)
-            if spectrum is None:
-                continue
-            score = _score(spectrum, rows.count, smoothed)
-            since_gain = 0 if score < own_least - 1e-6 else since_gain + 1
-            own_least = min(own_least, score)
-            if score < least - 1e-6:
-                best, least = family, score
-            settled = since_gain >= _PATIENCE and term.size >= _ALWAYS_TRIED
-            if settled and not _has_finer_structure(term, rows, spectrum):
-                break
-    return best
+    climbs = [_climb(ladder, look, replace(rows, targets=centred), smoothed) for ladder in ladders]
+    trials = min(climbs, key=lambda trials: trials[0].score)
+    if not smoothed:
+        return trials[0]
+    # The evidence favours a basis so tight that its bias escapes the bands, so leave some room.
+    roomier = [trial for trial in trials[1:3] if trial.score < trials[0].score + _WORTH_ROOM]
+    candidates = roomier or trials[:1]
+    return next((trial for trial in candidates if trial.used <= _MOST_USED), candidates[-1])
+
+
+def _climb(ladder: list[Family], look: Look, rows: Rows, smoothed: bool) -> list[_Trial]:
+    """The best size on a ladder, followed by the larger ones that were tried."""
+    trials = [_Trial(ladder[0], np.inf, 1.0)]
+    for family in ladder:
+        term = family.freeze(look)
+        spectrum = _spectrum(term, rows)
+        if spectrum is None:
+            continue
+        trial = _Trial(family, *_score(spectrum, rows.count, term.size, smoothed))
+        trials = [trial] if trial.score < trials[0].score - _WORTH_GROWING else [*trials, trial]
+        settled = len(trials) > _PATIENCE and term.size >= min(_ALWAYS_TRIED, len(rows) / 10)
+        if settled and not _has_finer_structure(term, rows, spectrum):
+            break
+    return trials
 
 
 def _has_finer_structure(term: Term, rows: Rows, spectrum: Spectrum) -> bool:
@@ -100,11 +127,16 @@ def _has_finer_structure(term: Term, rows: Rows, spectrum: Spectrum) -> bool:
     return bool((steps.mean(0) < unexplained * (1 - 3 / np.sqrt(len(rows)))).any())
 
 
-def _score(spectrum: Spectrum, count: float, smoothed: bool) -> float:
+def _score(spectrum: Spectrum, count: float, size: int, smoothed: bool) -> tuple[float, float]:
+    """The score of a size, lower being better, and the share of it that is used."""
+    free = count - spectrum.spare
     if smoothed:
-        return float(spectrum.evidence(spectrum.grid(step=0.5)).min())
-    edf = count - spectrum.spare + len(spectrum.squares)
-    return bic(count, spectrum.beyond + spectrum.floor, edf)
+        grid = spectrum.grid(step=0.5)
+        scores = spectrum.evidence(grid)
+        best = scores.argmin(keepdims=True)
+        return float(scores[best][0]), float(free + spectrum.edf(grid[best])[0]) / size
+    rank = free + len(spectrum.squares)
+    return (bic(count, spectrum.beyond + spectrum.floor, rank) if rank >= size else np.inf), 1.0
 
 
 def bic(count: float, rss: Floats, edf: float) -> float:

@@ -63,8 +63,12 @@ class Schema:
     ) -> SourceDataset:
         """Rows with their targets. Each of the others is values, a column's name, or as before."""
         extra, named = split_arguments({"y": y, "weights": weights, "counts": counts})
-        before = {"y": [v.column for v in self.targets], "weights": [self.weights]}
-        for key, names in {**before, "counts": [self.counts]}.items():
+        before: dict[str, Sequence[str | None]] = {
+            "y": [target.column for target in self.targets],
+            "weights": [self.weights],
+            "counts": [self.counts],
+        }
+        for key, names in before.items():
             if key not in extra:
                 named.setdefault(key, tuple(filter(None, names)))
         # Batches that come as (x, y) pairs bring their target with them.
@@ -76,8 +80,8 @@ class Schema:
                 f"the model has {len(self.targets)} output(s), but y has {len(columns['y'])}"
             )
         targets = [replace(v, column=c) for v, c in zip(self.targets, columns["y"], strict=True)]
-        multipliers = (one_column(key, columns[key]) for key in ("weights", "counts"))
-        roles = Roles(self.inputs, tuple(targets), *multipliers, missing=self.missing)
+        weight, count = (one_column(key, columns[key]) for key in ("weights", "counts"))
+        roles = Roles(self.inputs, tuple(targets), weight, count, self.missing)
         require_numbers(source, roles)
         return SourceDataset(source, roles)
 

@@ -1,6 +1,6 @@
 """What a report says, as tables of plain text that any format can lay out."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,7 +23,7 @@ class Table:
     """The first column holds names, and the others numbers."""
 
     header: tuple[str, ...]
-    rows: list[tuple[str, ...]]
+    rows: Sequence[tuple[str, ...]]
     title: str = ""
 
 
@@ -47,7 +47,7 @@ def tables(fit: Fit) -> Iterator[Table]:
     if isinstance(fit._state.penalty, Smooth) and fit.lam:
         yield _penalised_terms(fit)
     for degrees in fit._state.degrees:
-        rows = [
+        rows: list[tuple[str, ...]] = [
             (f"{degree}{' (chosen)' * bool(score == 0)}", number(sigma, 5), f"{score:.1f}")
             for degree, (sigma, score) in enumerate(zip(degrees.sigma, degrees.score, strict=True))
         ]

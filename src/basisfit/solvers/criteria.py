@@ -33,7 +33,7 @@ class Criterion(ABC):
         """The score and its gradient in ln λ; infinite where the equations are singular."""
 
 
-def gcv(problem: Problem, rss: Floats, edf: Floats) -> Floats:
+def gcv(problem: Problem, rss: Floats, edf: Floats | float) -> Floats:
     """N · RSS / (N − edf)², given each output's RSS and the edf of the penalised part."""
     left = np.maximum(problem.spare - edf, 1e-9)
     return problem.count * ((rss + problem.floor) / left**2) @ problem.importance
@@ -50,7 +50,7 @@ class GeneralisedCrossValidation(Criterion):
         if solution is None:
             return np.inf, np.zeros_like(log_lam)
         inverse, diagonal, u = solution.inverse, solution.diagonal, solution.u
-        edf = len(diagonal) - diagonal @ np.diagonal(inverse)
+        edf = float(len(diagonal) - diagonal @ np.diagonal(inverse))
         rss = problem.rss(u)
         score = float(gcv(problem, rss, edf))
         rss_slopes = 2 * (u * (inverse @ (diagonal[:, None] * u))) @ problem.importance
@@ -119,7 +119,7 @@ class KFold(Criterion):
             if solution is None:
                 return np.inf, slopes
             weights = fold.training.base + fold.training.moves @ solution.u
-            score += fold.squared_error(weights) @ problem.importance
+            score += float(fold.squared_error(weights) @ problem.importance)
             pull = fold.training.moves.T @ (fold.held_out.design.T @ fold.residuals(weights))
             slopes += (
                 2 * solution.parts @ (solution.u * (solution.inverse @ pull)) @ problem.importance

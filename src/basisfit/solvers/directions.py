@@ -46,7 +46,13 @@ def _flat_columns(design: Design, summary: Summary, ranges: Ranges) -> tuple[Mas
     norms = np.sqrt(summary.sums_of_squares(centred=design.intercept)[: design.size])
     magnitudes = np.sqrt(summary.sums_of_squares(centred=False)[: design.size])
     noise = 2 * EPSILON * magnitudes + design.rounding(ranges) * summary.factor[0, 0]
-    return norms <= noise, noise + 64 * EPSILON * norms
+    flat = norms <= noise
+    for term, columns in zip(design.terms, design.slices, strict=True):
+        if design.intercept and term.is_flat(ranges):
+            flat[columns] = True
+        elif flat[columns].any() and term.conversion() is not None:
+            flat[columns] = False  # a flat working function need not be a flat power
+    return flat, noise + 64 * EPSILON * norms
 
 
 def term_directions(design: Design, summary: Summary, ranges: Ranges, smooth: bool) -> Directions:
@@ -58,7 +64,7 @@ def term_directions(design: Design, summary: Summary, ranges: Ranges, smooth: bo
     free, penalised, diagonals, labels = [], [], [], []
     for place, (term, columns) in enumerate(zip(design.terms, design.slices, strict=True)):
         roughness = term.roughness() if smooth else []
-        if roughness:
+        if roughness and not dropped[columns].all():
             dropped[columns] = False  # the penalty decides where there are no rows
         block = np.eye(term.size)[:, usable[columns] & ~dropped[columns]]
         if place in design.layout.constraints and block.size:
@@ -72,13 +78,17 @@ def term_directions(design: Design, summary: Summary, ranges: Ranges, smooth: bo
                 labels += [f"{label}: {one.margin}" if several else label for one in roughness]
         free.append(block)
         penalised.append(rough)
-    owners = (np.repeat(range(len(b)), [x.shape[1] for x in b]) for b in (free, penalised))
+    free_owners, penalised_owners = (
+        np.repeat(np.arange(len(parts)), [part.shape[1] for part in parts] or 0)
+        for parts in (free, penalised)
+    )
     return Directions(
         _block_diagonal(free),
         _block_diagonal(penalised),
         _block_diagonal(diagonals),
         distinct(labels),
-        *owners,
+        free_owners,
+        penalised_owners,
         dropped,
         noise,
     )

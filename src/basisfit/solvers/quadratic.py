@@ -42,7 +42,12 @@ def choose_quadratic(problem: Problem, criterion: Criterion | None, one_error: b
     if problem.design.shape[1] == 0:
         return solve_quadratic(problem, lam)
     if len(lam) > 1:
-        lam, converged = _best_of_several(problem, criterion)
+        equations = NormalEquations(problem)
+        log_lam, converged = _best_of_several(equations, criterion)
+        lam = np.exp(log_lam)
+        if criterion is None:  # no curve is kept for the evidence, which can be had again
+            edge = -int((log_lam <= equations.lowest).any())
+            return replace(solve_quadratic(problem, lam), edge=edge, converged=converged)
     spectrum = Spectrum.of(problem, lam)
 
     def score(multiples: Floats) -> Scores:
@@ -83,8 +88,11 @@ def _zoom(score: Callable[[Floats], Scores], high: float, low: float) -> float:
     return float(grid[best] * (low / grid[best]) ** offset)
 
 
-def _best_of_several(problem: Problem, criterion: Criterion | None) -> tuple[Floats, bool]:
-    equations = NormalEquations(problem)
+def _best_of_several(
+    equations: NormalEquations, criterion: Criterion | None
+) -> tuple[Floats, bool]:
+    """Each ln λ, and whether the search settled."""
+    problem = equations.problem
     spectrum = Spectrum.of(problem, np.exp(equations.middle))
     grid = spectrum.grid(step=1.0)
     common = np.log(grid[_least(spectrum.evidence(grid))])
@@ -92,7 +100,7 @@ def _best_of_several(problem: Problem, criterion: Criterion | None) -> tuple[Flo
     start = np.minimum(equations.middle + min(common, 3.0), equations.highest)
     log_lam, converged = maximise_evidence(equations, start)
     if criterion is None:
-        return np.exp(log_lam), converged
+        return log_lam, converged
 
     from scipy.optimize import minimize
 
@@ -107,4 +115,4 @@ def _best_of_several(problem: Problem, criterion: Criterion | None) -> tuple[Flo
     bounds = np.column_stack([np.minimum(equations.lowest, start), equations.highest])
     options = {"gtol": 1e-5, "ftol": 1e-12, "maxiter": 200}
     found = minimize(objective, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
-    return np.exp(found.x), found.nit < options["maxiter"]
+    return found.x, found.nit < options["maxiter"]

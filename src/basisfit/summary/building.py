@@ -60,7 +60,7 @@ def summarise_groups(
     penalised: Solver | None = None,
 ) -> list[Summary]:
     """A summary for each group of rows, from the same pass."""
-    if worth_compiling(survey.length):
+    if worth_compiling(survey.length, design.size):
         fast = _by_gram(design, dataset, survey.sample.rows, split, penalised)
         if fast is not None:
             return fast

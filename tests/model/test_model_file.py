@@ -1,0 +1,102 @@
+import contextlib
+import hashlib
+import json
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+
+import basisfit as bf
+
+SAVED = Path(__file__).parents[1] / "saved"
+
+
+@pytest.fixture(scope="module")
+def saved(tmp_path_factory):
+    """A path, and the text of a model with many kinds of term."""
+    rng = np.random.default_rng(0)
+    rows = dict(zip("aby", rng.uniform(size=(3, 60)), strict=True), g=["p", "q"] * 30)
+    path = tmp_path_factory.mktemp("model") / "model.json"
+    bf.fit("y ~ spline(a, size=5) + poly(b, 1) * g + gaussian(b, size=3)", rows).save(path)
+    return path, path.read_text()
+
+
+def test_the_file_holds_no_row(tmp_path, rng):
+    x, y = rng.normal(size=(2, 5000))
+    bf.fit(bf.Spline(size=6), x, y).save(tmp_path / "model.json")
+    text = (tmp_path / "model.json").read_text()
+    assert len(text) < 8000
+    assert not any(repr(value) in text for value in np.sort(y)[1:-1].tolist())
+
+
+def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
+    def full_disk(descriptor):
+        raise OSError(28, "No space left on device")
+
+    (path := tmp_path / "model.json").write_text("old")
+    monkeypatch.setattr(os, "fsync", full_disk)
+    with pytest.raises(bf.BasisfitError, match="No space left"):
+        bf.fit(bf.Linear(), [0, 1, 2], [0, 1, 3]).save(path)
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda text: text[:-200], "damaged"),
+        (lambda text: text.replace('"count":60.0', '"count":61.0'), "changed since it was saved"),
+        (lambda text: text.replace('"version": 1', '"version": 2'), "upgrade basisfit"),
+        (lambda text: "x,y\n1,2\n", "not a basisfit model"),
+        (lambda text: "[" * 100_000, "not a basisfit model"),
+    ],
+)
+def test_a_damaged_or_newer_file_is_named(saved, damage, message):
+    path, text = saved
+    path.write_text(damage(text))
+    with pytest.raises(bf.BasisfitError, match=message):
+        bf.load(path)
+
+
+def test_reformatting_is_not_damage(saved):
+    path, text = saved
+    path.write_text(json.dumps(json.loads(text), indent=2), newline="\r\n")
+    assert bf.load(path).n == 60
+
+
+JUNK = st.sampled_from(
+    [None, True, -1, 0, 10**9, 0.5, "nan", "state", "x", [], [1], {}, {"type": "linear"}]
+)
+
+
+@settings(max_examples=300)
+@given(st.data())
+def test_a_forged_file_loads_or_gets_our_own_error(saved, data):
+    path, text = saved
+    document = json.loads(text)
+    parent, key = document, "content"
+    for _ in range(data.draw(st.integers(1, 8))):
+        if isinstance(child := parent[key], dict | list) and child:
+            keys = list(child) if isinstance(child, dict) else range(len(child))
+            parent, key = child, data.draw(st.sampled_from(keys))
+    parent[key] = data.draw(JUNK)
+    body = json.dumps(document["content"], separators=(",", ":"))
+    path.write_text(json.dumps(document | {"sha256": hashlib.sha256(body.encode()).hexdigest()}))
+    with contextlib.suppress(bf.BasisfitError), np.errstate(all="ignore"):
+        fit = bf.load(path)
+        assert fit.predict({"a": [0.5], "b": [0.5], "g": ["q"]}).size == 1
+        assert fit.formula in str(fit)
+
+
+@pytest.mark.parametrize(
+    "path", sorted(SAVED.glob("*/*.json")), ids=lambda path: f"{path.parent.name}-{path.stem}"
+)
+def test_files_of_every_released_format_still_open(path):
+    """Each was fitted to y = 1 + 2a, with noise of sd 0.01, whatever else its model holds."""
+    model = bf.load(path)
+    new = {"a": [1.25, 1.75], "b": [0.4, 0.6], "g": ["p", "q"], "day": ["2024-01-20", "2024-02-03"]}
+    assert_allclose(model.predict(new), [3.5, 4.5], atol=0.02)
+    assert_allclose(model.predictive(new).sd, 0.01, rtol=0.35)

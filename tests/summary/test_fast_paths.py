@@ -1,0 +1,108 @@
+"""The Gram paths equal the general path, and hand over to it when they cannot be trusted."""
+
+from unittest import mock
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.interpolate import make_lsq_spline
+
+import basisfit as bf
+from basisfit._numerics import kernel
+from basisfit.summary import building
+
+pytestmark = pytest.mark.filterwarnings("ignore::basisfit.BasisfitWarning")
+
+STRUCTURED = [
+    "spline(a, size=12)",
+    "spline(a, size=9, degree=2, knots='quantile')",
+    "spline(a, size=8, period=0.7)",
+    "poly(a, 12)",
+    "fourier(a, period=0.9, harmonics=7)",
+    "spline(a, size=6) + spline(b, size=7)",
+    "spline(a, size=6) + poly(b, 2) + fourier(a, period=0.1) + g",
+    "a + b",
+    "gaussian(a, b, size=6, width=0.2)",
+]
+
+
+def table(length, seed, skew=1.0):
+    rng = np.random.default_rng(seed)
+    a, b, w = rng.uniform(size=(3, length))
+    y, z = np.sin(5 * a) + rng.normal(0, 0.1, length), 1e6 + b + rng.normal(0, 0.1, length)
+    return {"a": a**skew, "b": b, "g": rng.choice(list("pqr"), length), "w": w, "y": y, "z": z}
+
+
+def never_hands_over():
+    return mock.patch.object(building, "by_householder", side_effect=AssertionError)
+
+
+@pytest.mark.parametrize("terms", STRUCTURED)
+@given(
+    length=st.integers(1, 1200),
+    seed=st.integers(0, 99),
+    skew=st.sampled_from([1, 1, 8]),
+    targets=st.sampled_from(["y", "y + z"]),
+    weights=st.sampled_from([None, "w"]),
+)
+def test_fast_equals_general(terms, length, seed, skew, targets, weights):
+    rows, options = table(length, seed, skew), {"penalty": None, "weights": weights}
+    general = bf.fit(f"{targets} ~ {terms}", rows, **options)
+    with mock.patch.object(kernel, "COMPILE_FROM_ROWS", 0):
+        fast = bf.fit(f"{targets} ~ {terms}", rows, **options)
+    assert fast.rank == general.rank
+    if np.nanmax(np.abs(general.coef[1:]), initial=0) < 1e9 or "poly" in terms:
+        assert_allclose(fast.predict(rows), general.predict(rows), atol=1e-7, rtol=1e-13)
+        assert_allclose(fast.stderr, general.stderr, rtol=1e-6)
+
+
+@pytest.mark.parametrize("terms", STRUCTURED)
+def test_ordinary_rows_stay_on_the_fast_path_whatever_the_threads(terms, monkeypatch):
+    rows, fits = table(280_000, 0), []
+    for threads in ("1", "3"):
+        monkeypatch.setenv("BASISFIT_THREADS", threads)
+        with never_hands_over():
+            fits.append(bf.fit(f"y + z ~ {terms}", rows, weights="w", penalty=None))
+    assert_array_equal(fits[0].coef, fits[1].coef)
+    weighted = rows["w"][:, None] * (np.c_[rows["y"], rows["z"]] - fits[0].predict(rows))
+    assert np.abs(fits[0].design(rows).T @ weighted).max() < 1e-3
+
+
+def test_sparse_tails_stay_on_the_fast_path_when_smoothed(rng, monkeypatch):
+    x = rng.lognormal(size=120_000)
+    y = np.log1p(x) + rng.normal(0, 0.3, len(x))
+    with never_hands_over():
+        fast = bf.fit(bf.Spline(size=30), x, y)
+    monkeypatch.setattr(kernel, "COMPILE_FROM_ROWS", 10**9)
+    general = bf.fit(bf.Spline(size=30), x, y)
+    assert_allclose(fast.predict(x), general.predict(x), atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("basis", "curve"),
+    [
+        (bf.Spline(size=20), lambda x: 1 + x - x**3),
+        (bf.Polynomial(degree=8), lambda x: 1 + x - x**3),
+        (bf.Fourier(period=1), lambda x: 1 + np.sin(2 * np.pi * x)),
+        (bf.Linear(), lambda x: 1 + x),
+    ],
+)
+def test_sigma_is_right_when_noise_is_1e_minus_11_of_the_signal(rng, basis, curve):
+    x, noise = rng.uniform(size=1_000_000), rng.normal(0, 1e-11, 1_000_000)
+    with never_hands_over():
+        fit = bf.fit(basis, x, curve(x) + noise, penalty=None)
+    assert_allclose(fit.sigma, noise.std(), rtol=1e-4)
+
+
+def test_the_curve_is_right_when_x_is_tightly_clustered(rng):
+    x = np.sort(np.r_[rng.normal(0.5, 1e-4, 1_000_000), np.linspace(0, 1, 40)])
+    y, grid = np.sin(6 * x) + rng.normal(0, 0.01, len(x)), np.linspace(0, 1, 50)
+    polynomial = bf.fit(bf.Polynomial(degree=10), x, y)
+    assert_allclose(
+        polynomial.predict(grid), np.polynomial.Chebyshev.fit(x, y, 10)(grid), atol=1e-9
+    )
+    knots = np.r_[0, 0, 0, np.linspace(0, 1, 8), 1, 1, 1]
+    spline = bf.fit(bf.Spline(size=10), x, y, penalty=None)
+    assert_allclose(spline.predict(grid), make_lsq_spline(x, y, knots)(grid), atol=1e-9)
