@@ -1,0 +1,113 @@
+"""Whole processes, timed from outside: large files, start-up, and small fits."""
+
+import json
+import subprocess
+import sys
+import tempfile
+import timeit
+from pathlib import Path
+
+import numpy as np
+
+COMMAND = str(Path(sys.executable).with_name("basisfit"))
+SPLINE = "y ~ spline(x)"
+WITH_DOMAIN = "y ~ spline(x, size=64, domain=(0, 1))"
+# A child's peak includes its parent's size at the fork, so a bare interpreter starts it.
+MEASURE = """
+import resource, subprocess, sys, time
+resource.setrlimit(resource.RLIMIT_AS, (18 << 30, 18 << 30))
+start = time.perf_counter()
+subprocess.run(sys.argv[1:], check=True, timeout=300, stderr=subprocess.DEVNULL)
+print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)
+"""
+
+
+def run(*command, repeats=3):
+    """The least seconds, the greatest resident megabytes, and what the command printed."""
+    found = []
+    for _ in range(repeats):
+        printed = subprocess.check_output(
+            [sys.executable, "-c", MEASURE, *map(str, command)], text=True
+        )
+        output, _, figures = printed.rstrip().rpartition("\n")
+        found.append([float(figure) for figure in figures.split()])
+    return min(seconds for seconds, _ in found), max(peak for _, peak in found), output
+
+
+def python(code, repeats=3):
+    return run(sys.executable, "-c", code, repeats=repeats)
+
+
+def append_rows(path, rows):
+    import polars as pl
+
+    rng = np.random.default_rng(rows)
+    with open(path, "ab") as file:
+        for _ in range(rows // 1_000_000):
+            x = rng.uniform(size=1_000_000)
+            frame = pl.DataFrame({"x": x, "y": np.sin(12 * x) + rng.normal(0, 0.1, len(x))})
+            frame.write_csv(file, include_header=file.tell() == 0, float_precision=9)
+
+
+def fit_file(path, formula, rows, repeats):
+    seconds, peak, output = run(COMMAND, "fit", path, formula, "--json", repeats=repeats)
+    fit = json.loads(output)
+    if fit["n"] != rows or abs(fit["sigma"] - 0.1) > 1e-4:
+        raise SystemExit(f"wrong answer for {formula}: n = {fit['n']}, sigma = {fit['sigma']}")
+    return seconds, peak
+
+
+def files():
+    """A spline from a CSV against reading it alone, and then memory as the file grows."""
+    print("\n| CSV rows | Formula | Whole process | Times `read_csv` | Target | Peak memory |")
+    print("|--:|---|--:|--:|--:|--:|")
+    passed = True
+    with tempfile.TemporaryDirectory() as folder:
+        append_rows(path := Path(folder, "rows.csv"), rows := 20_000_000)
+        reading = python(f"import polars; polars.read_csv({str(path)!r})")[0]
+        for formula, allowed in ((SPLINE, 4), (WITH_DOMAIN, 2.5)):
+            seconds, peak = fit_file(path, formula, rows, repeats=3)
+            met = seconds <= allowed * reading
+            print(
+                f"| {rows:,} | `{formula}` | {seconds:.2f} s | {seconds / reading:.2f}× of "
+                f"{reading:.2f} s{' (missed)' * (not met)} | at most {allowed}× | {peak:.0f} MB |"
+            )
+            passed &= met
+        for more in (10_000_000, 60_000_000):
+            append_rows(path, more)
+            seconds, peak = fit_file(path, SPLINE, rows := rows + more, repeats=1)
+            print(f"| {rows:,} | `{SPLINE}` | {seconds:.2f} s | | under 700 MB | {peak:.0f} MB |")
+            passed &= peak < 700
+    return passed
+
+
+def small():
+    """Start-up against bare imports, and fits of a hundred rows."""
+    import basisfit as bf
+
+    x = np.linspace(0, 1, 100)
+    y = np.sin(6 * x) + np.random.default_rng(0).normal(0, 0.1, 100)
+    print("\n| Small job | Ours | Compared with | Ratio | Target |\n|---|--:|---|--:|--:|")
+    passed = True
+    with tempfile.TemporaryDirectory() as folder:
+        np.savetxt(
+            path := Path(folder, "rows.csv"), np.c_[x, y], "%g", ",", header="x,y", comments=""
+        )
+        for job, arguments, imports, allowed in (
+            ("`basisfit --help`", ["--help"], "typer, rich.console", 1),
+            ("`basisfit fit`, 100 rows", ["fit", path, SPLINE], "numpy, scipy.linalg, polars", 2),
+        ):
+            ours, bare = run(COMMAND, *arguments, repeats=15)[0], python(f"import {imports}", 15)[0]
+            met = ours <= allowed * bare
+            print(
+                f"| {job} | {ours * 1e3:.0f} ms | `import {imports}`, {bare * 1e3:.0f} ms "
+                f"| {ours / bare:.2f}×{' (missed)' * (not met)} | at most {allowed}× |"
+            )
+            passed &= met
+    for formula in ("y ~ poly(x, 3)", "y ~ spline(x, size=20)", SPLINE):
+        times = timeit.repeat(lambda f=formula: bf.fit(f, {"x": x, "y": y}), number=1, repeat=50)
+        print(f"| `{formula}`, 100 rows, imported | {min(times) * 1e3:.1f} ms | | | |")
+    return passed
+
+
+SUITES = {"files": files, "small": small}
