@@ -1,0 +1,33 @@
+"""A basis for a table that nobody has described."""
+
+from basisfit.bases.basis import Basis, Family
+from basisfit.bases.linear import Linear
+from basisfit.bases.spline import Spline
+from basisfit.data.batch import Kind
+from basisfit.data.survey import Look
+from basisfit.data.variable import Variable
+
+_FEWEST_VALUES = 5
+_ROWS_PER_SPLINE = 5
+_MOST_SPLINES = 100
+# Searching for each size costs more than the fit, and gains little once the terms are many.
+_MOST_SIZES_SOUGHT = 4
+_USUAL_SIZE = 8
+
+
+def default_basis(inputs: tuple[Variable, ...], look: Look, *, to_be_fitted: bool) -> Basis:
+    """A spline in each column that has enough values to bend, and the others as they are.
+
+    A model that is to be fitted stays linear if it has too few rows, or too many columns.
+    """
+    curved = {
+        variable
+        for variable in inputs
+        if look.kinds[variable.column] is not Kind.TEXT
+        and len(look.distinct_points([variable])) >= _FEWEST_VALUES
+    }
+    if to_be_fitted and len(curved) > min(look.survey.count / _ROWS_PER_SPLINE, _MOST_SPLINES):
+        curved = set()
+    size = _USUAL_SIZE if len(curved) > _MOST_SIZES_SOUGHT else None
+    terms: list[Family] = [Spline(v, size=size) if v in curved else Linear(v) for v in inputs]
+    return Basis([(term,) for term in terms])
