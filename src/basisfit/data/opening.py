@@ -13,6 +13,7 @@ from basisfit.data.batch import Kind
 from basisfit.data.columns import library_of
 from basisfit.data.file import File
 from basisfit.data.naming import Request
+from basisfit.data.partitioned import is_dask
 from basisfit.data.shapes import is_table
 from basisfit.data.source import Source
 from basisfit.data.stream import Stream, is_pair
@@ -32,7 +33,8 @@ def open_source(
     Parameters
     ----------
     data
-        An array, a dict of columns, a frame, a path, a glob, a ``File`` or an iterable of batches.
+        An array, a dict of columns, a frame, a path, a glob, a ``File``, an iterable of batches,
+        or a Dask array or frame.
     wanted
         The columns that the model names, each with the kind required, or None to infer it.
     others
@@ -45,6 +47,10 @@ def open_source(
     request = Request(wanted, others, unnamed)
     if isinstance(data, np.ndarray | Mapping):
         return Table(data, request, extra)
+    if is_dask(data):
+        from basisfit.data.dask_data import DaskSource
+
+        return DaskSource(data, request, extra)
     file = _as_file(data, request)
     if file is None and not isinstance(data, Source) and not _is_stream(data):
         return Table(data, request, extra)
