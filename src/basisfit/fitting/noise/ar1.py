@@ -106,7 +106,7 @@ def _best_rho(plain: State, classes: list[_LikeGaps]) -> float:
 
     best = int(np.argmin([deviance(point) for point in _GRID]))
     bounds = _GRID[max(best - 1, 0)], _GRID[min(best + 1, len(_GRID) - 1)]
-    return float(np.tanh(minimize_scalar(deviance, bounds=bounds, options={"xatol": 1e-4}).x))
+    return float(np.tanh(minimize_scalar(deviance, bounds=bounds, options={"xatol": 1e-3}).x))
 
 
 def _restricted_deviance(plain: State, summary: Summary) -> float:
@@ -120,6 +120,9 @@ def _restricted_deviance(plain: State, summary: Summary) -> float:
     if problem.design.shape[1] == 0:
         rss = problem.rss(np.zeros((0, 1))) + problem.floor
         return float(free + problem.spare * np.log(rss[0]))
+    if len(problem.diagonals) == 1 and plain.penalty and plain.penalty.rule == "evidence":
+        spectrum = Spectrum.of(problem, np.ones(1))
+        return float(free + spectrum.evidence(spectrum.grid(step=0.05)).min())
     lam = np.concatenate(list(solve(*arguments).lam.values()))[: len(problem.diagonals)]
     return float(free + Spectrum.of(problem, lam).evidence(np.ones(1))[0])
 

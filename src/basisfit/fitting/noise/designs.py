@@ -24,22 +24,20 @@ from basisfit.summary.householder import by_householder
 
 _ROWS_PER_FUNCTION = 8
 _MOST_FUNCTIONS = 120
+_FEWEST_FOR_A_BRANCH = 20
 
 
-def resized(
-    plain: State, look: Look, rows: Rows, room: float = 1
-) -> tuple[Design, tuple[DegreeComparison, ...]]:
+def resized(plain: State, look: Look, rows: Rows) -> tuple[Design, tuple[DegreeComparison, ...]]:
     """The curve's design with its open sizes and degrees chosen again, on a reweighted sample.
 
-    The plain fit chose them in noise that hid detail. With ``room``, sizes are for that many
-    times the rows.
+    The plain fit chose them in noise that hid detail.
     """
     planned, intercept = _plan_of(plain), plain.design.intercept
     if planned is None:
         return plain.design, plain.degrees
     survey = replace(look.survey, sample=replace(look.survey.sample, rows=rows))
     quiet = replace(look, survey=survey, notes=[])
-    sized = choose_sizes(planned, quiet, intercept, plain.penalty is not None, room * survey.length)
+    sized = choose_sizes(planned, quiet, intercept, plain.penalty is not None, survey.length)
     design = freeze(sized, quiet, intercept)
     if not plain.degrees:
         return design, ()
@@ -47,6 +45,24 @@ def resized(
         planned, Digest(design, by_householder(design, rows), survey.ranges)
     )
     return digest.design, degrees
+
+
+def for_branches(plain: State, look: Look) -> Design:
+    """The smoothed curve's design, with each open size set by the freedom that its term used.
+
+    Branches can show more detail than their mean, but a very fine basis lets a curve hop
+    from one to another.
+    """
+    planned, terms = _plan_of(plain) or [], list(plain.design.terms)
+    quiet = replace(look, notes=[])
+    for place, (family, *others) in enumerate(planned):
+        edf = plain.estimate.term_edf.get(plain.design.labels[place])
+        if not others and edf is not None and (ladders := family.ladders(quiet)):
+            for rung in ladders[0 if getattr(terms[place], "evenly_spaced", True) else -1]:
+                terms[place] = rung.freeze(quiet)
+                if terms[place].size >= max(_FEWEST_FOR_A_BRANCH, 1.5 * edf[0]):
+                    break
+    return plain.design.with_terms(terms)
 
 
 def _plan_of(plain: State) -> Plan | None:

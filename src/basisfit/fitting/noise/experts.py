@@ -25,6 +25,8 @@ _CURVE_REACH = 30.0
 _GATE_REACH = 10.0
 _LONGEST_GATE_STEP = 3.0
 _LAMBDA_RANGE = 1e9
+# The log of a chance that is nil, but whose products are not slow subnormal numbers.
+_NEVER = -150.0
 LEAST_SD = 1e-6
 
 
@@ -47,7 +49,8 @@ class Coordinates:
         """Each direction at the rows, and the target less the free part's least-squares fit."""
         summary = self._setup.summary
         matrix = self._setup.design.evaluate(rows.batch, summary.design_shift)
-        return matrix @ self.moves, (rows.targets - summary.target_shift - matrix @ self.base)[:, 0]
+        targets = rows.targets - summary.target_shift - matrix @ self.base
+        return (self.moves.T @ matrix.T).T, targets[:, 0]  # by columns, which broadcast faster
 
     def surface(self, steps: Floats, roots: Floats, with_base: bool) -> Surface:
         """The functions that lie these steps along, one for each row of ``steps``."""
@@ -180,12 +183,13 @@ class Model:
 
 def expectation(experts: Experts, block: Block) -> tuple[Floats, Floats, Floats, Floats]:
     """For each row: its log density, and by curve its residual, prior and posterior chance."""
-    residuals = block.targets[:, None] - block.curves @ experts.curves.T
-    logits = block.gates @ experts.gates.T
+    residuals = block.targets[:, None] - (experts.curves @ block.curves.T).T
+    logits = (experts.gates @ block.gates.T).T
     logits -= log_sum_exp(logits)[:, None]
     joint = logits + log_normal(residuals, experts.variances / block.weights[:, None])
     density = log_sum_exp(joint)
-    return density, residuals, np.exp(logits), np.exp(joint - density[:, None])
+    chances, posterior = (np.exp(np.maximum(v, _NEVER)) for v in (logits, joint - density[:, None]))
+    return density, residuals, chances, posterior
 
 
 def moments(experts: Experts, block: Block, membership: Floats | None = None) -> Moments:
@@ -195,7 +199,7 @@ def moments(experts: Experts, block: Block, membership: Floats | None = None) ->
     members = counts * (posterior if membership is None else membership)
     precisions = members * block.weights[:, None]
     # The softmax's Hessian is Σ (diag π − ππᵀ) ⊗ ψψᵀ.
-    spread = (chances[:, :, None] * block.gates[:, None]).reshape(len(counts), -1)
+    spread = (chances.T[:, None] * block.gates.T).reshape(-1, len(counts)).T
     weighted = spread * counts
     hessian, own = -weighted.T @ spread, weighted.T @ block.gates
     for start in range(0, len(hessian), size):

@@ -38,16 +38,15 @@ from basisfit.solvers.solve import Setup
 _MOST_CURVES = 8
 _SEARCH_ROWS = 2_000
 _LARGEST_GATE_SPLINE = 10
-_TRIAL_ROUNDS = 20
+_TRIAL_ROUNDS = 15
 _MOST_ROUNDS = 500
 _MOST_PASSES = 60
-# Gains in log-likelihood for each row: one that ends EM, and the least worth another curve.
+# Gains in log-likelihood for each row: one that ends EM, and those worth a curve beyond its BIC.
 _SETTLED = 5e-6
-_WORTHWHILE = 0.05
+_WORTH_A_SECOND = 0.02
+_WORTH_ANOTHER = 0.06
 # Each curve must keep this many rows beyond its degrees of freedom.
 _FEWEST_SPARE = 3
-# Branches are far less noisy than their mean, so they show detail that the plain fit could not.
-_ROOM = 10
 
 
 def fitter(option: str | None) -> passes.Refit:
@@ -100,7 +99,7 @@ def _model(plain: State, dataset: Dataset, look: Look) -> Model:
         )
     design, summary = plain.design, plain.summary
     if penalty is not None and penalty.rule is not None:
-        design = designs.resized(plain, look, look.sample, _ROOM)[0]
+        design = designs.for_branches(plain, look)
         summary = read_rows(design, dataset, look.survey, penalty)[0].summary
     curves = Coordinates(Setup(design, summary, ranges, penalty))
     if len(curves.free) == 0:
@@ -134,13 +133,12 @@ def _search(model: Model, rows: Rows, size: int | None) -> tuple[Experts, bool]:
     for count in range(2, (size or _MOST_CURVES) + 1):
         starts = _memberships(rows, block, residuals, last[0])
         trials = [_converged(model, model.start(block, m), measure, _TRIAL_ROUNDS) for m in starts]
-        finalists = sorted(trials, key=score, reverse=True)[:2]
-        last = max((_converged(model, f[0], measure, _MOST_ROUNDS) for f in finalists), key=score)
+        last = _converged(model, max(trials, key=score)[0], measure, _MOST_ROUNDS)
         # Many rows would otherwise buy curves that only trim the shape of the noise.
-        worthwhile = last[1] - best[1] > _WORTHWHILE * rows.count
-        if count == size or (size is None and worthwhile and score(last) > score(best)):
+        worthwhile = _WORTH_A_SECOND if count == 2 else _WORTH_ANOTHER
+        if size is not None or score(last) > score(best) + worthwhile * rows.count:
             best = last
-        elif size is None and count > len(best[0].members) + 1:
+        elif count > 2:  # two curves can do no better than one where there are three
             break
     if score(best) == -np.inf:
         raise BasisfitError(

@@ -23,12 +23,13 @@ from basisfit.model.state import State
 from basisfit.solvers.solve import solve
 
 Refit = Callable[[State, Dataset, Look], State]
-# For some rows: what each one's weight is multiplied by, or its log density.
-PerRow = Callable[[Rows], Floats]
+Reweighting = Callable[[Rows], Rows]
 
 # A round that moves the fit by less than this many squared standard errors ends the search.
 SETTLED = 1e-3
 _NEGLIGIBLE_LEVERAGE = 2e-3
+_SAMPLE_ROUNDS = 200
+_MOST_PASSES = 40
 
 
 @dataclass(frozen=True)
@@ -44,17 +45,17 @@ class Stage:
         """Rows at hand that stand for these."""
         return self.survey.sample.rows
 
-    def refitted(self, state: State, design: Design, factors: PerRow) -> State:
-        """The fit with each row's weight multiplied by its factor, and λ chosen afresh."""
-        dataset = self.dataset.map(lambda rows: reweighted(rows, factors(rows)))
+    def refitted(self, state: State, design: Design, reweight: Reweighting) -> State:
+        """The fit to the reweighted rows, with λ chosen afresh."""
+        dataset = self.dataset.map(reweight)
         digest, folds = read_rows(design, dataset, self.survey, state.penalty)
         parts, leave_one_out = [fold.summary for fold in folds], LeaveOneOut(digest, dataset)
         estimate = solve(design, digest.summary, digest.ranges, state.penalty, parts, leave_one_out)
         return replace(state, digest=digest, estimate=estimate)
 
-    def movement(self, before: State, after: State, factors: PerRow) -> float:
+    def movement(self, before: State, after: State, reweight: Reweighting) -> float:
         """How far the curve and σ moved, in squared standard errors."""
-        rows = reweighted(self.sample, factors(self.sample))
+        rows = reweight(self.sample)
         change = (after.mean(rows.batch) - before.mean(rows.batch))[:, 0]
         curve = precisions(rows) @ change**2 / rows.count
         total = (curve + 2 * (after.sigma[0] - before.sigma[0]) ** 2) * self.survey.count
@@ -65,8 +66,8 @@ def stages(dataset: Dataset, look: Look) -> list[Stage]:
     """The sample, where rounds are cheap; then all the rows, if there are more."""
     survey, rows = look.survey, look.sample
     sampled = replace(survey, lengths=Counter({0: len(rows)}), count=rows.count)
-    first = Stage(Dataset.of(rows), sampled, rounds=200)
-    return [first] if survey.sample.is_complete else [first, Stage(dataset, survey, rounds=40)]
+    first = Stage(Dataset.of(rows), sampled, _SAMPLE_ROUNDS)
+    return [first] if survey.sample.is_complete else [first, Stage(dataset, survey, _MOST_PASSES)]
 
 
 def weights(rows: Rows) -> Floats:
@@ -111,7 +112,7 @@ def finished(
     state: State,
     noise: Noise,
     dataset: Dataset,
-    log_density: PerRow | None = None,
+    log_density: Callable[[Rows], Floats] | None = None,
     notes: tuple[Note, ...] = (),
 ) -> State:
     """The state with its noise, scored in one last pass.

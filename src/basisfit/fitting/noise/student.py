@@ -19,9 +19,9 @@ from basisfit.model.noise import StudentNoise
 from basisfit.model.noise.base import scaled_residuals
 from basisfit.model.state import State
 
-# From Cauchy's tails to all but Gaussian ones.
-_DOF_RANGE = (1.0, 200.0)
-_WILD = 5.0
+# Gross outliers would take ν to 1 or less, where the weights waste 40% of the good rows.
+_DOF_RANGE = (2.0, 200.0)
+_FARTHEST = 1e6
 
 
 def fitter(option: str | None) -> passes.Refit:
@@ -39,12 +39,19 @@ class _Weighting:
     scale: float
     dof: float
 
-    def squares(self, rows: Rows) -> Floats:
-        """The expected z²."""
-        return _expected_squares(self.state, rows) / self.scale**2
+    def __call__(self, rows: Rows) -> Rows:
+        curve = self.state.mean(rows.batch)
+        scales = self.scale / np.sqrt(passes.weights(rows))[:, None]
+        rows = _brought_near(rows, curve, scales)
+        squares = ((rows.targets - curve) / scales)[:, 0] ** 2
+        squares += (self.state.sigma / self.scale) ** 2 * passes.leverages(self.state, rows)
+        return passes.reweighted(rows, (self.dof + 1) / (self.dof + squares))
 
-    def __call__(self, rows: Rows) -> Floats:
-        return (self.dof + 1) / (self.dof + self.squares(rows))
+
+def _brought_near(rows: Rows, centre: Floats | float, scale: Floats | float) -> Rows:
+    """A row this far out has no pull left, and further out it would cost the others digits."""
+    reach = _FARTHEST * scale
+    return replace(rows, targets=np.clip(rows.targets, centre - reach, centre + reach))
 
 
 def _fit(plain: State, dataset: Dataset, look: Look) -> State:
@@ -58,12 +65,13 @@ def _fit(plain: State, dataset: Dataset, look: Look) -> State:
     rounding = 1e-10 * spread + 64 * EPSILON * abs(centre)
     least = rounding * np.sqrt(_median(passes.weights(sample), repeats))
 
-    def tamed(rows: Rows) -> Floats:
+    def tamed(rows: Rows) -> Rows:
         """A start that no outlier can drag far."""
-        return (1 + np.minimum(np.abs(rows.targets[:, 0] - centre) / spread / _WILD, 1e50)) ** -2
+        rows = _brought_near(rows, centre, spread)
+        return passes.reweighted(rows, 1 / (1 + ((rows.targets[:, 0] - centre) / spread / 5) ** 2))
 
     state, weighting, _ = _settle(first.refitted(plain, plain.design, tamed), first, least)
-    curve, degrees = designs.resized(plain, look, passes.reweighted(sample, weighting(sample)))
+    curve, degrees = designs.resized(plain, look, weighting(sample))
     state = first.refitted(replace(state, degrees=degrees), curve, weighting)
     for stage in (first, *later):
         state, weighting, settled = _settle(state, stage, least)
@@ -140,7 +148,8 @@ def _inflation(weighting: _Weighting, rows: Rows) -> float:
 
     It is (ν + 3)/(ν + 1) where the noise truly is Student's.
     """
-    squares, factors, dof = weighting.squares(rows), weighting(rows), weighting.dof
+    squares, dof = _expected_squares(weighting.state, rows) / weighting.scale**2, weighting.dof
+    factors = (dof + 1) / (dof + squares)
     slope = np.average(factors * (dof - squares) / (dof + squares), weights=rows.counts)
     variance = np.average(factors * squares * factors, weights=rows.counts)
     return float(max(variance / max(slope, 0.1) ** 2, 1))

@@ -55,10 +55,9 @@ def _fit(basis: Basis | None, plain: State, dataset: Dataset, look: Look) -> Sta
     first, *later = passes.stages(dataset, look)
 
     state, noise, _ = _settle(plain, VaryingNoise(level, (0.0, 0.0)), first)
-    factors = partial(_factors, noise)
-    sample = passes.reweighted(look.sample, factors(look.sample))
-    curve, degrees = designs.resized(plain, look, sample)
-    state = first.refitted(replace(state, degrees=degrees), curve, factors)
+    reweight = partial(_reweighted, noise)
+    curve, degrees = designs.resized(plain, look, reweight(look.sample))
+    state = first.refitted(replace(state, degrees=degrees), curve, reweight)
     for stage in (first, *later):
         state, noise, settled = _settle(state, noise, stage)
 
@@ -72,8 +71,8 @@ def _fit(basis: Basis | None, plain: State, dataset: Dataset, look: Look) -> Sta
     return passes.finished(plain, state, noise, dataset, notes=tuple(notes))
 
 
-def _factors(noise: VaryingNoise, rows: Rows) -> Floats:
-    return 1 / noise.relative_variance(rows.batch)
+def _reweighted(noise: VaryingNoise, rows: Rows) -> Rows:
+    return passes.reweighted(rows, 1 / noise.relative_variance(rows.batch))
 
 
 def _settle(state: State, noise: VaryingNoise, stage: Stage) -> tuple[State, VaryingNoise, bool]:
@@ -88,10 +87,10 @@ def _settle(state: State, noise: VaryingNoise, stage: Stage) -> tuple[State, Var
         taken = min(share, _LONGEST_STEP / max(np.abs(step).max(), 1e-300))
         noise = _normalised(_between(current, aim, taken), edf, sample)
 
-        factors = partial(_factors, noise)
-        before, state = state, stage.refitted(state, state.design, factors)
+        reweight = partial(_reweighted, noise)
+        before, state = state, stage.refitted(state, state.design, reweight)
         moved = np.mean((taken * step) ** 2) * stage.survey.count / 2
-        if moved + stage.movement(before, state, factors) < passes.SETTLED:
+        if moved + stage.movement(before, state, reweight) < passes.SETTLED:
             return state, noise, True
     return state, noise, False
 

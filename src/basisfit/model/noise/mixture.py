@@ -111,9 +111,9 @@ class MixturePredictive(Predictive):
     Examples
     --------
     >>> import numpy as np, basisfit as bf
-    >>> k = np.arange(200)
-    >>> y = k / 200 + (-1.0) ** k + 0.05 * np.sin(k**2)
-    >>> p = bf.fit(bf.Linear(), k / 200, y, noise="mixture").predictive([0.5])
+    >>> rng, x = np.random.default_rng(0), np.linspace(0, 1, 200)
+    >>> y = x + np.resize([-1, 1], 200) + rng.normal(0, 0.05, 200)
+    >>> p = bf.fit(bf.Linear(), x, y, noise="mixture(2)").predictive([0.5])
     >>> p.mean.round(1), p.modes[0].round(1)
     (array([0.5]), array([-0.5,  1.5]))
     """
