@@ -1,10 +1,11 @@
-"""The words for a missed curve: which term to enlarge, and by which option."""
+"""The words for findings whose remedy depends on the model: which term, and which option."""
 
 from basisfit.bases.bspline import SplineTerm
 from basisfit.bases.centred import CentredTerm
 from basisfit.bases.fourier import FourierTerm
 from basisfit.bases.polynomial import PolynomialTerm
 from basisfit.bases.term import Term
+from basisfit.data.batch import Kind
 from basisfit.model.checks.axes import Axis, Role
 from basisfit.model.checks.curve import Shape
 from basisfit.model.state import State
@@ -24,6 +25,36 @@ def describe(state: State, shape: Shape, share: float) -> str:
             f"fourier({_written(axis)}, period={option}), or {_remedy(state, axis)}"
         )
     return f"the residuals follow a curve in {axis.label} {size}; {_remedy(state, axis)}"
+
+
+def describe_detail(state: State, axis: Axis, row: int, ratio: float) -> str:
+    """The same, for detail about one row that is too fine to trace."""
+    return (
+        f"the residuals swing smoothly {axis.near(row)}, {ratio:.0f} times as far as elsewhere; "
+        + _remedy(state, axis)
+    )
+
+
+def describe_noiseless(state: State, axis: Axis) -> str:
+    """The same, for targets whose whole error is misfit."""
+    return f"the residuals are smooth in {axis.label}, with no noise; {_remedy(state, axis)}"
+
+
+def describe_correlation(state: State, axis: Axis | None, rho: float) -> str:
+    """The correlation of neighbours along an axis or in the rows' order, and the option for it."""
+    kinds = {name: state.schema.kinds[name] for name in state.schema.input_columns}
+    dates = [name for name, kind in kinds.items() if kind is Kind.DATE]
+    times = dates or [name for name, kind in kinds.items() if kind is Kind.NUMBER]
+    # Unless it is told otherwise, 'ar1' follows the only date or number, or else the rows.
+    wanted = axis.variable.column if axis and axis.variable else ""
+    plain = wanted == (times[0] if len(times) == 1 else "") and len(dates) < 2
+    spelling = "" if plain else f", written 'ar1({wanted})' for that order"
+    effect = "small" if rho > 0 else "large"
+    return (
+        f"neighbours in the order of {axis.label if axis else 'the rows'} have noise with a "
+        f"correlation of about {rho:.2g}, so standard errors are too {effect}; "
+        f"use noise='ar1'{spelling}"
+    )
 
 
 def terms_of(state: State, shape: Shape) -> list[Term]:
@@ -58,7 +89,7 @@ def _joint_remedy(state: State, shape: Shape) -> str:
         if remedy := _enlarged(state, term):
             return remedy
     product = " * ".join(_written(axis) for axis in shape.axes)
-    return f"add their product, {product}, or a product of their splines"
+    return f"add their product, {product}"
 
 
 def _enlarged(state: State, term: Term) -> str | None:

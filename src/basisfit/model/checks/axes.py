@@ -84,6 +84,8 @@ class Axis:
         value = self.values[row]
         if self.role is Role.CATEGORY:
             return f"where {self.label} is {self.levels[int(value)]!r}"
+        if self.role is Role.PHASE:
+            return f"where {self.label} is {value:.2f}"
         if self.is_date:
             return f"near {self.label} = {np.datetime64(round(value), 'D')}"
         share = np.abs(self.values).max() / np.ptp(self.values)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from basisfit._types import Floats, Integers
+from basisfit._types import Floats, Integers, Mask
 from basisfit.model.checks.axes import Axis, Role, with_role
 from basisfit.model.checks.probes import Probe, sizes_up_to
 from basisfit.model.checks.residuals import Residuals
@@ -28,9 +28,9 @@ _WIDEST_REFITTED = 200
 
 @dataclass(frozen=True)
 class Chain:
-    """Pairs of neighbouring rows, and the order that makes them so, in words."""
+    """Pairs of rows that are neighbours along ``axis``, or else in the data."""
 
-    order: str
+    axis: Axis | None
     before: Integers
     after: Integers
 
@@ -46,7 +46,7 @@ def chains_of(residuals: Residuals, axes: list[Axis]) -> list[Chain]:
     """The order of the rows, and that of each input that may be time."""
     adjacent = np.flatnonzero(np.diff(residuals.positions) == 1)
     rises = np.diff(residuals.rows.targets[:, residuals.output])[adjacent]
-    numbers, chains = with_role(axes, Role.NUMBER), []
+    numbers, chains, sorted_by = with_role(axes, Role.NUMBER), [], None
     in_row_order = not _monotone(rises)  # sorting by the target makes neighbours alike
     for axis in numbers:
         steps = np.diff(axis.values)[adjacent]
@@ -57,12 +57,13 @@ def chains_of(residuals: Residuals, axes: list[Axis]) -> list[Chain]:
             continue
         order = axis.order
         if _monotone(steps) and len(adjacent) and in_row_order:
+            sorted_by = axis
             continue
         for group in with_role(axes, Role.CATEGORY) if axis.distinct < len(order) else ():
             order = order[np.argsort(group.values[order], kind="stable")]
-        chains.append(Chain(f"in the order of {axis.label}", order[:-1], order[1:]))
+        chains.append(Chain(axis, order[:-1], order[1:]))
     if in_row_order:
-        chains.append(Chain("in the order of the rows", adjacent, adjacent + 1))
+        chains.append(Chain(sorted_by, adjacent, adjacent + 1))
     return [chain for chain in chains if len(chain.after) >= _FEWEST_PAIRS]
 
 
@@ -166,7 +167,14 @@ def chased_correlation(
 def _verdict(deviances: Floats, rhos: Floats, inflation: float, log_level: float) -> float | None:
     best = int(deviances.argmin())
     significant = log_normal_tails((deviances[0] - deviances[best]) / inflation) < log_level
-    return float(rhos[best]) if significant and abs(rhos[best]) > _LEAST_CORRELATION else None
+    if not significant:
+        return None
+    near = np.argsort(np.abs(rhos - rhos[best]))[:3]
+    bend, slope, _ = np.polyfit(rhos[near], deviances[near], 2)
+    rho = (
+        np.clip(-slope / (2 * bend), rhos[near].min(), rhos[near].max()) if bend > 0 else rhos[best]
+    )
+    return float(rho) if abs(rho) > _LEAST_CORRELATION else None
 
 
 def _inflation(chain: Chain, values: Floats) -> float:
@@ -192,3 +200,12 @@ def is_rough(chain: Chain, values: Floats) -> bool:
     first, second = bends[1:][kept], bends[:-1][kept]
     rho = 2 * (first @ second) / max(first @ first + second @ second, 1e-300)
     return bool(-2 / 3 + 1.3 / math.sqrt(len(first)) < rho < -0.3)
+
+
+def is_independent(chain: Chain, values: Floats, among: Mask) -> bool:
+    """Whether some rows' differences have lag-1 correlation −1/2, not the (ρ − 1)/2 of AR(1)."""
+    steps = values[chain.after] - values[chain.before]
+    kept = (chain.before[1:] == chain.after[:-1]) & among[chain.before[1:]]
+    first, second = steps[1:][kept], steps[:-1][kept]
+    enough = len(first) >= 2 * _FEWEST_PAIRS
+    return enough and bool(2 * (first @ second) < -0.37 * (first @ first + second @ second))

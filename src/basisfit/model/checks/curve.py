@@ -14,6 +14,7 @@ from basisfit.model.checks.probes import Probe, log_p_if_uneven, probe
 from basisfit.model.checks.span import Remainder
 
 _LEAST_SHARE = 0.05
+_FEW = 8
 _MOST_PAIRED = 5
 _FEWEST_CYCLES = 3
 _NARROWEST_BUMP = 5
@@ -41,11 +42,15 @@ class Shape:
 
 @dataclass(frozen=True)
 class Curve:
-    """A shape that the residuals follow, and the sum of squares that it explains."""
+    """A shape that the residuals follow, and the sum of squares that it explains.
+
+    It is ``meandering`` if no few functions hold most of that, as with the drift of slow noise.
+    """
 
     shape: Shape
     probe: Probe
     explained: float
+    meandering: bool
 
 
 def curves(
@@ -67,11 +72,13 @@ def curves(
             if fitted is None:
                 continue
             columns, total = fitted.columns[:, : fitted.size], left.tamed @ left.tamed
-            explained = float(np.sum((left.tamed @ columns) ** 2))
+            squares = (left.tamed @ columns) ** 2
+            explained = float(squares.sum())
             by_chance = fitted.size * (total - explained) / (left.freedom - fitted.size)
             large = explained - by_chance > _LEAST_SHARE * total
             if large and log_p_if_uneven(left.basis, columns, left.tamed) < level:
-                found.append(Curve(shape, fitted, explained))
+                meandering = squares[:_FEW].sum() < 0.75 * explained
+                found.append(Curve(shape, fitted, explained, meandering))
     return sorted(found, key=lambda curve: curve.probe.log_p + math.log(curve.shape.chances))
 
 
@@ -90,11 +97,12 @@ def _along(axes: list[Axis], left: Remainder) -> Iterator[Shape]:
 
 def _cycles(axes: list[Axis], values: Floats) -> Iterator[Shape]:
     """The highest peak of each input's periodogram, with two overtones."""
-    for axis in with_role(axes, Role.NUMBER):
-        highest = (axis.distinct - 1) / 2
+    numbers = with_role(axes, Role.NUMBER)
+    for axis in numbers:
+        highest = min((axis.distinct - 1) / 2, np.inf if axis.is_date or len(numbers) < 3 else 127)
         if highest < 4 * _FEWEST_CYCLES:
             continue
-        cells, place = 8 << int(highest).bit_length(), (axis.centred + 1) / 2
+        cells, place = 4 << int(highest).bit_length(), (axis.centred + 1) / 2
         binned = np.bincount(np.rint(place * cells).astype(int), values)
         # Padding fourfold puts entry j at j/4 cycles over the range.
         power = np.abs(np.fft.rfft(binned, 4 * cells)) + 1e-300

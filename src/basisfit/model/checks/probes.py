@@ -33,8 +33,13 @@ def sizes_up_to(most: int) -> list[int]:
     return [size for size in _SIZES if size < most] + [most]
 
 
-def probe(basis: Floats, trials: Floats, values: Floats, log_level: float) -> Probe | None:
-    """The F test of each size, for ``values`` orthogonal to ``basis``; None if none passes."""
+def probe(
+    basis: Floats, trials: Floats, values: Floats, log_level: float, discount: float = 1
+) -> Probe | None:
+    """The F test of each size, for ``values`` orthogonal to ``basis``; None if none passes.
+
+    Each ratio is multiplied by ``discount``, for values that are not independent.
+    """
     freedom = len(values) - basis.shape[1]
     overlap, gram = basis.T @ trials, trials.T @ trials
     ridge = _RIDGE * np.diagonal(gram) + 1e-300
@@ -46,7 +51,7 @@ def probe(basis: Floats, trials: Floats, values: Floats, log_level: float) -> Pr
         return None
     explained = np.cumsum((inverse @ (trials.T @ values)) ** 2)
     sizes = sizes_up_to(len(inverse))
-    tails = [_log_tail(explained[size - 1] / total, size, freedom) for size in sizes]
+    tails = [_log_tail(explained[size - 1] / total, size, freedom, discount) for size in sizes]
     log_p = min(tails) + math.log(len(sizes))
     if log_p > log_level:
         return None
@@ -54,8 +59,8 @@ def probe(basis: Floats, trials: Floats, values: Floats, log_level: float) -> Pr
     return Probe(columns, sizes[int(np.argmin(tails))], log_p)
 
 
-def _log_tail(share: float, size: int, freedom: int) -> float:
-    ratio = share / size / (max(1 - share, 1e-12) / (freedom - size))
+def _log_tail(share: float, size: int, freedom: int, discount: float) -> float:
+    ratio = discount * share / size / (max(1 - share, 1e-12) / (freedom - size))
     return log_f_tail(ratio, size, freedom - size) if (ratio - 1) * math.sqrt(size) > 3 else 0.0
 
 

@@ -1,5 +1,7 @@
 """The rows that are examined, and each output's residuals on them."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,8 +13,8 @@ from basisfit.data.sample import RUN, Sample
 from basisfit.model.state import State
 
 # An effect that is large enough to report is plain in this many rows.
-_MOST_ROWS = 4096
-_WORST_KEPT = 8
+_AMPLE_ROWS = 2048
+_NOTABLE_SHARE = 0.01
 # A fit whose residuals are under this share of the target's spread is exact.
 _EXACT = 1e-6
 
@@ -38,6 +40,11 @@ class Residuals:
     targets: Floats
     unit: float
 
+    def take(self, rows: Integers) -> Residuals:
+        """Those of some rows."""
+        parts = self.positions[rows], self.values[rows], self.targets[rows]
+        return Residuals(self.output, self.rows.take(rows), *parts, self.unit)
+
     @property
     def root_weights(self) -> Floats:
         """√w. Repeats of a row do not make its own noise any smaller."""
@@ -56,11 +63,11 @@ def all_residuals(state: State, sample: Sample) -> Floats:
 def residuals_of(state: State, sample: Sample, values: Floats, output: int) -> Residuals | None:
     """A bounded number of this output's ``values``; None where the fit is exact."""
     kept = np.flatnonzero(np.isfinite(values))
-    kept = kept[_bounded(sample.positions[kept], values[kept])]
+    kept = kept[_bounded(state, sample.positions[kept], values[kept])]
     if not len(kept):
         return None
     positions = sample.positions[kept]
-    if (repeats := _repeats(sample.rows.take(kept).counts, values[kept])) is not None:
+    if (repeats := _repeats(sample.rows.take(kept), output, values[kept])) is not None:
         kept, positions = kept[repeats], 2 * np.arange(len(repeats))  # their order is lost
     rows, values = sample.rows.take(kept), values[kept]
     targets, roots = rows.targets[:, output], _root_weights(rows)
@@ -91,28 +98,31 @@ def _root_mean_square(values: Floats) -> float:
     return largest * float(np.sqrt(np.mean((values / largest) ** 2))) if largest else 0.0
 
 
-def _bounded(positions: Integers, values: Floats) -> Integers:
-    """Whole runs drawn by lot, and the worst rows, which a draw would be likely to miss."""
-    if len(values) <= _MOST_ROWS:
+def _bounded(state: State, positions: Integers, values: Floats) -> Integers:
+    """Whole runs drawn by lot, and any row that is so far out that it matters on its own."""
+    busy = len(state.design.variables) * state.summary.outputs > 3
+    ample = max(_AMPLE_ROWS >> busy, 4 * state.estimate.edf.max())
+    if len(values) <= 1.5 * ample:
         return np.arange(len(values))
-    drawn = scramble(positions // RUN, 101) < 2.0**31 * _MOST_ROWS / len(values)
-    drawn[np.argpartition(np.abs(values), -_WORST_KEPT)[-_WORST_KEPT:]] = True
-    return np.flatnonzero(drawn)
+    drawn = scramble(positions // RUN, 101) < 2.0**31 * ample / len(values)
+    far = np.abs(values) > _root_mean_square(values) * np.sqrt(_NOTABLE_SHARE * len(values))
+    return np.flatnonzero(drawn | far)
 
 
-def _repeats(counts: Floats | None, values: Floats) -> Integers | None:
+def _repeats(rows: Rows, output: int, values: Floats) -> Integers | None:
     """The rows of a table of frequencies written out, for its counts hold the noise's shape.
 
-    None for counts that do not fall as residuals grow; each such row is examined once.
+    None unless targets recur and counts fall as residuals grow; then each row is examined once.
     """
-    if counts is None:
+    counts = rows.counts
+    if counts is None or len(np.unique(rows.targets[:, output])) > 0.7 * len(rows):
         return None
     ranks = np.argsort(np.argsort(np.abs(values)))
     score = (counts - counts.mean()) * (ranks - ranks.mean())
     if score.sum() >= -3 * np.sqrt(score @ score):
         return None
     ends = np.cumsum(counts)
-    length = int(np.clip(ends[-1], len(counts), _MOST_ROWS))
+    length = int(np.clip(ends[-1], len(counts), max(_AMPLE_ROWS, len(counts))))
     return np.searchsorted(ends, (np.arange(length) + 0.5) * ends[-1] / length)
 
 

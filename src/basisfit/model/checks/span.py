@@ -16,7 +16,8 @@ from basisfit.solvers.penalties import Smooth
 
 _SPENT = 0.3
 _WIDE, _AMPLE_ROWS = 128, 20
-_CLIP = 3.5
+_FORCED = 0.97
+_CLIP = 3.4
 _REFITS = 8
 
 
@@ -60,13 +61,26 @@ def span_of(state: State, residuals: Residuals) -> Span:
     return Span(basis, directions, np.clip(shares, 0, 1)) if smoothed else Span(basis)
 
 
+def without_forced_rows(residuals: Residuals, span: Span) -> tuple[Residuals, Span]:
+    """Leave out rows that the fit must pass through, such as the only one of its category."""
+    kept = np.flatnonzero(squared_norms(span.basis.T) < _FORCED)
+    if len(kept) in (0, len(span.basis)):
+        return residuals, span
+    directions = None if span.directions is None else span.directions[kept]
+    return residuals.take(kept), Span(orthonormal(span.basis[kept]), directions, span.shares)
+
+
 def orthonormal(columns: Floats) -> Floats:
     """A basis for the span of some columns, from their Gram matrix."""
-    largest = np.abs(columns).max(0)
+    largest = np.maximum(columns.max(0), -columns.min(0))
     columns = columns / np.where(largest > 0, largest, 1)
     squares, vectors = np.linalg.eigh(columns.T @ columns)
     kept = squares > 1e-12 * squares[-1]
-    return columns @ (vectors[:, kept] / np.sqrt(squares[kept]))
+    basis = columns @ (vectors[:, kept] / np.sqrt(squares[kept]))
+    if squares[kept][0] > 1e-4 * squares[-1]:
+        return basis
+    # The Gram matrix squared the condition number; a second pass wins the digits back.
+    return basis @ np.linalg.inv(np.linalg.cholesky(basis.T @ basis)).T
 
 
 def beside(basis: Floats, values: Floats) -> Floats:
@@ -107,7 +121,7 @@ def remainder(basis: Floats, values: Floats) -> Remainder:
     room = np.maximum(1 - squared_norms(basis.T), 0.02)
     weights = np.ones(len(values))
     for _ in range(_REFITS):
-        limit = _CLIP * typical(left / np.sqrt(room))
+        limit = _CLIP * typical(left / np.sqrt(room)) / np.sqrt(room.mean())
         fresh = (limit / np.maximum(np.abs(left), limit)) ** 2
         if np.abs(fresh / weights - 1).max() < 0.05:
             break

@@ -49,7 +49,9 @@ class Unevenness:
         return np.maximum(widths, 1e-12)
 
 
-def unevenness(values: Floats, axes: list[Axis], log_level: float) -> Unevenness | None:
+def unevenness(
+    values: Floats, freedom: int, axes: list[Axis], log_level: float
+) -> Unevenness | None:
     """Regress the ranks of |e| on each axis. Ranks make the test hold for noise of any shape."""
     count, sizes = len(values), np.abs(values)
     ranks = np.empty(count)
@@ -59,7 +61,8 @@ def unevenness(values: Floats, axes: list[Axis], log_level: float) -> Unevenness
     constant, best, least = np.full((count, 1), count**-0.5), None, 0.0
     for axis in axes:
         trials = axis.waves(max(min(_FINEST, count // 12), 2))
-        found = probe(constant, trials, scores, log_level - math.log(len(axes)))
+        # The sizes of residuals that share their degrees of freedom rise and fall together.
+        found = probe(constant, trials, scores, log_level - math.log(len(axes)), freedom / count)
         if found is None or found.log_p > least:
             continue
         columns = found.columns if axis.role is Role.CATEGORY else found.columns[:, : found.size]
