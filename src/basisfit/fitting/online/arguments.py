@@ -20,17 +20,31 @@ _NUMBERS = frozenset({float, int, np.float64, np.float32, np.int64, np.int32})
 _EXACT = 2.0**53
 
 
-def complete_chunks(dataset: SourceDataset) -> Iterator[Chunk]:
-    """The rows in order. An incomplete one is refused: it has no prediction to return."""
+def complete_chunks(dataset: SourceDataset, most: int | None = None) -> Iterator[Chunk]:
+    """The rows in order. An incomplete one is refused: it has no prediction to return.
+
+    ``most`` takes only so many from each batch.
+    """
     source, roles = dataset.source, replace(dataset.roles, missing="error")
     try:
-        yield from (c for c in clean(source.batches(roles.columns), roles) if len(c.rows))
+        batches = (b.take(slice(most)) if most else b for b in source.batches(roles.columns))
+        yield from (chunk for chunk in clean(batches, roles) if len(chunk.rows))
     except RowError as error:
         column, row, problem = error.args
         raise BasisfitError(
             f"column {column!r}, {source.locate(row)}: {problem.partition(';')[0]}; "
             "correct it, or leave the row out"
         ) from None
+
+
+def unchecked_chunks(dataset: SourceDataset) -> Iterator[Chunk]:
+    """Plain columns for a loop that itself stops at NaN, which halves the passes over memory."""
+    position, roles = 0, dataset.roles
+    for batch in dataset.source.batches(roles.columns):
+        rows = Rows(batch, batch.matrix([target.key for target in roles.targets]))
+        if batch.length:
+            yield Chunk(rows, batch.length, position=position)
+        position += batch.length
 
 
 def as_tables(x: Any, y: Any, model: Formula | Schema) -> tuple[object, object]:

@@ -114,12 +114,19 @@ class Descent:
         return weights
 
 
+def is_plain(design: Design) -> bool:
+    """Whether the functions are just columns."""
+    return bool(design.terms) and all(isinstance(term, LinearTerm) for term in design.terms)
+
+
 @lru_cache(maxsize=64)
 def _functions_of(design: Design) -> Callable[[Batch], Floats]:
     """The user's functions, the intercept apart. Plain columns of an array are not copied."""
-    if design.terms and all(isinstance(term, LinearTerm) for term in design.terms):
+    if is_plain(design):
         keys = [variable.key for variable in design.variables]
         return lambda batch: batch.matrix(keys)
+    if len(design.terms) == 1 and len(design.layout.reported) == design.size:
+        return design.terms[0].evaluate_user
     return lambda batch: design.evaluate_user(batch)[:, design.intercept :]
 
 
@@ -171,11 +178,13 @@ def _descend(
             error = targets[i, k] - mean
             largest[k] = max(largest[k], abs(targets[i, k]))
             growth = eta * square - 1  # the step multiplies this row's error by −growth
-            if not (growth <= 1 and abs(eta * error) < math.inf):
-                bound = _DIVERGED * (largest[k] + start[k] * math.sqrt(longest))
-                if growth <= 1 or not abs(error) * growth <= bound:
-                    return i, longest
             step = eta * error
+            if not abs(step) + square < math.inf:
+                return i, longest
+            if growth > 1:
+                scale = largest[k] + start[k] * math.sqrt(longest)
+                if abs(error) * growth > _DIVERGED * scale:
+                    return i, longest
             if intercept:
                 weights[k, 0] += step
             for j in range(size):

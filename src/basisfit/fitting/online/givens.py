@@ -1,23 +1,26 @@
 """A triangular factor R = √D · U that takes in one row at a time, and can forget.
 
 This is Gentleman's form of Givens rotations. U is unit upper triangular, and Dⱼ is the
-information in column j beyond the columns before it. The weights depend on U alone, so
-forgetting only shrinks D, and a floor under D stops wind-up without moving any weight.
+information in column j beyond the columns before it. Forgetting only shrinks D. Where the rows
+stop renewing some Dⱼ the gain would grow without bound (wind-up), so at a floor a little
+information is put back, centred on the present weights so that none of them moves.
 """
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg import lapack
 
 from basisfit._numerics.kernel import kernel, uniform
 from basisfit._numerics.qr import squared_norms
 from basisfit._plain import storable
-from basisfit._types import Floats
+from basisfit._types import Floats, Integers
 
-# Forgetting leaves each column at least this share of the most information it has had.
-FLOOR = 1e-3
+# The floor, and what is put back there, as a share of the most information a column has had.
+_FLOOR = 1e-3
 # What the earlier columns leave of a column is rounding if it is below this share of its norm.
 _TOLERANCE = 1e-13
 _INFORMATION, _NEGLIGIBLE, _USUAL, _PEAK, _ROUNDING = range(5)
@@ -34,23 +37,31 @@ class Triangle:
         For each column: D; the D that rounding could account for; D with the effect of any one
         row bounded, so that an outlier does not lift the floor; the peak of that; and the
         square of one row's rounding.
+    origin
+        The regressors at which the constant's own weight is the prediction. NaN stands for a
+        column's present mean.
     """
 
     unit: Floats
     gauges: Floats
-    regressors: int
+    origin: Floats
 
     @staticmethod
-    def of(rows: Floats, regressors: int, rounding: Floats, weight: float) -> Triangle:
+    def of(rows: Floats, origin: Floats, rounding: Floats, weight: float) -> Triangle:
         """Factor rows that stand for observations of this total weight."""
         size = rows.shape[1]
         unit, gauges = np.eye(size), np.zeros((5, size))
         gauges[_NEGLIGIBLE] = _TOLERANCE**2 * squared_norms(rows) + weight * rounding**2
-        unused = np.empty((len(rows), size - regressors))
+        unused = np.empty((len(rows), size - len(origin)))
         _rotate(uniform(rows), 1.0, False, unit, gauges, unused)
         gauges[_USUAL] = gauges[_PEAK] = gauges[_INFORMATION]
         gauges[_ROUNDING] = rounding**2
-        return Triangle(unit, gauges, regressors)
+        return Triangle(unit, gauges, origin)
+
+    @property
+    def regressors(self) -> int:
+        """The number of columns before the targets."""
+        return len(self.origin)
 
     def with_floor_of(self, other: Triangle) -> Triangle:
         """Carry the floor over a triangular change of basis, which only rescales each D."""
@@ -59,7 +70,7 @@ class Triangle:
         gauges, known = self.gauges.copy(), other.gauges[_INFORMATION] > 0
         for row in (_USUAL, _PEAK):
             gauges[row, known] *= other.gauges[row, known] / other.gauges[_INFORMATION, known]
-        return Triangle(self.unit, gauges, self.regressors)
+        return Triangle(self.unit, gauges, self.origin)
 
     @property
     def factor(self) -> Floats:
@@ -71,12 +82,19 @@ class Triangle:
         """Of the regressors."""
         return int(np.count_nonzero(self.gauges[_INFORMATION, : self.regressors]))
 
+    def solution(self) -> Floats:
+        """The least-squares weights by back-substitution, with 0 for a dependent column."""
+        live, solved = _solved(self.unit, self.gauges, self.regressors)
+        weights = np.zeros((self.regressors, len(self.unit) - self.regressors))
+        weights[live] = solved[:, self.regressors :]
+        return weights
+
     @property
     def is_sound(self) -> bool:
         """Whether the shapes agree, and nothing has overflowed."""
         size = self.gauges.shape[-1]
         agree = self.unit.shape == (size, size) and self.gauges.shape == (5, size)
-        return agree and bool(np.isfinite(self.unit).all() and np.isfinite(self.gauges).all())
+        return agree and math.isfinite(self.unit.sum() + self.gauges.sum())
 
     def extended(
         self, rows: Floats, forget: float, predictions: Floats, pause: bool = False
@@ -87,14 +105,38 @@ class Triangle:
         that row, or else the number of rows.
         """
         unit, gauges = self.unit.copy(), self.gauges.copy()
-        place = _rotate(uniform(rows), forget, pause, unit, gauges, predictions)
-        return Triangle(unit, gauges, self.regressors), place
+        rows, done, opened = uniform(rows), 0, False
+        while done < len(rows) and not opened:
+            more, opened, low = _rotate(
+                rows[done:], forget, pause, unit, gauges, predictions[done:]
+            )
+            done += more
+            if low:
+                _put_back(unit, gauges, self.origin)
+        return Triangle(unit, gauges, self.origin), done - opened
+
+
+def _solved(unit: Floats, gauges: Floats, regressors: int) -> tuple[Integers, Floats]:
+    """The independent columns, and every column's weights on them: [I | w]."""
+    live = np.flatnonzero(gauges[_INFORMATION, :regressors])
+    return live, lapack.dtrtrs(unit[live][:, live], unit[live], unitdiag=True)[0]
+
+
+def _put_back(unit: Floats, gauges: Floats, origin: Floats) -> None:
+    """Observe each weight at its present value."""
+    live, rows = _solved(unit, gauges, len(origin))
+    if live[0] == 0:
+        rows[0] = np.where(np.isnan(origin[live]), unit[0, live], origin[live]) @ rows
+    rows *= np.sqrt(_FLOOR * gauges[_PEAK, live, None])
+    unused = np.empty((len(rows), len(unit) - len(origin)))
+    _rotate(uniform(rows), 1.0, False, unit, gauges, unused)
 
 
 @kernel
 def _rotate(
     rows: Floats, forget: float, pause: bool, unit: Floats, gauges: Floats, predictions: Floats
-) -> int:
+) -> tuple[int, bool, bool]:
+    """Returns the rows taken, and whether it stopped for a rise in rank, or for the floor."""
     size, outputs = rows.shape[1], predictions.shape[1]
     regressors = size - outputs
     d, negligible, usual = gauges[_INFORMATION], gauges[_NEGLIGIBLE], gauges[_USUAL]
@@ -103,7 +145,7 @@ def _rotate(
     for i in range(len(rows)):
         for j in range(size):
             x[j] = rows[i, j]
-            d[j] = max(forget * d[j], min(d[j], FLOOR * peak[j]))
+            d[j] *= forget
         for j in range(regressors):
             negligible[j] = forget * negligible[j] + (_TOLERANCE * x[j]) ** 2 + rounding[j]
         predictions[i] = 0
@@ -123,14 +165,15 @@ def _rotate(
                     peak[j] = max(peak[j], usual[j])
             elif after < 1e-300:
                 continue
-            else:
-                peak[j] = 0  # old residuals are forgotten in full
             cosine, sine = before / after, weight * pivot / after
             d[j], weight = after, weight * cosine
             for k in range(np.uint64(j + 1), np.uint64(size)):
                 old, new = unit[j, k], x[k]
                 x[k] = new - pivot * old
                 unit[j, k] = cosine * old + sine * new
-        if opened and pause:
-            return i
-    return len(rows)
+        low = False
+        for j in range(regressors if forget < 1 else 0):
+            low |= 0 < d[j] < _FLOOR * peak[j]
+        if low or (opened and pause):
+            return i + 1, opened and pause, low
+    return len(rows), False, False

@@ -33,7 +33,7 @@ class History:
             sums, length = np.r_[sums[::2] + sums[1::2], np.zeros(_STRETCHES // 2)], 2 * length
         for stretch in range(self.n // length, (n - 1) // length + 1):
             own = errors[max(stretch * length - self.n, 0) : (stretch + 1) * length - self.n]
-            sums[stretch] += np.einsum("ij,ij", own, own) / errors.shape[1]
+            sums[stretch] += np.vdot(own, own) / errors.shape[1]
         return History(sums, length, n)
 
     def curve(self) -> tuple[Floats, Floats]:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import warnings
+from collections import deque
 from collections.abc import Iterable
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -13,16 +13,19 @@ from basisfit._errors import BasisfitError, BasisfitWarning, Note
 from basisfit._types import Floats
 from basisfit.bases.basis import Basis
 from basisfit.bases.formula import Formula
-from basisfit.data.dataset import Dataset, SourceDataset
+from basisfit.data.dataset import SourceDataset
 from basisfit.data.rows import Chunk
-from basisfit.data.source import Source
-from basisfit.fitting.online.arguments import RowReader, as_tables, complete_chunks
-from basisfit.fitting.online.descent import Descent, Diverged
+from basisfit.fitting.online.arguments import (
+    RowReader,
+    as_tables,
+    complete_chunks,
+    unchecked_chunks,
+)
+from basisfit.fitting.online.descent import Descent, Diverged, is_plain
 from basisfit.fitting.online.progress import Progress
-from basisfit.fitting.online.recursion import Recursion
 from basisfit.fitting.online.rules import RLS, Rule
-from basisfit.fitting.online.starting import first_design, first_row, needs_rows
-from basisfit.fitting.request import Request, as_formula, open_requests
+from basisfit.fitting.online.starting import begin
+from basisfit.fitting.request import as_formula, open_requests
 from basisfit.model import file, prediction
 from basisfit.model.predictive import Predictive, on_original_scale
 
@@ -119,54 +122,21 @@ class Online:
         ndarray, shape (rows,) or (rows, outputs)
             Each row's prediction from before it was learned.
         """
-        source = None
-        progress, row = self._progress, self._reader and self._reader.read(x, y)
+        progress, dataset, chunks = self._progress, None, None
         if progress is None:
             source, (request,) = open_requests([self._model], *as_tables(x, y, self._model))
-            chunks: Iterable[Chunk] = complete_chunks(SourceDataset(source, request.schema.roles))
-            progress, chunks = self._begin(request, chunks, source)
+            dataset = SourceDataset(source, request.schema.roles)
+            progress, chunks = begin(request, dataset, self._rule, self._start)
             if progress is None:
                 return np.empty((0, len(request.schema.targets)) if request.schema.matrix else 0)
-        elif row:
+        elif self._reader and (row := self._reader.read(x, y)):
             chunks = [row]
         else:
             dataset = progress.schema.open_rows(*as_tables(x, y, progress.schema))
-            source, chunks = dataset.source, complete_chunks(dataset)
-        parts = []
-        for chunk in chunks:
-            try:
-                progress, predictions = progress.after(chunk)
-            except Diverged as error:
-                place, problem = error.args
-                where = source.locate(chunk.position + place) if source else "this row"
-                raise BasisfitError(f"at {where}, {problem}") from None
-            parts.append(predictions)
+        progress, predictions = _learned(progress, dataset, chunks)
         self._warn_of_changes(progress)
         self._progress, self._reader = progress, self._reader or RowReader(progress.schema)
-        return self._shaped(prediction.joined(parts, len(progress.schema.targets)))
-
-    def _begin(
-        self, request: Request, chunks: Iterable[Chunk], source: Source
-    ) -> tuple[Progress | None, Iterable[Chunk]]:
-        """Freeze the basis; also give back the chunks, some of which that has read."""
-        rest = iter(chunks)
-        if (first := next(rest, None)) is None:
-            return None, ()
-        # Given weights are in the order of a batch fit, which has seen every level.
-        if not (needs_rows(request) or self._start is not None):
-            seen = Dataset([first_row(first)])
-        elif source.repeatable:
-            seen = SourceDataset(source, request.schema.roles)
-        else:
-            seen = Dataset([first])
-        design, notes = first_design(request, seen)
-        outputs, rule = len(request.schema.targets), self._rule
-        memory = (
-            Recursion.begin(rule, design, outputs)
-            if isinstance(rule, RLS)
-            else Descent.begin(rule, design, outputs, self._start)
-        )
-        return Progress(request.schema, memory, notes), chain([first], rest)
+        return self._shaped(predictions)
 
     def _warn_of_changes(self, progress: Progress) -> None:
         before = self._progress
@@ -224,6 +194,30 @@ class Online:
 
     def _shaped(self, values: Floats) -> Floats:
         return values if self._begun("shape").schema.matrix else values[:, 0]
+
+
+def _learned(
+    progress: Progress, dataset: SourceDataset | None, chunks: Iterable[Chunk] | None
+) -> tuple[Progress, Floats]:
+    """Learn the chunks, or else the dataset. A lone row has no dataset."""
+    unchecked = False
+    if chunks is None:
+        assert dataset is not None
+        plain = isinstance(progress.memory, Descent) and is_plain(progress.memory.design)
+        unchecked = plain and dataset.in_memory and not dataset.roles.transformed
+        chunks = unchecked_chunks(dataset) if unchecked else complete_chunks(dataset)
+    parts = []
+    for chunk in chunks:
+        try:
+            progress, predictions = progress.after(chunk)
+        except Diverged as error:
+            if dataset and unchecked:
+                deque(complete_chunks(dataset), maxlen=0)  # raises if the cause is a bad cell
+            place, problem = error.args
+            where = dataset.source.locate(chunk.position + place) if dataset else "this row"
+            raise BasisfitError(f"at {where}, {problem}") from None
+        parts.append(predictions)
+    return progress, prediction.joined(parts, len(progress.schema.targets))
 
 
 def _starting_weights(coef: object, rule: Rule) -> Floats | None:

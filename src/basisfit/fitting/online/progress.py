@@ -63,9 +63,10 @@ class Progress:
         return self.least_squares.estimate.coef
 
     @property
-    def curve(self) -> Descent | State:
+    def curve(self) -> Descent | Recursion | State:
         """Whichever gives the ``mean`` at a batch."""
-        return self.memory if isinstance(self.memory, Descent) else self.least_squares
+        memory = self.memory
+        return memory if isinstance(memory, Descent) or memory.is_determined else self.least_squares
 
     def outside_domains(self) -> Iterator[tuple[str, Note]]:
         """A note for each term that some row has fallen outside, with the term's label."""

@@ -12,8 +12,10 @@ from basisfit._numerics.ranges import column_ranges
 from basisfit._plain import storable
 from basisfit._types import EPSILON, Floats
 from basisfit.bases.design import Design, block_length
+from basisfit.bases.linear import LinearTerm
 from basisfit.bases.options import roomy
 from basisfit.bases.polynomial import PolynomialTerm
+from basisfit.data.batch import Batch
 from basisfit.data.rows import Chunk, Rows
 from basisfit.data.survey import Ranges, Survey, merge_ranges
 from basisfit.fitting.online.givens import Triangle
@@ -28,6 +30,10 @@ from basisfit.summary.summary import Summary
 _MOST_SOLVED_AFRESH = 100
 # When it forgets, a polynomial is worked within this many standard deviations of the mean.
 _WINDOW = 8
+# The share of its working range below which that window is moved to, though no row has left it.
+_NARROWEST = 1 / 16
+
+Span = tuple[float, float]
 
 
 @storable("recursion")
@@ -49,14 +55,14 @@ class Recursion:
     design: Design
     triangle: Triangle
     shift: Floats
-    constant: dict[str, tuple[float, float]]
+    constant: Ranges
     n: int = 0
 
     @staticmethod
     def begin(rule: RLS, design: Design, outputs: int) -> Recursion:
         """Start from no information."""
         size = 1 + design.size + outputs
-        empty = Triangle.of(np.zeros((0, size)), 1 + design.size, np.zeros(size), 0)
+        empty = Triangle.of(np.zeros((0, size)), np.ones(1 + design.size), np.zeros(size), 0)
         return Recursion(rule, design, empty, np.zeros(size - 1), {})
 
     @property
@@ -75,6 +81,17 @@ class Recursion:
         # Each row that left the rank alone added one squared residual, since discounted.
         count = rank + self._weight(max(self.n - rank, 0))
         return Summary(factor, self.shift, len(factor) - 1 - self.design.size, count)
+
+    @property
+    def is_determined(self) -> bool:
+        """Whether the rows settle the curve everywhere."""
+        layout = self.design.layout
+        return self.triangle.rank == layout.spans_constant + self.design.size - layout.redundancy
+
+    def mean(self, batch: Batch) -> Floats:
+        """wᵀφ, shape (rows, outputs), with no SVD. It is the batch fit's if `is_determined`."""
+        size = self.design.size
+        return self.design.combine(batch, self.triangle.solution(), *np.split(self.shift, [size]))
 
     def _weight(self, rows: int) -> float:
         forget = self.rule.forget
@@ -160,7 +177,11 @@ class Recursion:
         rounding = np.zeros(len(factor[0]))
         rounding[1 : 1 + design.size] = design.rounding(ranges)
         rounding[1 : 1 + design.size] += 2 * EPSILON * np.abs(shift[: design.size])
-        triangle = Triangle.of(factor, 1 + design.size, rounding, self._weight(self.n))
+        origin = -shift[: design.size]
+        for term, columns in zip(design.terms, design.slices, strict=True):
+            if isinstance(term, LinearTerm):  # its zero may be arbitrarily far from the rows
+                origin[columns] = np.nan
+        triangle = Triangle.of(factor, np.r_[1, origin], rounding, self._weight(self.n))
         triangle = triangle.with_floor_of(self.triangle)
         return Recursion(self.rule, design, triangle, shift, constant, self.n)
 
@@ -176,28 +197,32 @@ class Recursion:
         rows = np.hstack([factor[:, :1], factor[:, 1 : 1 + size] @ linear, factor[:, 1 + size :]])
         return rows, np.r_[expression[0, 1:] + self.shift[:size] @ linear, self.shift[size:]]
 
-    def _span(self, key: str, row: Rows, ranges: Ranges) -> tuple[float, float]:
+    def _span(self, key: str, row: Rows, ranges: Ranges) -> Span:
         """The stretch of a polynomial's input that holds the remembered rows, and this one."""
         low, high = ranges[key]
         if not self.design.layout.spans_constant:
             return min(low, 0.0), max(high, 0.0)  # the model is pinned there
         if self.rule.forget == 1 or self.n < 2 or key in self.constant:
             return low, high
-        summary, value = self.summary, float(np.asarray(row.batch[key])[0])
+        value, reach = float(np.asarray(row.batch[key])[0]), reach_of(self.design).ranges[key]
         for term, columns in zip(self.design.terms, self.design.slices, strict=True):
             keys = [variable.key for variable in term.variables]
             if isinstance(term, PolynomialTerm) and term.degree and key in keys:
-                axis = keys.index(key)
+                axis, summary = keys.index(key), self.summary
                 column, scale = columns.start + axis, term.scales[axis]  # T₁ is the input, scaled
                 mean = term.centres[axis] + (self.shift + summary.offsets)[column] / scale
                 variance = summary.sums_of_squares(centred=True)[column] / summary.total_weight
-                half = _WINDOW * np.sqrt(variance) / scale
-                span = min(max(low, mean - half), value), max(min(high, mean + half), value)
-                return (float(span[0]), float(span[1])) if roomy(*span) == span else (low, high)
+                half = _WINDOW * np.sqrt(variance)
+                # Rows that only dwell somewhere may come back, and the floor keeps them a place.
+                if reach[0] <= value <= reach[1] and half > _NARROWEST:
+                    return term.ranges[axis]
+                start, end = max(low, mean - half / scale), min(high, mean + half / scale)
+                span = float(min(start, value)), float(max(end, value))
+                return span if roomy(*span) == span else (low, high)
         return low, high
 
 
-def _point(low: float, high: float) -> tuple[float, float]:
+def _point(low: float, high: float) -> Span:
     centre = sum(roomy(low, high)) / 2
     half = max(float(np.spacing(abs(centre))), 1e-200)
     return centre - half, centre + half

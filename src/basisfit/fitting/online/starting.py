@@ -1,47 +1,71 @@
 """Freeze a basis on a learner's first rows, which may be just one."""
 
 import copy
+from collections.abc import Iterable
+from itertools import chain
 
 import numpy as np
 
-from basisfit._errors import BasisfitError, Note
+from basisfit._errors import BasisfitError
+from basisfit._types import Floats
 from basisfit.bases.basis import Family
 from basisfit.bases.categorical import Categorical
 from basisfit.bases.centred import CentredFamily
-from basisfit.bases.design import Design
 from basisfit.bases.fourier import Fourier
 from basisfit.bases.freezing import Plan, freeze
 from basisfit.bases.function import Function
 from basisfit.bases.linear import Constant
 from basisfit.bases.polynomial import Polynomial
 from basisfit.bases.spline import Spline
-from basisfit.data.dataset import Dataset
+from basisfit.data.dataset import Dataset, SourceDataset
 from basisfit.data.rows import Chunk
 from basisfit.data.survey import Look, survey
+from basisfit.fitting.online.arguments import complete_chunks
+from basisfit.fitting.online.descent import Descent
+from basisfit.fitting.online.progress import Progress
+from basisfit.fitting.online.recursion import Recursion
+from basisfit.fitting.online.rules import RLS, Rule
 from basisfit.fitting.request import Request
 
 # Nothing smooths an online learner, and it cannot wait for the rows to choose a size.
 _SIZE, _SIZE_IN_A_PRODUCT = 10, 5
 
 
-def needs_rows(request: Request) -> bool:
-    """Whether some term takes its layout from the first rows."""
-    return any(_needs_rows(family) for factors in _sized(request.plan) for family in factors)
+def begin(
+    request: Request, dataset: SourceDataset, rule: Rule, coef: Floats | None
+) -> tuple[Progress | None, Iterable[Chunk] | None]:
+    """A learner that is ready for these rows, if there are any.
+
+    Rows that can be read only once are handed back too.
+    """
+    plan, once = _sized(request.plan), not dataset.repeatable
+    families = [family for factors in plan for family in factors]
+    # Given weights are in the order of a batch fit, which has seen every level.
+    in_order = coef is not None and any(isinstance(family, Categorical) for family in families)
+    chunks = complete_chunks(dataset, None if once else 1)
+    if (first := next(chunks, None)) is None:
+        return None, None
+    seen = Dataset([_first_row(first)])  # so the basis is the same however the rows are cut
+    if in_order or any(map(_needs_rows, families)):
+        seen = Dataset([first]) if once else dataset
+    look = Look(survey(seen), request.schema.kinds, seen)
+    for family in filter(_needs_rows, families):
+        _require_enough_rows(family, look)
+    design, outputs = freeze(plan, look, request.intercept), len(request.schema.targets)
+    memory = (
+        Recursion.begin(rule, design, outputs)
+        if isinstance(rule, RLS)
+        else Descent.begin(rule, design, outputs, coef)
+    )
+    ranges = _first_row(first).ranges
+    progress = Progress(request.schema, memory, tuple(look.notes), ranges)
+    return progress, chain([first], chunks) if once else None
 
 
-def first_row(chunk: Chunk) -> Chunk:
-    """The first row alone, on which a basis freezes alike however the rows are cut into calls."""
+def _first_row(chunk: Chunk) -> Chunk:
     row = chunk.rows.take(slice(1))
     values = {key: float(np.asarray(row.batch[key])[0]) for key in chunk.ranges}
     return Chunk(row, 1, ranges={key: (value, value) for key, value in values.items()})
-
-
-def first_design(request: Request, dataset: Dataset) -> tuple[Design, tuple[Note, ...]]:
-    """The design laid out on these rows, and any notes about it."""
-    look, plan = Look(survey(dataset), request.schema.kinds, dataset), _sized(request.plan)
-    for family in (family for factors in plan for family in factors if _needs_rows(family)):
-        _require_enough_rows(family, look)
-    return freeze(plan, look, request.intercept), tuple(look.notes)
 
 
 def _sized(plan: Plan) -> Plan:
