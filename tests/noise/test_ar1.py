@@ -80,3 +80,23 @@ def test_co2_is_smoothed_more_than_by_the_plain_fit(public_data):
     plain, fit = (bf.fit(formula, public_data / "co2.csv", noise=n) for n in ("constant", "ar1"))
     assert fit.edf < 0.75 * plain.edf
     assert (fit.noise["time"], fit.noise["step"]) == ("date", 7)
+
+
+def test_white_noise_at_random_times_is_left_alone():
+    rng = np.random.default_rng(5)
+    t, y = rng.random(300), rng.standard_normal(300)
+    fit = bf.fit(bf.Linear(), t, y, noise="ar1")
+    coef, covariance = np.polyfit(t, y, 1, cov=True)
+    assert fit.coef == pytest.approx(coef[::-1], abs=0.01)
+    assert fit.stderr == pytest.approx(np.sqrt(np.diag(covariance))[::-1], rel=0.02)
+
+
+def test_a_basis_cut_down_for_speed_grows_until_it_holds_the_curve(monkeypatch):
+    monkeypatch.setattr("basisfit.fitting.noise.ar1._AFFORDABLE_WORK", 0)
+    monkeypatch.setattr("basisfit.fitting.noise.ar1._ALWAYS_AFFORDABLE", 8)
+    x = np.linspace(0, 1, 300)
+    truth = np.sin(4 * np.pi * x)
+    y = truth + 0.03 * red_noise(np.random.default_rng(6), 300, 0.6)
+    fit = bf.fit(bf.Spline(), x, y, noise="ar1")
+    assert fit.predict(x) == pytest.approx(truth, abs=0.06)
+    assert fit.noise["rho"] == pytest.approx(0.6, abs=0.15)

@@ -15,7 +15,8 @@ from basisfit._numerics.qr import merge_factors, squared_norms, triangular_facto
 from basisfit._types import Floats
 from basisfit.data.dataset import Dataset
 from basisfit.data.survey import Look
-from basisfit.fitting.noise import passes
+from basisfit.fitting.estimation import read_rows
+from basisfit.fitting.noise import designs, passes
 from basisfit.fitting.noise.series import Series, time_column
 from basisfit.model.noise import AR1Noise
 from basisfit.model.noise.ar1 import carried
@@ -28,8 +29,12 @@ from basisfit.summary.summary import Summary
 # In artanh ρ. A wiggly curve in white noise and a stiff one in red are often both local optima.
 _GRID = np.r_[-4, -2.5, -1.5, -0.75, 0, 0.4, 0.8, 1.2, 1.6, 2, 2.5, 3, 4, 5.5, 7]
 _CLASSES_PER_DOUBLING = 2
-_FARTHEST_CLASS = 14
+_CLASS_RANGE = (-60, 16)
 _FEWEST_INDEPENDENT = 3
+# Rows times functions squared. A basis cut down to that grows again while most of it is used.
+_AFFORDABLE_WORK = 5e8
+_ALWAYS_AFFORDABLE = 60
+_MOST_USED = 0.6
 
 
 def fitter(time: str | None) -> passes.Refit:
@@ -44,6 +49,7 @@ class _LikeGaps:
     factor: Floats
     count: float = 0.0
     total_gap: float = 0.0
+    whole_steps: bool = True
 
 
 def _fit(named: str | None, plain: State, dataset: Dataset, look: Look) -> State:
@@ -55,10 +61,21 @@ def _fit(named: str | None, plain: State, dataset: Dataset, look: Look) -> State
         )
     time = None if named == "" else time_column(plain.schema, named)
     series = Series(dataset, look, time)
-    rho = _best_rho(plain, _by_gap(plain, series))
-    summary = _whitened(plain, series, rho)
-    estimate = solve(plain.design, summary, plain.digest.ranges, penalty)
-    state = replace(plain, digest=replace(plain.digest, summary=summary), estimate=estimate)
+    # Correlated noise looks like detail, so the plain fit may have a far larger basis than needed.
+    most = max(_ALWAYS_AFFORDABLE, np.sqrt(_AFFORDABLE_WORK / look.survey.length))
+    while True:
+        sizes = _sizes(plain).items()
+        capped = {
+            t: most for t, size in sizes if size > 1.5 * most and t in plain.estimate.term_edf
+        }
+        design, start = designs.with_sizes(plain, look, capped), plain
+        if design is not plain.design:
+            start = replace(plain, digest=read_rows(design, dataset, look.survey, penalty)[0])
+        state, rho = _generalised_fit(start, series)
+        used = (state.estimate.term_edf[term][0] / _sizes(state)[term] for term in capped)
+        if design is plain.design or max(used) < _MOST_USED:
+            break
+        most *= 2
 
     notes = []
     if look.survey.length * (1 - rho) / (1 + rho) < _FEWEST_INDEPENDENT:
@@ -71,13 +88,25 @@ def _fit(named: str | None, plain: State, dataset: Dataset, look: Look) -> State
     return passes.finished(plain, state, noise, dataset, notes=tuple(notes))
 
 
+def _sizes(state: State) -> dict[str, int]:
+    design = state.design
+    return {label: term.size for label, term in zip(design.labels, design.terms, strict=True)}
+
+
+def _generalised_fit(plain: State, series: Series) -> tuple[State, float]:
+    rho = _best_rho(plain, _by_gap(plain, series))
+    summary = _whitened(plain, series, rho)
+    estimate = solve(plain.design, summary, plain.digest.ranges, plain.penalty)
+    return replace(plain, digest=replace(plain.digest, summary=summary), estimate=estimate), rho
+
+
 def _by_gap(plain: State, series: Series) -> list[_LikeGaps]:
     classes: dict[float, _LikeGaps] = {}
     for pairs in series.pairs(plain.design, plain.summary.shift):
         repeats = passes.counts(pairs.rows)
         both = np.hstack([pairs.current, pairs.previous]) * np.sqrt(repeats)[:, None]
         keys = np.round(_CLASSES_PER_DOUBLING * np.log2(pairs.gaps))
-        keys = np.where(np.isinf(keys), keys, np.clip(keys, -_FARTHEST_CLASS, _FARTHEST_CLASS))
+        keys = np.where(np.isinf(keys), keys, np.clip(keys, *_CLASS_RANGE))
         for key in np.unique(keys):
             own = keys == key
             like = classes.setdefault(key, _LikeGaps(both[:0]))
@@ -86,6 +115,9 @@ def _by_gap(plain: State, series: Series) -> list[_LikeGaps]:
                 like.factor = triangular_factor(like.factor)
             like.count += repeats[own].sum()
             like.total_gap += repeats[own] @ pairs.gaps[own]
+            if key <= 2 * _CLASSES_PER_DOUBLING:
+                slips = pairs.gaps[own] - np.maximum(np.round(pairs.gaps[own]), 1)
+                like.whole_steps &= bool(np.abs(slips).max() < 0.2)
     return list(classes.values())
 
 
@@ -104,9 +136,13 @@ def _best_rho(plain: State, classes: list[_LikeGaps]) -> float:
         summary = replace(plain.summary, factor=triangular_factor(np.vstack(parts)))
         return _restricted_deviance(plain, summary) + repeats @ np.log(fresh)
 
-    best = int(np.argmin([deviance(point) for point in _GRID]))
-    bounds = _GRID[max(best - 1, 0)], _GRID[min(best + 1, len(_GRID) - 1)]
-    return float(np.tanh(minimize_scalar(deviance, bounds=bounds, options={"xatol": 1e-3}).x))
+    # Signs can alternate only from one whole step to the next.
+    grid = _GRID if all(like.whole_steps for like in classes) else _GRID[_GRID >= 0]
+    scores = [deviance(point) for point in grid]
+    best = int(np.argmin(scores))
+    bounds = grid[max(best - 1, 0)], grid[min(best + 1, len(grid) - 1)]
+    found = minimize_scalar(deviance, bounds=bounds, options={"xatol": 1e-3})
+    return float(np.tanh(found.x if found.fun < scores[best] else grid[best]))
 
 
 def _restricted_deviance(plain: State, summary: Summary) -> float:

@@ -1,5 +1,6 @@
 """The bases that noise models use: the curve's own sized afresh, and one for the noise itself."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -24,7 +25,6 @@ from basisfit.summary.householder import by_householder
 
 _ROWS_PER_FUNCTION = 8
 _MOST_FUNCTIONS = 120
-_FEWEST_FOR_A_BRANCH = 20
 
 
 def resized(plain: State, look: Look, rows: Rows) -> tuple[Design, tuple[DegreeComparison, ...]]:
@@ -47,20 +47,19 @@ def resized(plain: State, look: Look, rows: Rows) -> tuple[Design, tuple[DegreeC
     return digest.design, degrees
 
 
-def for_branches(plain: State, look: Look) -> Design:
-    """The smoothed curve's design, with each open size set by the freedom that its term used.
+def with_sizes(plain: State, look: Look, wanted: Mapping[str, float]) -> Design:
+    """The curve's design, with the least size that gives each named term this many functions.
 
-    Branches can show more detail than their mean, but a very fine basis lets a curve hop
-    from one to another.
+    Sizes that the user gave are kept.
     """
     planned, terms = _plan_of(plain) or [], list(plain.design.terms)
     quiet = replace(look, notes=[])
     for place, (family, *others) in enumerate(planned):
-        edf = plain.estimate.term_edf.get(plain.design.labels[place])
-        if not others and edf is not None and (ladders := family.ladders(quiet)):
+        label = plain.design.labels[place]
+        if label in wanted and not others and (ladders := family.ladders(quiet)):
             for rung in ladders[0 if getattr(terms[place], "evenly_spaced", True) else -1]:
                 terms[place] = rung.freeze(quiet)
-                if terms[place].size >= max(_FEWEST_FOR_A_BRANCH, 1.5 * edf[0]):
+                if terms[place].size >= wanted[label]:
                     break
     return plain.design.with_terms(terms)
 

@@ -7,7 +7,8 @@ climbs the evidence by the Fellner–Schall update, one step in each round.
 
 from __future__ import annotations
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
+from functools import partial
 
 import numpy as np
 
@@ -28,6 +29,8 @@ _LAMBDA_RANGE = 1e9
 # The log of a chance that is nil, but whose products are not slow subnormal numbers.
 _NEVER = -150.0
 LEAST_SD = 1e-6
+
+_nothing = partial(np.zeros, 0)
 
 
 class Coordinates:
@@ -91,11 +94,11 @@ class Experts:
     gates: Floats
     curve_lam: Floats
     gate_lam: Floats
-    curve_inverses: Floats
-    gate_inverse: Floats
-    members: Floats
-    curve_edf: Floats
-    gate_edf: float
+    curve_inverses: Floats = field(default_factory=_nothing)
+    gate_inverse: Floats = field(default_factory=_nothing)
+    members: Floats = field(default_factory=_nothing)
+    curve_edf: Floats = field(default_factory=_nothing)
+    gate_edf: float = 0.0
 
     @property
     def parameters(self) -> float:
@@ -143,8 +146,6 @@ class Model:
             np.zeros((size, len(self.gates.free))),
             np.tile(lam, (size, 1)),
             self.gates.unit[None],
-            *[np.zeros(0)] * 4,
-            gate_edf=0.0,
         )
         for _ in range(3):
             experts = self.improved(experts, moments(experts, block, membership))

@@ -38,6 +38,7 @@ from basisfit.solvers.solve import Setup
 _MOST_CURVES = 8
 _SEARCH_ROWS = 2_000
 _LARGEST_GATE_SPLINE = 10
+_FEWEST_FUNCTIONS = 20
 _TRIAL_ROUNDS = 15
 _MOST_ROUNDS = 500
 _MOST_PASSES = 60
@@ -99,7 +100,11 @@ def _model(plain: State, dataset: Dataset, look: Look) -> Model:
         )
     design, summary = plain.design, plain.summary
     if penalty is not None and penalty.rule is not None:
-        design = designs.for_branches(plain, look)
+        # Branches can show more detail than their mean, but a very fine basis lets a curve hop
+        # from one to another.
+        spent = plain.estimate.term_edf.items()
+        wanted = {term: max(_FEWEST_FUNCTIONS, 1.5 * edf[0]) for term, edf in spent}
+        design = designs.with_sizes(plain, look, wanted)
         summary = read_rows(design, dataset, look.survey, penalty)[0].summary
     curves = Coordinates(Setup(design, summary, ranges, penalty))
     if len(curves.free) == 0:
