@@ -1,0 +1,181 @@
+"""The report as HTML: a page that needs no other file, and a fragment for notebooks."""
+
+import base64
+import io
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from html import escape
+from importlib.resources import files
+
+import numpy as np
+
+from basisfit._errors import BasisfitError, Note
+from basisfit.model.fit import Fit
+from basisfit.report.content import Table, number, overview, remarks, tables
+from basisfit.report.plots import effects
+from basisfit.report.plots.canvas import ALONE_SIZE, PANEL_SIZE, Drawing
+from basisfit.report.plots.path import path_drawing
+from basisfit.report.plots.residuals import residuals_drawing
+from basisfit.report.plots.scene import Scene
+from basisfit.report.text import printable
+
+_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
+_MOST_WRITTEN_OUT = 8
+_MOST_SUMMANDS = 24
+_MOST_EQUATIONS = 6
+
+
+def fragment(fit: Fit) -> str:
+    """The tables and notes, styled so as to touch nothing around them."""
+    return (
+        f'<div class="basisfit"><style>{_styles("fragment.css")}</style>'
+        f"<p><code>{_text(fit.formula)}</code><br>{_text(overview(fit))}</p>"
+        f"{_numbers(fit)}{_notes(fit.notes)}</div>"
+    )
+
+
+def page(fit: Fit, findings: Sequence[Note], data: object = None) -> str:
+    """The whole report. ``findings`` are those of `Fit.check`; ``data`` has the rows to plot."""
+    scene = Scene.of(fit, data)
+    if findings:
+        checks = _notes(findings)
+    elif scene.sample is None:
+        checks = "<p>The residuals were not checked, because no rows were given.</p>"
+    else:
+        checks = "<p>The checks of the residuals found nothing against this model.</p>"
+    sections = [
+        ("Equation", "".join(_equations(fit))),
+        ("Findings and what to do", checks),
+        ("Notes", _notes(fit.notes)),
+        *_pictures(scene),
+        ("Weights and noise", _numbers(fit) + _every_weight(fit)),
+    ]
+    body = "\n".join(f"<h2>{title}</h2>\n{content}" for title, content in sections if content)
+    return f"""<!DOCTYPE html>
+<html lang="en">
+<head>
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="{_POLICY}">
+<title>{escape(printable(fit.formula[:100]))}</title>
+<style>{_styles("fragment.css")}{_styles("page.css")}</style>
+</head>
+<body><main class="basisfit">
+<h1><code>{_text(fit.formula)}</code></h1>
+<p class="aside">{_text(overview(fit))}</p>
+{body}
+</main></body>
+</html>
+"""
+
+
+def _styles(name: str) -> str:
+    return files("basisfit.report").joinpath(name).read_text(encoding="utf-8")
+
+
+def _text(text: str) -> str:
+    # In an element of its own, a dollar sign cannot start a notebook's MathJax.
+    return escape(printable(text)).replace("$", "<span>$</span>")
+
+
+def _notes(notes: Iterable[Note]) -> str:
+    return "".join(
+        f'<p class="note"><b>{_text(note.code)}</b> {_text(note.message)}</p>' for note in notes
+    )
+
+
+def _numbers(fit: Fit) -> str:
+    laid_out = "".join(map(_table, tables(fit)))
+    return laid_out + "".join(f'<p class="aside">{_text(line)}</p>' for line in remarks(fit))
+
+
+def _table(table: Table) -> str:
+    title = f"<caption>{_text(table.title)}</caption>" if table.title else ""
+    header = "".join(f"<th>{_text(cell)}</th>" for cell in table.header)
+    rows = "".join(
+        f"<tr>{''.join(f'<td>{_text(cell)}</td>' for cell in row)}</tr>" for row in table.rows
+    )
+    return (
+        f'<div class="table"><table>{title}<thead><tr>{header}</tr></thead>'
+        f"<tbody>{rows}</tbody></table></div>"
+    )
+
+
+def _every_weight(fit: Fit) -> str:
+    """The tables above abridge and round; these do neither."""
+    coef, stderr = (v.reshape(len(fit.names), len(fit.outputs)) for v in (fit.coef, fit.stderr))
+    parts = []
+    for k, output in enumerate(fit.outputs):
+        rows: list[tuple[str, ...]] = [
+            (name, repr(float(coef[j, k])), number(stderr[j, k], 4))
+            for j, name in enumerate(fit.names)
+        ]
+        parts.append(_table(Table(("term", "weight", "std. error"), rows, output)))
+    summary = f"<summary>Every weight, in full ({coef.size:,})</summary>"
+    return f"<details>{summary}{''.join(parts)}</details>"
+
+
+def _equations(fit: Fit) -> Iterator[str]:
+    """Short terms with their weights, and long ones as sums."""
+    design, noise = fit._state.design, fit.noise["kind"]
+    if noise == "mixture":
+        yield (
+            f'<p class="equation">p({_text(fit.outputs[0])} | x) = Σ<sub>k</sub> π<sub>k</sub>(x) '
+            "· Normal(w<sub>k</sub>ᵀφ(x), σ<sub>k</sub>²)</p>"
+        )
+        return
+    coef = fit.coef.reshape(len(fit.names), len(fit.outputs))
+    places = np.arange(len(design.layout.reported)) + design.intercept
+    for k, output in enumerate(fit.outputs[:_MOST_EQUATIONS]):
+        parts = [number(coef[0, k])] if design.intercept else []
+        for label, columns in zip(design.labels, design.slices, strict=True):
+            reported = design.layout.reported
+            own = places[(reported >= columns.start) & (reported < columns.stop)]
+            if len(own) > _MOST_WRITTEN_OUT:
+                parts.append(f"Σ<sub>j</sub> w<sub>j</sub> · {_text(label)}[j]")
+            else:
+                used = own[coef[own, k] != 0]
+                parts += [f"{number(coef[j, k])} · {_text(fit.names[j])}" for j in used]
+        parts[_MOST_SUMMANDS:] = ["…"] * (len(parts) > _MOST_SUMMANDS)
+        first, *rest = [*parts, "ε"]
+        signed = [f"− {part[1:]}" if part[0] == "-" else f"+ {part}" for part in rest]
+        first = f"−{first[1:]}" if first[0] == "-" else first
+        summands = " ".join(f'<span class="summand">{part}</span>' for part in [first, *signed])
+        yield f'<p class="equation">{_text(output)} = {summands}</p>'
+    if noise == "constant" and len(fit.outputs) == 1 and np.isfinite(fit.sigma):
+        yield f'<p class="aside">ε is Gaussian, with standard deviation {number(fit.sigma, 4)}.</p>'
+    elif noise != "constant":
+        yield f'<p class="aside">ε follows the model noise="{_text(noise)}".</p>'
+
+
+def _pictures(scene: Scene) -> Iterator[tuple[str, str]]:
+    several = len(scene.state.design.terms) > 1 and not scene.is_mixture
+    wanted = [
+        ("Fit", effects.fit_drawing, True),
+        ("Terms", effects.terms_drawing, several and effects.shows_whole(scene)),
+        ("Residuals", residuals_drawing, scene.sample is not None),
+        ("Choice of λ", path_drawing, bool(scene.fit.lam) and not scene.is_mixture),
+    ]
+    for title, drawing_of, applies in wanted:
+        try:
+            if applies:
+                yield title, _gallery(title, drawing_of(scene))
+        except BasisfitError as error:  # one plot that cannot be had should not cost the page
+            yield title, f'<p class="aside">Not drawn: {_text(str(error))}.</p>'
+
+
+def _gallery(title: str, drawing: Drawing) -> str:
+    """An image for each panel, so that they can stack on a narrow screen."""
+    size, images = PANEL_SIZE if drawing.panels[1:] else ALONE_SIZE, []
+    for panel in drawing.panels:
+        figure, file = Drawing([panel]).figure(size), io.BytesIO()
+        with warnings.catch_warnings():
+            # The names are in the page's text too, where the browser has fonts for them.
+            warnings.filterwarnings("ignore", "Glyph .* missing")
+            figure.savefig(file, format="png", dpi=150, metadata={"Software": None})
+        source = base64.b64encode(file.getvalue()).decode()
+        ax = figure.axes[0]
+        description = escape(f"{title}: {ax.get_ylabel()} against {ax.get_xlabel()}")
+        images.append(f'<img alt="{description}" src="data:image/png;base64,{source}">')
+    remark = f'<p class="aside">Shown: {_text(drawing.remark)}.</p>' if drawing.remark else ""
+    return f'<div class="plots">{"".join(images)}</div>{remark}'

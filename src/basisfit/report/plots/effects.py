@@ -1,0 +1,102 @@
+"""The "fit" and "terms" plots: which picture suits which inputs."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from basisfit._errors import BasisfitError
+from basisfit.report.plots import curves, marks, mixture, surface
+from basisfit.report.plots.canvas import MOST_PANELS, Drawing, Panel, first_outputs
+from basisfit.report.plots.quantity import Quantity
+from basisfit.report.plots.scene import Input, Scene
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+def fit_drawing(scene: Scene) -> Drawing:
+    """Each output over all its inputs where one picture can hold them, and else the terms."""
+    if scene.is_mixture and scene.inputs:
+        return _mixture_drawing(scene)
+    if not shows_whole(scene):
+        return terms_drawing(scene)
+    outputs, remark = first_outputs(len(scene.fit.outputs), MOST_PANELS)
+    inputs = list(scene.inputs.values())
+    return Drawing([_panel(Quantity.whole(scene, k), inputs) for k in outputs], remark)
+
+
+def shows_whole(scene: Scene) -> bool:
+    """Whether the "fit" plot is of the whole model rather than of its terms."""
+    inputs = list(scene.inputs.values())
+    if len(inputs) != 2:
+        return len(inputs) < 2
+    if any(0 < len(axis.levels) <= curves.MOST_GROUPS for axis in inputs):
+        return True
+    return any(len(scene.inputs_of(term)) == 2 for term in scene.state.design.terms)
+
+
+def terms_drawing(scene: Scene) -> Drawing:
+    """A panel for each term of each output; of many terms, those that move the fit most."""
+    terms = scene.state.design.terms
+    if scene.is_mixture:
+        raise BasisfitError("a mixture has several curves, so it has no terms plot; use kind='fit'")
+    if not terms:
+        raise BasisfitError("this model has no term besides the intercept; use kind='fit'")
+    outputs, remark = first_outputs(len(scene.fit.outputs), max(MOST_PANELS // len(terms), 1))
+    if len(terms) > MOST_PANELS:
+        remark = ", ".join(
+            filter(None, [f"the {MOST_PANELS} largest of {len(terms):,} terms", remark])
+        )
+    panels = [
+        _panel(Quantity.term(scene, output, place), scene.inputs_of(terms[place]))
+        for output in outputs
+        for place in largest_terms(scene, output)
+    ]
+    return Drawing(panels, remark)
+
+
+def largest_terms(scene: Scene, output: int) -> list[int]:
+    """The positions of as many terms as there is room for, by their spread over the rows."""
+    # Without its first row and column, R stands for the centred columns of Φ.
+    centred = scene.state.summary.design[1:, 1:]
+    weights = scene.state.estimate.weights[1:, output]
+    spreads = [np.linalg.norm(centred[:, own] @ weights[own]) for own in scene.state.design.slices]
+    return sorted(np.argsort(np.negative(spreads), kind="stable")[:MOST_PANELS].tolist())
+
+
+def _panel(quantity: Quantity, inputs: Sequence[Input]) -> Panel:
+    # Numbers first, then categories from the most levels to the fewest.
+    ordered = sorted(inputs, key=lambda axis: -(len(axis.levels) or np.inf))
+    match ordered:
+        case []:
+            return partial(curves.constant, quantity)
+        case [axis]:
+            return partial(curves.along, quantity, axis, None)
+        case [axis, groups] if groups.levels:
+            return partial(curves.along, quantity, axis, groups)
+        case [across, up]:
+            return partial(surface.contours, quantity, across, up)
+    if quantity.observed is not None:
+        return partial(curves.against_fitted, quantity)
+    return partial(_section, partial(curves.along, quantity, ordered[0], None))
+
+
+def _mixture_drawing(scene: Scene) -> Drawing:
+    quantity, inputs = Quantity.whole(scene, 0), list(scene.inputs.values())
+    if len(inputs) == 1:
+        return Drawing([partial(mixture.branches, quantity, inputs[0])])
+    # The rows lie at other values of the other inputs, so they do not belong on a section.
+    quantity = replace(quantity, observed=None)
+    panels = [partial(_section, partial(mixture.branches, quantity, axis)) for axis in inputs]
+    remark = f"the first {MOST_PANELS} of {len(inputs):,} inputs" * (len(inputs) > MOST_PANELS)
+    return Drawing(panels[:MOST_PANELS], remark)
+
+
+def _section(panel: Panel, ax: Axes) -> None:
+    panel(ax)
+    marks.caption(ax, marks.HELD)

@@ -1,0 +1,105 @@
+"""The thing on the vertical axis: an output's whole curve, or one term's part in it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from basisfit._types import Floats
+from basisfit.data.batch import Batch
+from basisfit.model.calculus.parts import Part, distribution
+from basisfit.model.predictive import Predictive
+from basisfit.report.plots.marks import plain
+from basisfit.report.plots.scene import Scene
+
+LEVEL = 0.95
+
+
+@dataclass(frozen=True)
+class Band:
+    """An interval at each position."""
+
+    name: str
+    lower: Floats
+    upper: Floats
+    is_noise: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Quantity:
+    """A function of the inputs, with what the rows say of it.
+
+    Attributes
+    ----------
+    observed
+        A value for each row of the sample; None where there are none to show.
+    is_term
+        A term has no noise of its own, and its rows are partial residuals.
+    """
+
+    scene: Scene
+    output: int
+    name: str
+    at: Callable[[Batch], Predictive]
+    observed: Floats | None
+    is_term: bool = False
+
+    @staticmethod
+    def whole(scene: Scene, output: int) -> Quantity:
+        """The prediction of one output."""
+        observed = None if scene.sample is None else scene.sample.rows.targets[:, output]
+        return Quantity(scene, output, scene.fit.outputs[output], scene.predictive, observed)
+
+    @staticmethod
+    def term(scene: Scene, output: int, position: int) -> Quantity:
+        """A term as `Fit.contributions` gives it. Each row is the term plus that row's residual."""
+        state, observed = scene.state, None
+        part, name = Part.term(state, position), plain(state.design.labels[position], 30)
+        if scene.sample is not None and scene.residuals is not None:
+            weights = state.estimate.weights[part.places, output, None]
+            weights[0] = 0
+            own = part.design.combine(scene.sample.rows.batch, weights, part.shift, np.zeros(1))
+            observed = own[:, 0] + scene.residuals[:, output]
+
+        def at(batch: Batch) -> Predictive:
+            means, leverage, undetermined = part.moments(part.evaluate(batch))
+            return distribution(state, means, leverage, undetermined | part.outside(batch), "{}")
+
+        return Quantity(scene, output, f"{name} in {scene.fit.outputs[output]}", at, observed, True)
+
+    @property
+    def rows_name(self) -> str:
+        """What the points are."""
+        return "partial residuals" if self.is_term else "data"
+
+    @property
+    def curve_name(self) -> str:
+        """What the line is."""
+        name = "term" if self.is_term else "fit"
+        return f"{name} (no valid interval)" if self.scene.state.why_no_intervals else name
+
+    def own(self, values: Floats) -> Floats:
+        """This output's column."""
+        return values if values.ndim == 1 else values[:, self.output]
+
+    def bands(self, found: Predictive) -> list[Band]:
+        """The intervals that are valid, the wider first."""
+        state = self.scene.state
+        if state.why_no_intervals:
+            return []
+        bands = []
+        if not self.is_term:
+            name = f"{LEVEL:.0%} of new rows{' of weight 1' * bool(state.schema.weights)}"
+            lower, upper = map(self.own, found.interval(LEVEL))
+            bands.append(Band(name, lower, upper, True))
+        lower, upper = map(self.own, found.mean_interval(LEVEL))
+        name = f"{LEVEL:.0%} for the {'term' if self.is_term else 'fit'}"
+        return [*bands, Band(name, lower, upper, False)]
+
+    def fitted(self) -> Floats:
+        """The function in each row of the sample."""
+        assert self.observed is not None
+        assert self.scene.residuals is not None
+        return np.asarray(self.observed - self.scene.residuals[:, self.output])

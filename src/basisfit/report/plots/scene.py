@@ -1,0 +1,203 @@
+"""What there is to draw: a model, its inputs as axes, and perhaps some of its rows."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from basisfit._errors import BasisfitError
+from basisfit._types import Floats
+from basisfit.bases.bspline import SplineTerm
+from basisfit.bases.categorical import CategoricalTerm
+from basisfit.bases.fourier import FourierTerm
+from basisfit.bases.options import roomy
+from basisfit.bases.product import ProductTerm
+from basisfit.bases.term import Term
+from basisfit.data.batch import Batch, Column, Kind, Labels
+from basisfit.data.rows import Chunk, Rows
+from basisfit.data.sample import Sample
+from basisfit.model import prediction
+from basisfit.model.fit import Fit
+from basisfit.model.predictive import Predictive
+from basisfit.model.state import State
+
+_LOGARITHMS = ("log", "log2", "log10")
+_FEWEST_POINTS, _MOST_POINTS = 400, 8_000
+
+
+@dataclass(frozen=True)
+class Input:
+    """A column as an axis, in its own units. A category's positions are its levels' numbers.
+
+    A ``folded`` axis is one period long, and every row is wrapped into it.
+    """
+
+    name: str
+    low: float
+    high: float
+    category: CategoricalTerm | None = None
+    is_date: bool = False
+    is_log: bool = False
+    folded: bool = False
+
+    @property
+    def levels(self) -> tuple[str, ...]:
+        """A category's levels; none for a number."""
+        return self.category.levels if self.category else ()
+
+    def grid(self, points: int) -> Floats:
+        """Positions from end to end, evenly spaced as drawn."""
+        if self.category:
+            return np.arange(self.high + 1)
+        return (np.geomspace if self.is_log else np.linspace)(self.low, self.high, points)
+
+    def positions(self, batch: Batch) -> Floats:
+        """Where each row lies along the axis."""
+        if self.category:
+            return self.category.level_numbers(batch).astype(float)
+        values = np.asarray(batch[self.name])
+        return values % self.high if self.folded else values
+
+
+@dataclass(frozen=True, eq=False)
+class Scene:
+    """A fit, and a bounded sample of rows if there is one."""
+
+    fit: Fit
+    sample: Sample | None
+
+    @staticmethod
+    def of(fit: Fit, data: object = None, y: object = None) -> Scene:
+        """With the rows given, or else those that the fit has kept."""
+        if data is None and y is not None:
+            raise BasisfitError("y was given without data; pass the inputs too")
+        rowless = data is None and fit._sample is None
+        return Scene(fit, None if rowless else fit._rows_to_look_at(data, y))
+
+    @property
+    def state(self) -> State:
+        """The fitted model."""
+        return self.fit._state
+
+    @property
+    def is_mixture(self) -> bool:
+        """Whether there are several curves, so that their mean may run where no rows lie."""
+        return self.state.noise is not None and self.state.noise.keyword == "mixture"
+
+    @property
+    def sampling(self) -> str:
+        """What to say of the rows if they are not all there."""
+        if self.sample is None or self.sample.is_complete:
+            return ""
+        return f"sample of {len(self.sample.rows):,} rows, about 1 in {2**self.sample.thinning:,}"
+
+    def require_sample(self, kind: str) -> Sample:
+        """The rows, for a plot that has no meaning without them."""
+        if self.sample is None:
+            raise BasisfitError(
+                f"the {kind} plot needs rows, and a loaded, merged or updated fit keeps none; "
+                f"pass them, as in plot(data, kind={kind!r})"
+            )
+        return self.sample
+
+    @cached_property
+    def residuals(self) -> Floats | None:
+        """Target less curve in each row of the sample, shape (rows, outputs)."""
+        if self.sample is None:
+            return None
+        return self.sample.rows.targets - self.state.mean(self.sample.rows.batch)
+
+    @cached_property
+    def inputs(self) -> dict[str, Input]:
+        """Each column that the basis uses, reaching over the fitted rows and those shown."""
+        design = self.state.design
+        categories = {
+            factor.variable.column: factor
+            for term in design.terms
+            for factor in factors(term)
+            if isinstance(factor, CategoricalTerm)
+        }
+        return {
+            name: Input(name, 0, len(categories[name].levels) - 1, categories[name])
+            if name in categories
+            else self._numeric(name)
+            for name in dict.fromkeys(variable.column for variable in design.variables)
+        }
+
+    def _numeric(self, name: str) -> Input:
+        state = self.state
+        uses = [variable for variable in state.design.variables if variable.column == name]
+        ranges = state.digest.ranges
+        ends = np.array(ranges.get(name) or uses[0].inverse(np.array(ranges[uses[0].key])))
+        if self.sample is not None:
+            ends = np.r_[ends, np.asarray(self.sample.rows.batch[name])]
+        low, high = float(ends.min()), float(ends.max())
+        if not any(variable.transforms for variable in uses):
+            low, high = roomy(low, high)
+        is_date = state.schema.kinds[name] is Kind.DATE
+        is_log = all(v.transforms and v.transforms[0] in _LOGARITHMS for v in uses)
+        return Input(name, low, high, is_date=is_date, is_log=is_log and high > 10 * low)
+
+    def inputs_of(self, term: Term) -> list[Input]:
+        """A term's columns. One that repeats many times is folded into a single period."""
+        inputs = [self.inputs[name] for name in dict.fromkeys(v.column for v in term.variables)]
+        for place, axis in enumerate(inputs):
+            own = [f for f in factors(term) if axis.name in {v.column for v in f.variables}]
+            period = _period(own[0]) if len(own) == 1 else None
+            if period and axis.high - axis.low > 2 * period:
+                inputs[place] = Input(axis.name, 0, period, is_date=axis.is_date, folded=True)
+        return inputs
+
+    def points(self, axis: Input) -> int:
+        """How fine a grid must be to follow the quickest function along this axis."""
+        bends = [0.0]
+        for term in self.state.design.terms:
+            for factor in factors(term):
+                if any(variable.column == axis.name for variable in factor.variables):
+                    period = _period(factor)
+                    bends.append(factor.size * ((axis.high - axis.low) / period if period else 1))
+        return int(np.clip(10 * max(bends), _FEWEST_POINTS, _MOST_POINTS))
+
+    @cached_property
+    def typical(self) -> dict[str, float]:
+        """Where to hold each input while another varies: its median, or its commonest level."""
+        typical = {}
+        for name, axis in self.inputs.items():
+            seen = axis.grid(3) if self.sample is None else axis.positions(self.sample.rows.batch)
+            commonest = axis.category and np.bincount(seen.astype(int)).argmax()
+            typical[name] = float(np.median(seen) if commonest is None else commonest)
+        return typical
+
+    def batch(self, positions: Mapping[str, Floats]) -> Batch:
+        """Rows at these positions of some inputs, with the others at their typical ones."""
+        length = len(next(iter(positions.values()), [0]))
+        columns: dict[str, Column] = {}
+        for name, axis in self.inputs.items():
+            values = positions[name] if name in positions else np.full(length, self.typical[name])
+            is_text = axis.category is not None
+            columns[name] = Labels(values.astype(np.int32), axis.levels) if is_text else values
+        for variable in self.state.design.variables:
+            if variable.transforms:
+                columns[variable.key] = variable.forward(np.asarray(columns[variable.column]))
+        return Batch(length, columns)
+
+    def predictive(self, batch: Batch) -> Predictive:
+        """The model's distribution at each row."""
+        rows = Rows(batch, np.empty((batch.length, 0)))
+        return prediction.predictive(self.state, [Chunk(rows, batch.length)])
+
+
+def factors(term: Term) -> Iterable[Term]:
+    """The terms that this one is the product of."""
+    return term.factors if isinstance(term, ProductTerm) else (term,)
+
+
+def _period(term: Term) -> float | None:
+    if any(variable.transforms for variable in term.variables):
+        return None
+    if isinstance(term, SplineTerm) and term.periodic:
+        return float(term.breaks[-1] - term.breaks[0])
+    return term.period if isinstance(term, FourierTerm) else None

@@ -1,0 +1,56 @@
+"""A quantity over two inputs, as filled contours."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from basisfit.data.batch import Batch
+from basisfit.report.plots import marks
+from basisfit.report.plots.quantity import Quantity
+from basisfit.report.plots.scene import Input, Scene
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+SIDE = 64
+_MOST_COLOURED_ROWS = 1_000
+
+
+def mesh(scene: Scene, across: Input, up: Input) -> Batch:
+    """A square grid of rows, with ``across`` changing fastest."""
+    x, y = np.meshgrid(across.grid(SIDE), up.grid(SIDE))
+    return scene.batch({across.name: x.ravel(), up.name: y.ravel()})
+
+
+def contours(quantity: Quantity, across: Input, up: Input, ax: Axes) -> None:
+    """Draw the surface. Rows share its colours, so that one which fits badly stands out."""
+    from matplotlib.colors import Normalize
+    from matplotlib.ticker import MaxNLocator
+
+    scene = quantity.scene
+    heights = quantity.own(quantity.at(mesh(scene, across, up)).mean).reshape(SIDE, SIDE)
+    # Corners without rows can run far off, and would take all the colours.
+    spanned = heights if quantity.observed is None else quantity.fitted()
+    locator = MaxNLocator(12)
+    levels = np.asarray(locator.tick_values(*locator.nonsingular(spanned.min(), spanned.max())))
+    below, above = heights.min() < levels[0], heights.max() > levels[-1]
+    extend = ("neither", "max", "min", "both")[2 * int(below) + int(above)]
+    colours = {"cmap": "viridis", "norm": Normalize(levels[0], levels[-1])}
+    x, y = (marks.coordinates(axis, axis.grid(SIDE)) for axis in (across, up))
+    filled = ax.contourf(x, y, heights, levels, extend=extend, **colours)
+    bar = ax.figure.colorbar(filled, ax=ax)
+    bar.set_label(marks.plain(quantity.name), **marks.PLAIN)
+    if quantity.observed is not None and scene.sample is not None:
+        batch = scene.sample.rows.batch
+        x, y = (marks.coordinates(axis, axis.positions(batch)) for axis in (across, up))
+        if batch.length > _MOST_COLOURED_ROWS:
+            marks.dots(ax, x, y, "white")
+        else:
+            outline = {"edgecolors": "white", "linewidths": 0.4, "alpha": 1}
+            marks.dots(ax, x, y, quantity.observed, **outline, **colours)
+        marks.caption(ax, scene.sampling)
+    marks.scale(ax, across)
+    marks.scale(ax, up, vertical=True)
+    marks.label(ax, marks.axis_name(across), marks.axis_name(up))
