@@ -35,7 +35,10 @@ def invert(
     from basisfit.model.inversion.solutions import solve
 
     state = load_state(model)
-    section = Section.of(state, column, _held(at or [], state.schema))
+    held = _held(at or [], state.schema)
+    section = Section.of(state, column, held)
+    if held and section.line.column in held:
+        raise BasisfitError(f"{section.line.column!r} is being solved for; leave it out of --at")
     solutions = solve(section, value, level, repeats, original)
     name, target = section.line.column, state.schema.targets[0]
     is_date, scale = state.schema.kinds[name] is Kind.DATE, target.label
@@ -104,7 +107,7 @@ def _shown(x: float, width: float, is_date: bool) -> str:
         return text
     digits = 10.0
     if x and math.isfinite(x) and 0 < width < math.inf:
-        digits = min(max(4 + math.log10(abs(x)) - math.log10(width), 7), 17)
+        digits = min(max(4 + math.log10(abs(x)) - math.log10(width), 7), 13)
     return f"{x:.{math.ceil(digits)}g}"
 
 

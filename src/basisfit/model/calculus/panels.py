@@ -61,14 +61,16 @@ def resolve(
 
     ``function`` returns a column for each entry of ``rounding``, its absolute error.
     """
-    source, given = np.arange(len(left)), len(left)
+    source, given, crowded = np.arange(len(left)), len(left), False
     at_once = max(_CELLS_AT_ONCE // (_POINTS * max(len(rounding), 16)), 1)
+    largest = np.zeros((given, len(rounding)))
     for halvings in range(_MOST_HALVINGS + 1):
         if len(left) > given + MOST_PANELS:
             raise BasisfitError(
                 f"the curve changes too quickly along {line.column!r} to be followed; "
                 "use a shorter range or smoother functions"
             )
+        crowded = crowded or len(left) > 16 * given
         settled = np.ones(len(left), dtype=bool)
         for rows in blocks(len(left), at_once):
             a, b = left[rows], right[rows]
@@ -78,8 +80,11 @@ def resolve(
             # The nodes themselves are rounded, which shows as noise in proportion to the slope.
             jitter = np.maximum(line.grain(a), line.grain(b)) / (b - a)
             allowed = tolerance * scale + rounding + 4 * jitter[:, None] * (_ORDERS @ sizes)
-            if len(left) > 16 * given:  # a faint tail that no halving lowers is noise too
-                allowed += 1e-6 * scale * (10 * tail > sizes[:, _POINTS // 2 :].max(1))
+            if halvings == 0:
+                largest[rows] = scale
+            if crowded:  # a faint tail that no halving lowers is noise too
+                level = 10 * tail > sizes[:, _POINTS // 2 :].max(1)
+                allowed += 1e-6 * np.maximum(scale, largest[source[rows]]) * level
             done = (tail <= allowed).all(1) | (halvings == _MOST_HALVINGS)
             settled[rows] = done
             yield Panels(a[done], b[done], series[done], source[rows][done])

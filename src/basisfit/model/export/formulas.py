@@ -160,6 +160,8 @@ def _(term: SplineTerm, out: Writer) -> Formula:
     starts[0] -= 1
     pieces[0, 0] -= pieces[0, 1:2].sum(0)
     segment, u = out.locate(out.let(t), starts)
+    if term.degree:
+        u = out.let(u)
 
     def horner(w: Weights) -> Expression:
         curve = w.mapped(lambda table: np.einsum("spk,sk...->sp...", pieces, table[term.columns]))

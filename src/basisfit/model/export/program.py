@@ -117,7 +117,7 @@ class _Program(Writer):
 
     def locate(self, x: Expression, starts: Floats) -> tuple[Expression, Expression]:
         index = self._search("locate", self._numbers(starts.tolist()), len(starts), x.text)
-        return index, self.let(x - self.entry(starts, [index]))
+        return index, x - self.entry(starts, [index])
 
     def entry(self, table: Floats, indices: Sequence[Expression]) -> Expression:
         strides = [math.prod(table.shape[axis + 1 :]) for axis in range(table.ndim)]

@@ -7,13 +7,14 @@ import numpy as np
 
 from basisfit._errors import BasisfitError
 from basisfit._types import Floats, Mask
-from basisfit.model.inversion.section import Section, bisect
+from basisfit.model.calculus.features import MOST_PANELS
+from basisfit.model.inversion.section import Section, narrow
 
 # The band's outline only brackets its crossings, which are then found on the band itself.
 _TOLERANCE = 1e-9
 # A stretch still open after this many knots or cycles beyond the rows is called unbounded.
-_MOST_PANELS_BEYOND = 2000
-_GROWTH = 2.0 ** np.array([1, 2, 4, 8, 12, 16, 24, 32, 48, 64, 96, 128])
+_MOST_PANELS_BEYOND = 1000
+_GROWTH = 2.0 ** np.array([0.01, 1, 2, 4, 8, 12, 16, 24, 32, 48, 64, 96, 128])
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,12 +29,14 @@ class Band:
     def around(self, roots: Floats) -> tuple[Floats, Floats]:
         """The lower and upper end of each root's stretch."""
         section = self.section
-        outline = section.turning_points(self._limits, section.low, section.high, _TOLERANCE)
-        x = np.union1d(outline, roots)
+        x = np.union1d(self._outline(section.low, section.high, MOST_PANELS), roots)
         places, held = np.searchsorted(x, roots), self._holds(x)
         held[places] = True
         lower = self._ends(x[::-1], held[::-1], len(x) - 1 - places, -1)
         return lower, self._ends(x, held, places, 1)
+
+    def _outline(self, low: float, high: float, most: int) -> Floats:
+        return self.section.turning_points(self._limits, 2, low, high, _TOLERANCE, most)
 
     def _limits(self, x: Floats) -> Floats:
         """The band's two edges, less the reading."""
@@ -58,7 +61,7 @@ class Band:
         closed = following < len(exits)
         ends = np.full(len(places), np.nan if closed.all() else self._beyond(x[-1], direction))
         first = exits[following[closed]]
-        ends[closed] = bisect(self._holds, x[first - 1], x[first])[0]
+        ends[closed] = narrow(self._holds, x[first - 1], x[first])[0]
         return ends
 
     def _beyond(self, edge: float, direction: int) -> float:
@@ -72,11 +75,11 @@ class Band:
                 stop = max(stop, end + (edge - end) / growth)
             low, high = sorted((start, stop))
             try:
-                x = section.turning_points(self._limits, low, high, _TOLERANCE, _MOST_PANELS_BEYOND)
+                x = self._outline(low, high, _MOST_PANELS_BEYOND)
             except BasisfitError:  # it overflows, never stops repeating, or is not defined there
                 break
             x = x[::direction]
             if len(exits := np.flatnonzero(~self._holds(x[1:]))):
-                return float(bisect(self._holds, x[exits[:1]], x[exits[:1] + 1])[0][0])
+                return float(narrow(self._holds, x[exits[:1]], x[exits[:1] + 1])[0][0])
             start = stop
         return end

@@ -19,7 +19,8 @@ from basisfit.model.calculus.parts import require_one_curve
 from basisfit.model.predictive import Predictive
 from basisfit.model.state import State
 
-_BISECTIONS = 100
+_POINTS_AT_ONCE = 256
+_MOST_BITS = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,21 +71,22 @@ class Section:
     def turning_points(
         self,
         function: Callable[[Floats], Floats],
+        columns: int,
         low: float,
         high: float,
         tolerance: float,
         most: int = MOST_PANELS,
     ) -> Floats:
-        """Ascending points between which each column of ``function`` is monotone."""
+        """Ascending points between which each of the function's columns is monotone."""
         edges = cuts(self.state.design.terms, self.line, low, high, most)
-        rounding = np.array([self.rounding])
+        rounding = np.full(columns, self.rounding)
         panels = resolve(function, self.line, edges[:-1], edges[1:], rounding, tolerance)
         return np.unique(np.concatenate([edges, *(some.turning_points() for some in panels)]))
 
     @cached_property
     def outline(self) -> tuple[Floats, Floats]:
         """Points of the fitted range between which the curve is monotone, and its values there."""
-        x = self.turning_points(lambda x: self.mean(x)[:, None], self.low, self.high, 1e-15)
+        x = self.turning_points(lambda x: self.mean(x)[:, None], 1, self.low, self.high, 1e-15)
         return x, self.mean(x)
 
     def roots(self, value: float) -> Floats:
@@ -95,9 +97,11 @@ class Section:
         runs = np.split(near, np.flatnonzero(np.diff(near) > 1) + 1) if len(near) else []
         touching = [x[run[np.abs(gaps[run]).argmin()]] for run in runs]
         starts = np.flatnonzero(signs[:-1] * signs[1:] < 0)
-        before, after = bisect(
-            lambda x: (self.mean(x) - value) * signs[starts] > 0, x[starts], x[starts + 1]
-        )
+
+        def is_short(x: Floats) -> Mask:
+            return (self.mean(x) - value) * np.resize(signs[starts], len(x)) > 0
+
+        before, after = narrow(is_short, x[starts], x[starts + 1])
         nearer = np.abs(self.mean(before) - value) < np.abs(self.mean(after) - value)
         crossing = np.where(nearer, before, after)[~self._jumps(before, after)]
         return np.sort(np.r_[touching, crossing])
@@ -112,12 +116,20 @@ class Section:
         return (rise > visible) & (2 * rise > wider_rise)
 
 
-def bisect(holds: Callable[[Floats], Mask], yes: Floats, no: Floats) -> tuple[Floats, Floats]:
-    """Narrow each pair of points, of which ``holds`` is true at the first only."""
-    for _ in range(_BISECTIONS):
-        middle = yes + (no - yes) / 2
-        if ((middle == yes) | (middle == no)).all():
+def narrow(holds: Callable[[Floats], Mask], yes: Floats, no: Floats) -> tuple[Floats, Floats]:
+    """Close in on where ``holds`` turns false between each pair of points.
+
+    A call costs far more than a point, so each step cuts a pair into many parts. ``holds`` gets
+    the first cut of every pair, then the second, and so on.
+    """
+    pairs = np.arange(len(yes))
+    bits = max(int(np.log2(_POINTS_AT_ONCE / max(len(yes), 1))), 1)
+    shares = np.arange(1, 2**bits)[:, None] / 2**bits
+    for _ in range(_MOST_BITS // bits):
+        if (np.nextafter(yes, no) == no).all():
             break
-        held = holds(middle)
-        yes, no = np.where(held, middle, yes), np.where(held, no, middle)
+        inner = yes + (no - yes) * shares
+        held = np.vstack([holds(inner.ravel()).reshape(inner.shape), np.zeros(len(yes), bool)])
+        points, first = np.vstack([yes, inner, no]), held.argmin(0)
+        yes, no = points[first, pairs], points[first + 1, pairs]
     return yes, no

@@ -1,7 +1,7 @@
 """The question that `Fit.invert` is asked, and its answer."""
 
-import math
 import numbers
+import sys
 from dataclasses import dataclass
 
 import numpy as np
@@ -33,7 +33,7 @@ class Solution:
     >>> import basisfit as bf
     >>> (found,) = bf.fit(bf.Linear(), [0, 1, 2, 3], [0.1, 0.9, 2.1, 2.9]).invert(1.5)
     >>> round(found.x, 2), round(found.lower, 2), round(found.upper, 2)
-    (1.5, 0.85, 2.15)
+    (1.5, 0.84, 2.16)
     """
 
     x: float
@@ -71,7 +71,7 @@ def solve(
 
 
 def _reading(state: State, value: object, original: bool) -> float:
-    if not isinstance(value, numbers.Real) or not math.isfinite(value):
+    if not isinstance(value, numbers.Real) or not abs(value) <= sys.float_info.max:  # type: ignore[operator]
         raise BasisfitError(f"the reading must be one finite number, not {value!r}")
     target, reading = state.schema.targets[0], np.array([float(value)])
     if original and not np.isfinite(reading := target.forward(reading)).all():
