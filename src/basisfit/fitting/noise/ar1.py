@@ -21,6 +21,7 @@ from basisfit.fitting.noise.series import Series, time_column
 from basisfit.model.noise import AR1Noise
 from basisfit.model.noise.ar1 import carried
 from basisfit.model.state import State
+from basisfit.solvers.least_squares import reduce_to_penalised
 from basisfit.solvers.penalties import FOLD_RULES
 from basisfit.solvers.solve import Setup, solve
 from basisfit.solvers.spectrum import Spectrum
@@ -127,6 +128,8 @@ def _best_rho(plain: State, classes: list[_LikeGaps]) -> float:
     width, repeats = len(plain.summary.factor), np.array([like.count for like in classes])
     gaps = np.array([like.total_gap for like in classes]) / repeats
 
+    setup = Setup(plain.design, plain.summary, plain.digest.ranges, plain.penalty)
+
     def deviance(point: float) -> float:
         correlations, fresh = carried(np.tanh(point), gaps)
         parts = [
@@ -134,7 +137,7 @@ def _best_rho(plain: State, classes: list[_LikeGaps]) -> float:
             for like, phi, share in zip(classes, correlations, fresh, strict=True)
         ]
         summary = replace(plain.summary, factor=triangular_factor(np.vstack(parts)))
-        return _restricted_deviance(plain, summary) + repeats @ np.log(fresh)
+        return _restricted_deviance(setup, summary) + repeats @ np.log(fresh)
 
     # Signs can alternate only from one whole step to the next.
     grid = _GRID if all(like.whole_steps for like in classes) else _GRID[_GRID >= 0]
@@ -145,10 +148,11 @@ def _best_rho(plain: State, classes: list[_LikeGaps]) -> float:
     return float(np.tanh(found.x if found.fun < scores[best] else grid[best]))
 
 
-def _restricted_deviance(plain: State, summary: Summary) -> float:
+def _restricted_deviance(plain: Setup, summary: Summary) -> float:
     """−2 ln of the marginal likelihood of whitened rows at their best λ, up to a constant."""
-    arguments = plain.design, summary, plain.digest.ranges, plain.penalty
-    problem = Setup(*arguments).problem
+    arguments = plain.design, summary, plain.ranges, plain.penalty
+    directions = Setup(*arguments).directions if plain.on_weights else plain.directions
+    problem = reduce_to_penalised(plain.design, summary, directions)
     # The free weights add ln|ΦᵀΦ|, and their covariance's root is the inverse of its root.
     lengths = np.sqrt(squared_norms(plain.summary.design))
     volume = np.diagonal(triangular_factor(problem.root * lengths[:, None]))
