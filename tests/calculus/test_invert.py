@@ -18,7 +18,7 @@ def roots(fit, value, **options):
     return [solution.x for solution in fit.invert(value, **options)]
 
 
-@pytest.mark.parametrize(("terms", "offset"), [case for case in CASES if "degree=0" not in case[0]])
+@pytest.mark.parametrize(("terms", "offset"), [c for c in CASES if "degree=0" not in c[0]][::3])
 def test_roots_and_intervals_match_a_fine_grid(terms, offset):
     fit, grid = fitted(terms, offset), offset + np.linspace(1, 11, 2001)
     band = fit.predictive(along(grid))

@@ -16,7 +16,7 @@ NAMES = [
     "coding: utf-16",
 ]
 LEVELS = ['"', "a\\", "??/", "*/", "two\nlines", "</script>", "é温", "?", "%s{0}", "x" * 300, "1"]
-TOO_LONG_FOR_A_CELL = ["chebyshev", "spline(z, size=4)", "metric='manhattan'", "metric='cosine'"]
+TOO_LONG_FOR_A_CELL = ["chebyshev", "metric='manhattan'", "metric='cosine'"]
 
 
 def _new_rows(offset):
