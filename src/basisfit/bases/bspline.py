@@ -89,7 +89,7 @@ class SplineTerm(PiecewiseTerm):
 
     @cached_property
     def _lookup(self) -> tuple[Floats, Integers]:
-        """Each segment's upper edge, and the first segment that reaches each cell of a fine grid."""
+        """Each segment's upper edge, and the segment at each point of a fine grid."""
         edges = np.append(self.breaks, np.inf)
         edges[-2] = np.nextafter(edges[-2], np.inf)  # the domain includes its upper end
         grid = np.linspace(self.breaks[0], self.breaks[-1], _CELLS_PER_INTERVAL * len(edges))
@@ -103,7 +103,10 @@ class SplineTerm(PiecewiseTerm):
         edges, guesses = self._lookup
         if worth_compiling(batch.total):
             segments, u = np.empty(len(x), dtype=np.int32), np.empty(len(x))
-            _locate(uniform(x), edges, guesses, self.origins, self.rates, segments, u)
+            if self.evenly_spaced and self.degree:
+                _locate_evenly(uniform(x), self.origins, self.rates, segments, u)
+            else:
+                _locate(uniform(x), edges, guesses, self.origins, self.rates, segments, u)
             return segments, u
         found = np.searchsorted(edges, x, side="right")
         return found, (x - self.origins[found]) * self.rates[found]
@@ -199,6 +202,20 @@ def _horner_kernel(pieces: Floats, segments: Integers, u: Floats, values: Floats
                 for p in range(top, -1, -1):
                     total = total * v + pieces[s, p, k]
             values[i, k] = total
+
+
+@kernel
+def _locate_evenly(
+    x: Floats, origins: Floats, rates: Floats, segments: Integers, u: Floats
+) -> None:
+    """Rounding may pick the neighbouring segment at a knot, where the two pieces agree."""
+    start, last = origins[0], len(origins) - 1.0
+    per_unit = (last - 1) / (origins[-1] - start)
+    for i in range(len(x)):
+        segments[i] = np.int32(min(max((x[i] - start) * per_unit + 1, 0.0), last))
+    for i in range(len(x)):
+        s = np.uint32(segments[i])
+        u[i] = (x[i] - origins[s]) * rates[s]
 
 
 @kernel

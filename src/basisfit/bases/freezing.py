@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 from basisfit._errors import BasisfitError
 from basisfit._limits import require_few_functions
@@ -18,6 +18,13 @@ from basisfit.data.variable import Variable
 
 # One entry for each term to come: its factors, each with its columns filled in.
 Plan = list[tuple[Family, ...]]
+
+
+@dataclass
+class PlannedLook(Look):
+    """A look at the rows together with the plan, for whoever may choose its sizes again."""
+
+    plan: Plan = field(default_factory=list)
 
 
 def plan(

@@ -10,7 +10,7 @@ from basisfit._errors import BasisfitError, BasisfitWarning
 from basisfit.cli import export, fit, invert, models, predict, stream
 
 app = typer.Typer(
-    help="Fit curves and surfaces as weighted sums of basis functions, and say how sure the fit is.",
+    help="Fit curves and surfaces as weighted sums of basis functions, with error bars.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,

@@ -22,13 +22,24 @@ def load_fit(path: Path) -> "Fit":
 
     loaded = load(path)
     if not isinstance(loaded, Fit):
-        raise BasisfitError(f"{path} holds an online learner; use stream, predict or show with it")
+        raise BasisfitError(f"{path} holds an online learner; give it more rows with stream")
     return loaded
 
 
 def load_state(path: Path) -> "State":
-    """What a saved model predicts with."""
-    return load_fit(path)._state
+    """What a saved fit, or a saved RLS learner, predicts with."""
+    from basisfit.fitting.loading import load
+    from basisfit.fitting.online import RLS, Online
+
+    loaded = load(path)
+    if not isinstance(loaded, Online):
+        return loaded._state
+    if not isinstance(loaded.rule, RLS):
+        raise BasisfitError(
+            f"{path} holds a learner by {loaded.rule!r}, which keeps only its weights; "
+            "show prints them, and in Python bf.load(...).predict uses them"
+        )
+    return loaded._begun("predictions").least_squares
 
 
 def show(model: Model, as_json: Json = False) -> None:

@@ -56,9 +56,7 @@ def predict(
         say(f"note: {state.why_no_intervals}")
     for target in schema.targets:
         if target.transforms and not original:
-            say(
-                f"note: results are on the scale of {target.label}; --original gives {target.column}"
-            )
+            say(f"note: results are on the scale of {target.label}; --original undoes that")
 
 
 def _columns(state: "State", chunk: "Chunk", level: float, original: bool) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import Any
 
 import numpy as np
 
@@ -73,8 +74,8 @@ class Batch:
 
     def matrix(self, names: Sequence[str]) -> Floats:
         """Numeric columns side by side: a view where they already lie so."""
-        if self.sheet is not None and all(name in self.places for name in names):
-            places = [self.places[name] for name in names]
+        places: list[Any] = list(map(self.places.get, names))
+        if self.sheet is not None and None not in places:
             if places and places == list(range(places[0], places[0] + len(places))):
                 return self.sheet[:, places[0] : places[-1] + 1]
             return self.sheet[:, places]

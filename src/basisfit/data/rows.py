@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from basisfit._numerics.threads import blocks
 from basisfit._types import Floats, Integers
 from basisfit.data.batch import Batch, Column, Labels
 
@@ -50,8 +51,11 @@ class Rows:
         """Σ count · ln(weight), the part of the log-likelihood that the weights add."""
         if self.weights is None:
             return 0.0
-        logs = np.log(self.weights)
-        return float(logs.sum() if self.counts is None else logs @ self.counts)
+        total = 0.0
+        for piece in blocks(len(self), 1 << 15):
+            logs = np.log(self.weights[piece])
+            total += logs.sum() if self.counts is None else logs @ self.counts[piece]
+        return float(total)
 
     def take(self, rows: slice | Integers) -> Rows:
         """Select rows; a slice copies nothing."""

@@ -8,7 +8,7 @@ from basisfit._errors import BasisfitError
 from basisfit._numerics.threads import single_threaded_blas
 from basisfit.bases.basis import Basis
 from basisfit.bases.design import Design
-from basisfit.bases.freezing import freeze
+from basisfit.bases.freezing import PlannedLook, freeze
 from basisfit.data.dataset import Dataset, StreamDataset, dataset_for
 from basisfit.data.source import Source
 from basisfit.data.spool import spooled
@@ -61,7 +61,9 @@ def fit(  # type: ignore[misc]
     penalty : "auto", None, Ridge, Smooth, Lasso, ElasticNet or Lq
         ``"auto"`` smooths each spline, Gaussian, sigmoid and tanh term, with λ chosen by
         evidence, and leaves the rest alone. None is maximum likelihood, w = Φ⁺t.
-    noise : {"constant", "varying", "student", "ar1", "mixture"}
+    noise : {"constant", "varying", "student", "ar1", "mixture"} or basis
+        Some take an option, as in ``"varying(spline(x))"``, ``"ar1(date)"`` or ``"mixture(3)"``.
+        A basis is that of the log precision of varying noise.
     intercept : bool
     weights, counts : array_like or str, optional
         Relative precisions, and repeats. A row with zero of either does not exist.
@@ -123,7 +125,9 @@ def fit_request(
     estimate = estimate_from(digest, folds, dataset, seen.length, penalty)
     notes = (*source.notes, *look.notes)
     state = State(as_saved(request.schema, source), digest, penalty, estimate, notes, degrees)
-    return Fit(state if refit is None else refit(state, dataset, look), seen.sample)
+    if refit is not None:
+        state = refit(state, dataset, PlannedLook(**vars(look), plan=request.plan))
+    return Fit(state, seen.sample)
 
 
 def _require_one_pass(penalty: Penalty) -> None:

@@ -59,10 +59,13 @@ def open_requests(
             wanted |= dict.fromkeys(target.column for target in formula.targets)
     wanted |= _kinds_wanted(families)
     others = any(family.takes_all_columns for family in families)
-    if any(isinstance(family, Categorical) and not family.variables for family in families):
-        names = open_source(data, wanted, others=True, extra=extra).names
-        wanted = dict.fromkeys(names[: len(names) - len(extra)], Kind.TEXT) | wanted
     source = open_source(data, wanted, others=others, extra=extra)
+    if any(isinstance(family, Categorical) and not family.variables for family in families):
+        if not source.repeatable:
+            raise BasisfitError("on a source that is read only once, name each category's column")
+        given = {name for names in source.extras.values() for name in names}
+        wanted = {name: Kind.TEXT for name in source.names if name not in given} | wanted
+        source = open_source(data, wanted, others=others, extra=extra)
     columns = {"y": (), "weights": (), "counts": (), **named, **source.extras}
     matrix = "y" in extra and _is_two_dimensional(y)
     return source, [_request(f, source, columns, matrix, missing) for f in formulas]
@@ -75,6 +78,12 @@ def _families(formula: Formula) -> list[Family]:
 def _kinds_wanted(families: list[Family]) -> dict[str, Kind | None]:
     wanted: dict[str, Kind | None] = {v.column: None for f in families for v in f.variables}
     categories = {v.column for f in families if isinstance(f, Categorical) for v in f.variables}
+    measured = [f for f in families if not isinstance(f, Categorical)]
+    if both := categories.intersection(v.column for f in measured for v in f.variables):
+        raise BasisfitError(
+            f"column {listing(both)} is used both in cat() and outside it; keep one use, or copy "
+            "the column under another name"
+        )
     return wanted | dict.fromkeys(categories, Kind.TEXT)
 
 

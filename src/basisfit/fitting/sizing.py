@@ -14,6 +14,7 @@ from basisfit.bases.freezing import Plan, freeze
 from basisfit.bases.term import PiecewiseTerm, Term
 from basisfit.data.rows import Rows
 from basisfit.data.survey import Look
+from basisfit.data.variable import Variable
 from basisfit.solvers.penalties import Smooth
 from basisfit.solvers.solve import solve
 from basisfit.solvers.spectrum import Spectrum
@@ -23,7 +24,7 @@ from basisfit.summary.gram import Cholesky
 from basisfit.summary.householder import typical_values
 
 _MOST_OUTPUTS = 32
-_ALWAYS_TRIED = 62
+_LARGE = 62
 _PATIENCE = 2
 # Differences in −2 ln evidence.
 _WORTH_GROWING = 0.5
@@ -88,6 +89,7 @@ class _Trial(NamedTuple):
     family: Family
     score: float
     used: float  # the share of its functions' freedom that the fit spends
+    variance: Floats  # of the noise, by output
 
 
 def _best(ladders: list[list[Family]], look: Look, rows: Rows, smoothed: bool) -> _Trial:
@@ -104,39 +106,43 @@ def _best(ladders: list[list[Family]], look: Look, rows: Rows, smoothed: bool) -
 
 def _climb(ladder: list[Family], look: Look, rows: Rows, smoothed: bool) -> list[_Trial]:
     """The best size on a ladder, followed by the larger ones that were tried."""
-    trials = [_Trial(ladder[0], np.inf, 1.0)]
+    trials = [_Trial(ladder[0], np.inf, 1.0, np.full(1, np.inf))]
+    neighbours = _neighbour_variance(rows, ladder[0].variables[0])
     for family in ladder:
         term = family.freeze(look)
         spectrum = _spectrum(term, rows)
         if spectrum is None:
             continue
-        trial = _Trial(family, *_score(spectrum, rows.count, term.size, smoothed))
+        trial = _trial(family, spectrum, rows.count, term.size, smoothed)
         trials = [trial] if trial.score < trials[0].score - _WORTH_GROWING else [*trials, trial]
-        settled = len(trials) > _PATIENCE and term.size >= min(_ALWAYS_TRIED, len(rows) / 10)
-        if settled and not _has_finer_structure(term, rows, spectrum):
+        # A fast oscillation gains nothing until the basis can follow it, but neighbouring rows
+        # give it away: they differ by less than the fit leaves unexplained.
+        margin = (3 if term.size >= _LARGE else 0.5) / np.sqrt(len(rows))
+        finer = (neighbours < (1 - margin) * trials[0].variance).any()
+        if len(trials) > _PATIENCE and term.size >= min(_LARGE, len(rows) / 10) and not finer:
             break
     return trials
 
 
-def _has_finer_structure(term: Term, rows: Rows, spectrum: Spectrum) -> bool:
-    """Whether neighbouring rows differ by clearly less than this term leaves unexplained."""
-    order = np.argsort(np.asarray(rows.batch[term.variables[0].key]), kind="stable")
+def _neighbour_variance(rows: Rows, variable: Variable) -> Floats:
+    """The variance of the noise, judged from the steps between rows that are next in x."""
+    order = np.argsort(np.asarray(rows.batch[variable.key]))
     variances = np.ones(len(rows)) if rows.weights is None else 1 / rows.weights[order]
     steps = np.diff(rows.targets[order], axis=0) ** 2 / (variances[1:] + variances[:-1])[:, None]
-    unexplained = spectrum.beyond / max(spectrum.spare - len(spectrum.squares), 1)
-    return bool((steps.mean(0) < unexplained * (1 - 3 / np.sqrt(len(rows)))).any())
+    return steps.sum(0) / max(rows.count - 1, 1)
 
 
-def _score(spectrum: Spectrum, count: float, size: int, smoothed: bool) -> tuple[float, float]:
-    """The score of a size, lower being better, and the share of it that is used."""
-    free = count - spectrum.spare
+def _trial(family: Family, spectrum: Spectrum, count: float, size: int, smoothed: bool) -> _Trial:
+    edf = count - spectrum.spare
     if smoothed:
         grid = spectrum.grid(step=0.5)
         scores = spectrum.evidence(grid)
-        best = scores.argmin(keepdims=True)
-        return float(scores[best][0]), float(free + spectrum.edf(grid[best])[0]) / size
-    rank = free + len(spectrum.squares)
-    return (bic(count, spectrum.beyond + spectrum.floor, rank) if rank >= size else np.inf), 1.0
+        best = grid[scores.argmin(keepdims=True)]
+        score, edf, rss = scores.min(), edf + spectrum.edf(best)[0], spectrum.rss(best)[0]
+    else:
+        edf, rss = edf + len(spectrum.squares), spectrum.beyond
+        score = bic(count, rss + spectrum.floor, edf) if edf > size - 0.5 else np.inf
+    return _Trial(family, score, edf / size, rss / max(count - edf, 1))
 
 
 def bic(count: float, rss: Floats, edf: float) -> float:

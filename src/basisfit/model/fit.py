@@ -35,6 +35,7 @@ class Fit:
     """The model t = wᵀφ(x) + ε fitted to some rows. `fit`, `merge` and `load` return one.
 
     It is immutable. With several outputs, values that belong to an output gain a last axis.
+    The formulas below are for constant noise; the manual's page on noise gives the others.
 
     Examples
     --------

@@ -66,6 +66,8 @@ def remarks(fit: Fit) -> Iterator[str]:
     if fit.noise["kind"] != "constant":
         found = [f"{key} {_listed(value)}" for key, value in fit.noise.items() if key != "kind"]
         yield f"noise: {', '.join([fit.noise['kind'], *found])}"
+    if fit.noise["kind"] == "mixture":
+        yield "The weights and sigma above are the single least-squares curve's, not the mixture's."
     if len(fit.outputs) > _MOST_OUTPUTS:
         yield f"Weights are shown for the first {_MOST_OUTPUTS} outputs; coef and --json have all."
     for name, kind in state.schema.kinds.items():

@@ -84,7 +84,7 @@ def reduce_to_penalised(design: Design, summary: Summary, directions: Directions
     free, noise = free / norms, noise / norms + 64 * EPSILON
     left, values, right = np.linalg.svd(columns / norms, full_matrices=False)
     thresholds = np.sqrt(right**2 @ noise**2)
-    real = (values > thresholds) & (np.arange(len(values)) < np.ceil(summary.count))
+    real = values > thresholds
     span, root, null = left[:, real], free @ (right[real].T / values[real]), free @ right[~real].T
 
     undetermined = np.zeros(len(conversion), dtype=bool)

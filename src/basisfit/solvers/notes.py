@@ -60,7 +60,7 @@ def about_freedom(count: float, edf: float) -> Iterator[Note]:
         yield Note(
             "interpolates",
             f"the fit passes through all {count:g} rows, so the noise cannot be estimated and "
-            "there are no intervals; use fewer functions, or a penalty with a fixed λ such as Ridge(1)",
+            "there are no intervals; use fewer functions, or a penalty such as Ridge(1)",
         )
 
 

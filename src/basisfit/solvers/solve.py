@@ -135,7 +135,7 @@ def _estimate(setup: Setup, solutions: list[Solution]) -> Estimate:
     roots = [
         np.hstack([problem.root, problem.moves @ s.root]) for s in solutions if s.root is not None
     ]
-    edf = np.minimum(problem.root.shape[1] + freedom.sum(1), summary.count)
+    edf = problem.root.shape[1] + freedom.sum(1)
     needs_rows = penalty is not None and penalty.rule in ("loo", *FOLD_RULES)
     return Estimate(
         weights=weights,

@@ -19,7 +19,7 @@ from basisfit.data.dataset import Dataset
 from basisfit.data.rows import Chunk, Rows
 from basisfit.data.survey import Survey
 from basisfit.summary.dense import dense_gram
-from basisfit.summary.gram import Cholesky, Gram
+from basisfit.summary.gram import TASK_ROWS, Cholesky, Gram
 from basisfit.summary.householder import by_householder, typical_values
 from basisfit.summary.piecewise import piecewise_gram
 from basisfit.summary.series import fourier_gram, polynomial_gram
@@ -33,7 +33,6 @@ Splitter = Callable[[Chunk], list[Integers | None]]
 Result = TypeVar("Result")
 
 _COPIED_CELLS = 1 << 20
-_TASK_ROWS = 1 << 18
 _TASK_CELLS = 1 << 22
 
 
@@ -60,7 +59,7 @@ def summarise_groups(
     penalised: Solver | None = None,
 ) -> list[Summary]:
     """A summary for each group of rows, from the same pass."""
-    if worth_compiling(survey.length, design.size):
+    if worth_compiling(survey.length, design.size + survey.sample.rows.targets.shape[1]):
         fast = _by_gram(design, dataset, survey.sample.rows, split, penalised)
         if fast is not None:
             return fast
@@ -94,22 +93,20 @@ def _each_group(
 
 def gram_of(design: Design, rows: Rows, shift: Floats) -> Gram:
     """The Gram matrix of rows in memory, for a shift that `gram_shift` gave."""
+    if any(isinstance(term, PiecewiseTerm) for term in design.terms):
+        gram = piecewise_gram(design, rows, shift)
+        return replace(gram, count=rows.count, log_weight=rows.log_weight)
     work: Callable[[Rows], Gram] = partial(dense_gram, design, shift=shift)
-    length = min(_TASK_ROWS, max(_TASK_CELLS // (1 + len(shift)), 4096))
+    length = min(TASK_ROWS, max(_TASK_CELLS // (1 + len(shift)), 4096))
     term = design.terms[0] if _is_one_series(design) else None
     if isinstance(term, PolynomialTerm):
-        work, length = partial(polynomial_gram, term, target_shift=shift[term.size :]), _TASK_ROWS
+        work, length = partial(polynomial_gram, term, target_shift=shift[term.size :]), TASK_ROWS
     elif isinstance(term, FourierTerm):
-        work, length = partial(fourier_gram, term, target_shift=shift[term.size :]), _TASK_ROWS
-    elif any(isinstance(term, PiecewiseTerm) for term in design.terms):
-        work, length = partial(piecewise_gram, design, shift=shift), _TASK_ROWS
-
-    def task(piece: slice) -> Gram:
-        part = rows.take(piece)
-        return replace(work(part), count=part.count, log_weight=part.log_weight)
-
-    nothing = Gram(np.zeros((1 + len(shift),) * 2), np.zeros(1 + len(shift)))
-    return reduce(operator.add, ordered_map(task, blocks(len(rows), length)), nothing)
+        work, length = partial(fourier_gram, term, target_shift=shift[term.size :]), TASK_ROWS
+    width = 1 + len(shift)
+    start = Gram(np.zeros((width, width)), np.zeros(width), rows.count, rows.log_weight)
+    grams = ordered_map(lambda piece: work(rows.take(piece)), blocks(len(rows), length))
+    return reduce(operator.add, grams, start)
 
 
 def gram_shift(design: Design, sample: Rows) -> Floats:

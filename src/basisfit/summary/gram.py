@@ -18,6 +18,8 @@ from basisfit.summary.summary import Summary
 
 # Rounding errors may be magnified this much, which leaves nine or ten digits at the worst.
 MOST_MAGNIFICATION = 4e6
+# Rows are shared among threads this many at a time, or fewer where each is costly.
+TASK_ROWS = 1 << 18
 _ZERO_PIVOT = 3e-14
 
 

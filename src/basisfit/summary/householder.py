@@ -24,8 +24,9 @@ def typical_values(design: Design, rows: Rows) -> Floats:
         return np.zeros(design.size + rows.targets.shape[1])
     few = rows.take(np.arange(0, len(rows), -(-len(rows) // _SHIFT_ROWS)))
     values = np.hstack([design.evaluate(few.batch)[:, 1:], few.targets])
-    # Measured from the first row, a constant column's mean is that constant exactly.
-    return values[0] + np.average(values - values[0], axis=0, weights=few.precisions)
+    # Measured from one of the rows, a constant column's mean is that constant exactly.
+    anchor = values[0 if few.precisions is None else few.precisions.argmax()]
+    return anchor + np.average(values - anchor, axis=0, weights=few.precisions)
 
 
 def fill_block(design: Design, rows: Rows, shift: Floats, out: Floats) -> None:

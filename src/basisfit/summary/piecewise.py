@@ -5,163 +5,145 @@ does not grow with the number of functions, and nothing is sorted. The totals be
 the Gram matrix at the end, through each segment's polynomial coefficients.
 """
 
+from __future__ import annotations
+
 import itertools
+import math
+from functools import reduce
 
 import numpy as np
 
-from basisfit._numerics.kernel import kernel, uniform, worth_compiling
-from basisfit._numerics.threads import blocks
+from basisfit._numerics.kernel import uniform, worth_compiling
+from basisfit._numerics.threads import blocks, ordered_map
 from basisfit._types import Floats, Integers
 from basisfit.bases.design import Design, block_length
 from basisfit.bases.term import PiecewiseTerm
 from basisfit.data.rows import Rows
-from basisfit.summary.gram import Gram
+from basisfit.summary.gram import TASK_ROWS, Gram
 from basisfit.summary.householder import fill_block
 
-_LONGEST_BLOCK = 16_384
+_CACHE_LINE = 64
 
 
 def piecewise_gram(design: Design, rows: Rows, shift: Floats) -> Gram:
     """The piecewise terms' columns must be unshifted."""
     places = np.arange(1 + len(shift))
-    parts = [
-        (term, places[1:][columns])
-        for term, columns in zip(design.terms, design.slices, strict=True)
-        if isinstance(term, PiecewiseTerm) and term.size
-    ]
-    terms = [term for term, _ in parts]
-    dense = np.setdiff1d(places, np.concatenate([places[:0], *(own for _, own in parts)]))
+    terms, columns, is_dense = [], [], np.ones(len(places), dtype=bool)
+    for term, own in zip(design.terms, design.slices, strict=True):
+        if isinstance(term, PiecewiseTerm) and term.size:
+            terms.append(term)
+            columns.append(places[1:][own][term.columns])
+            is_dense[1:][own] = False
+    dense = places[is_dense]
     others = Design(tuple(term for term in design.terms if not isinstance(term, PiecewiseTerm)))
-    totals = _Totals(terms, len(dense))
-    length = min(block_length(len(dense)), _LONGEST_BLOCK)
-    for piece in blocks(len(rows), length):
-        part = rows.take(piece)
-        block = np.empty((len(dense), len(part)))
-        fill_block(others, part, shift[dense[1:] - 1], block.T)
-        totals.add(part, block)
 
-    matrix, squared_scale = np.zeros((len(places), len(places))), np.zeros(len(places))
-    matrix[np.ix_(dense, dense)] = totals.dense
+    def task(piece: slice) -> _Totals:
+        totals, length = _Totals(terms, len(dense)), block_length(len(dense) + 2)
+        buffer = np.empty(len(dense) * length)
+        for block in blocks(piece.stop - piece.start, length):
+            part = rows.take(slice(piece.start + block.start, piece.start + block.stop))
+            values = buffer[: len(dense) * len(part)].reshape(len(dense), -1)
+            fill_block(others, part, shift[dense[1:] - 1], values.T)
+            totals.add(part, values)
+        return totals
+
+    totals = reduce(
+        _Totals.absorb, ordered_map(task, blocks(len(rows), TASK_ROWS) or [slice(0, 0)])
+    )
+    return _assembled(totals, columns, dense, len(places))
+
+
+def _assembled(totals: _Totals, columns: list[Integers], dense: Integers, width: int) -> Gram:
+    """``columns`` has each piecewise term's places in the matrix, by segment."""
+    terms = totals.terms
+    within, between = np.zeros((2, width, width))
+    squared_scale = np.zeros(width)
+    within[np.ix_(dense, dense)] = totals.dense
     squared_scale[dense] = np.diagonal(totals.dense)
-    for (term, own), powers, crosses in zip(parts, totals.powers, totals.crosses, strict=True):
-        pieces, columns = term.pieces, own[term.columns]
-        order = np.arange(pieces.shape[1])
-        hankel = powers[:, order[:, None] + order]
-        local = pieces.transpose(0, 2, 1) @ hankel @ pieces
-        np.add.at(matrix, (columns[:, :, None], columns[:, None, :]), local)
-        moments = np.concatenate([powers[None, :, : len(order)], crosses])
-        _add_both_ways(
-            matrix, columns, dense[:, None, None], (moments[:, :, None] @ pieces)[:, :, 0]
-        )
-        sizes = np.sqrt(np.abs(powers[:, ::2]))[:, None] @ np.abs(pieces)
-        np.add.at(squared_scale, columns, sizes[:, 0] ** 2)
+    for term, own, powers, crosses in zip(
+        terms, columns, totals.powers, totals.crosses, strict=True
+    ):
+        pieces, order = term.pieces, np.arange(term.pieces.shape[1])
+        local = pieces.transpose(0, 2, 1) @ powers[:, order[:, None] + order] @ pieces
+        _add_at(within, own[:, :, None], own[:, None, :], local)
+        moments = np.concatenate([powers[None, :, order], crosses[:, :, order]])
+        _add_at(between, own, dense[:, None, None], (moments[:, :, None] @ pieces)[:, :, 0])
+        sizes = np.sqrt(np.abs(powers[:, None, 2 * order])) @ np.abs(pieces)
+        np.add.at(squared_scale, own, sizes[:, 0] ** 2)
     for (a, b), moments in totals.pairs.items():
         local = terms[a].pieces.transpose(0, 2, 1)[:, None] @ moments @ terms[b].pieces
-        first, second = parts[a][1][terms[a].columns], parts[b][1][terms[b].columns]
-        _add_both_ways(matrix, first[:, None, :, None], second[None, :, None, :], local)
-    return Gram(matrix, squared_scale)
+        _add_at(between, columns[a][:, None, :, None], columns[b][None, :, None, :], local)
+    return Gram(within + between + between.T, squared_scale)
 
 
-def _add_both_ways(matrix: Floats, first: Integers, second: Integers, values: Floats) -> None:
-    np.add.at(matrix, (first, second), values)
-    np.add.at(matrix, (second, first), values)
+def _add_at(matrix: Floats, rows: Integers, columns: Integers, values: Floats) -> None:
+    np.add.at(matrix.reshape(-1), (rows * len(matrix) + columns).ravel(), values.ravel())
 
 
 class _Totals:
     """Weighted sums, by segment, of uᵖ, of uᵖ times each dense column, and of uᵖvᵠ for pairs."""
 
     def __init__(self, terms: list[PiecewiseTerm], dense: int) -> None:
-        self._terms = terms
+        self.terms = terms
         shapes = [term.pieces.shape[:2] for term in terms]
         self.dense = np.zeros((dense, dense))
-        self.powers = [np.zeros((segments, 2 * order - 1)) for segments, order in shapes]
-        self.crosses = [np.zeros((dense - 1, *shape)) for shape in shapes]
+        self.powers = [_aligned_zeros(count, _in_fours(2 * order - 1)) for count, order in shapes]
+        self.crosses = [
+            _aligned_zeros(dense - 1, count, _in_fours(order)) for count, order in shapes
+        ]
         self.pairs = {
-            (a, b): np.zeros((shapes[a][0], shapes[b][0], shapes[a][1], shapes[b][1]))
+            (a, b): _aligned_zeros(shapes[a][0], shapes[b][0], shapes[a][1], shapes[b][1])
             for a, b in itertools.combinations(range(len(terms)), 2)
         }
+
+    def absorb(self, other: _Totals) -> _Totals:
+        """Add the totals of other rows to these."""
+        own, theirs = ([t.dense, *t.powers, *t.crosses, *t.pairs.values()] for t in (self, other))
+        for total, more in zip(own, theirs, strict=True):
+            total += more
+        return self
 
     def add(self, rows: Rows, block: Floats) -> None:
         """``block`` holds the dense columns, the constant first, one to a row."""
         precisions = rows.precisions
         weighted = block if precisions is None else block * precisions
-        if len(block) == 2:  # BLAS is slow at so thin a product
-            self.dense += [[row @ column for column in block] for row in weighted]
+        if len(block) == 2:  # BLAS is slow at so thin a matrix product
+            weight, total, square = (weighted[i] @ block[j] for i, j in ((0, 0), (0, 1), (1, 1)))
+            self.dense += [[weight, total], [total, square]]
         else:
             self.dense += weighted @ block.T
-        located = [term.locate(rows.batch) for term in self._terms]
+        located = [term.locate(rows.batch) for term in self.terms]
         if not worth_compiling(rows.batch.total) and not self.pairs:
             for (segments, u), *totals in zip(located, self.powers, self.crosses, strict=True):
                 _count_moments(segments, u, weighted, *totals)
             return
+
+        from basisfit.summary.scatter import add_moments, add_pair_moments
+
         located = [(uniform(np.asarray(s, dtype=np.int32)), uniform(u)) for s, u in located]
         for (segments, u), powers, crosses in zip(located, self.powers, self.crosses, strict=True):
-            _add_moments(segments, u, weighted, powers, crosses)
+            add_moments(segments, u, weighted, powers, crosses)
         for (a, b), moments in self.pairs.items():
-            _add_pair_moments(*located[a], *located[b], weighted[0], moments)
+            add_pair_moments(*located[a], *located[b], weighted[0], moments)
+
+
+def _in_fours(powers: int) -> int:
+    return 1 if powers == 1 else 4 * math.ceil(powers / 4)
+
+
+def _aligned_zeros(*shape: int) -> Floats:
+    """A vector that straddles two cache lines is much slower to add to."""
+    size = math.prod(shape)
+    room = np.zeros(size + _CACHE_LINE // 8)
+    start = -room.ctypes.data % _CACHE_LINE // 8
+    return room[start : start + size].reshape(shape)
 
 
 def _count_moments(
     segments: Integers, u: Floats, weighted: Floats, powers: Floats, crosses: Floats
 ) -> None:
-    """`_add_moments` in NumPy, for rows too few to be worth compiling for."""
+    """`add_moments` in NumPy, for rows too few to be worth compiling for."""
     for values, totals in zip(weighted, [powers, *crosses], strict=True):
         for power in range(totals.shape[1]):
             totals[:, power] += np.bincount(segments, values, len(totals))
             values = values * u
-
-
-@kernel
-def _add_moments(
-    segments: Integers, u: Floats, weighted: Floats, powers: Floats, crosses: Floats
-) -> None:
-    weights = weighted[0]
-    if crosses.shape[2] != 4:
-        for column in range(len(weighted)):
-            totals = powers if column == 0 else crosses[column - 1]
-            for i in range(len(u)):
-                s, value = np.uint32(segments[i]), weighted[column, i]
-                for p in range(totals.shape[1]):
-                    totals[s, p] += value
-                    value *= u[i]
-        return
-    # Cubics are the usual case, and are several times quicker with loops of known length.
-    flat = powers.reshape(-1)
-    for i in range(len(u)):
-        at, value, v = np.uint64(7 * segments[i]), weights[i], u[i]
-        for p in range(7):
-            flat[at + np.uint64(p)] += value
-            value *= v
-    for column in range(len(crosses)):
-        flat, values = crosses[column].reshape(-1), weighted[column + 1]
-        for i in range(len(u)):
-            at, value, v = np.uint64(4 * segments[i]), values[i], u[i]
-            for p in range(4):
-                flat[at + np.uint64(p)] += value
-                value *= v
-
-
-@kernel
-def _add_pair_moments(
-    first: Integers, u: Floats, second: Integers, v: Floats, weights: Floats, moments: Floats
-) -> None:
-    _, stride, first_order, second_order = moments.shape
-    flat = moments.reshape(-1)
-    if first_order == 4 and second_order == 4:
-        for i in range(len(u)):
-            at = np.uint64(16 * (first[i] * stride + second[i]))
-            value, a, b = weights[i], u[i], v[i]
-            powers = (1.0, b, b * b, b * b * b)
-            for p in range(4):
-                for q in range(4):
-                    flat[at + np.uint64(4 * p + q)] += value * powers[q]
-                value *= a
-        return
-    for i in range(len(u)):
-        at, outer = (first[i] * stride + second[i]) * first_order * second_order, weights[i]
-        for _ in range(first_order):
-            value = outer
-            for _ in range(second_order):
-                flat[np.uint64(at)] += value
-                at, value = at + 1, value * v[i]
-            outer *= u[i]

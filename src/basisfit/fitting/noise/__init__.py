@@ -8,9 +8,9 @@ import numpy as np
 
 from basisfit._errors import BasisfitError
 from basisfit.bases.basis import Basis
+from basisfit.bases.freezing import PlannedLook
 from basisfit.data.dataset import Dataset
 from basisfit.data.source import Source
-from basisfit.data.survey import Look
 from basisfit.fitting.noise import ar1, mixture, student, varying
 from basisfit.fitting.noise.passes import Refit
 from basisfit.model.state import State
@@ -49,7 +49,9 @@ def noise_fitter(noise: object, source: Source) -> Refit | None:
     return partial(_checked, keyword, refit)
 
 
-def _checked(keyword: str, refit: Refit, plain: State, dataset: Dataset, look: Look) -> State:
+def _checked(
+    keyword: str, refit: Refit, plain: State, dataset: Dataset, look: PlannedLook
+) -> State:
     if plain.summary.outputs > 1:
         raise BasisfitError(
             f"noise={keyword!r} describes one output; give a list of formulas, one for each"

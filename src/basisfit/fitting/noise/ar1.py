@@ -13,8 +13,8 @@ import numpy as np
 from basisfit._errors import BasisfitError, Note
 from basisfit._numerics.qr import merge_factors, squared_norms, triangular_factor
 from basisfit._types import Floats
+from basisfit.bases.freezing import PlannedLook
 from basisfit.data.dataset import Dataset
-from basisfit.data.survey import Look
 from basisfit.fitting.estimation import read_rows
 from basisfit.fitting.noise import designs, passes
 from basisfit.fitting.noise.series import Series, time_column
@@ -53,7 +53,7 @@ class _LikeGaps:
     whole_steps: bool = True
 
 
-def _fit(named: str | None, plain: State, dataset: Dataset, look: Look) -> State:
+def _fit(named: str | None, plain: State, dataset: Dataset, look: PlannedLook) -> State:
     penalty = plain.penalty
     if penalty is not None and penalty.rule in ("loo", *FOLD_RULES):
         raise BasisfitError(

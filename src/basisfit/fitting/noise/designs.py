@@ -9,13 +9,11 @@ from basisfit._errors import BasisfitError, listing
 from basisfit.bases.basis import Basis, Family
 from basisfit.bases.categorical import Categorical
 from basisfit.bases.design import Design
-from basisfit.bases.formula import parse
-from basisfit.bases.freezing import Plan, freeze, plan
+from basisfit.bases.freezing import PlannedLook, freeze, plan
 from basisfit.bases.linear import Linear
 from basisfit.bases.spline import Spline
 from basisfit.data.batch import Kind
 from basisfit.data.rows import Rows
-from basisfit.data.survey import Look
 from basisfit.data.variable import Variable
 from basisfit.fitting.degree import choose_degrees
 from basisfit.fitting.sizing import choose_sizes
@@ -27,14 +25,14 @@ _ROWS_PER_FUNCTION = 8
 _MOST_FUNCTIONS = 120
 
 
-def resized(plain: State, look: Look, rows: Rows) -> tuple[Design, tuple[DegreeComparison, ...]]:
+def resized(
+    plain: State, look: PlannedLook, rows: Rows
+) -> tuple[Design, tuple[DegreeComparison, ...]]:
     """The curve's design with its open sizes and degrees chosen again, on a reweighted sample.
 
     The plain fit chose them in noise that hid detail.
     """
-    planned, intercept = _plan_of(plain), plain.design.intercept
-    if planned is None:
-        return plain.design, plain.degrees
+    planned, intercept = look.plan, plain.design.intercept
     survey = replace(look.survey, sample=replace(look.survey.sample, rows=rows))
     quiet = replace(look, survey=survey, notes=[])
     sized = choose_sizes(planned, quiet, intercept, plain.penalty is not None, survey.length)
@@ -47,12 +45,12 @@ def resized(plain: State, look: Look, rows: Rows) -> tuple[Design, tuple[DegreeC
     return digest.design, degrees
 
 
-def with_sizes(plain: State, look: Look, wanted: Mapping[str, float]) -> Design:
+def with_sizes(plain: State, look: PlannedLook, wanted: Mapping[str, float]) -> Design:
     """The curve's design, with the least size that gives each named term this many functions.
 
     Sizes that the user gave are kept.
     """
-    planned, terms = _plan_of(plain) or [], list(plain.design.terms)
+    planned, terms = look.plan, list(plain.design.terms)
     quiet = replace(look, notes=[])
     for place, (family, *others) in enumerate(planned):
         label = plain.design.labels[place]
@@ -64,20 +62,7 @@ def with_sizes(plain: State, look: Look, wanted: Mapping[str, float]) -> Design:
     return plain.design.with_terms(terms)
 
 
-def _plan_of(plain: State) -> Plan | None:
-    """The plan behind a state, read back from its formula; None for the user's own functions."""
-    schema = plain.schema
-    offered = [Variable(name) for name in schema.offered if name in schema.kinds]
-    try:
-        basis = parse(schema.formula).basis
-        planned = plan(basis, offered, schema.kinds, plain.design.intercept)
-    except (BasisfitError, KeyError):
-        return None
-    wanted = [{v for family in factors for v in family.variables} for factors in planned]
-    return planned if wanted == [set(term.variables) for term in plain.design.terms] else None
-
-
-def default_design(plain: State, look: Look, largest: int) -> Design:
+def default_design(plain: State, look: PlannedLook, largest: int) -> Design:
     """A spline of each input, as large as the rows allow; a line or a category where not."""
     inputs, kinds = plain.schema.inputs, plain.schema.kinds
     budget = min(look.survey.count / _ROWS_PER_FUNCTION, _MOST_FUNCTIONS)
@@ -98,7 +83,7 @@ def default_design(plain: State, look: Look, largest: int) -> Design:
     return freeze([(family,) for family in families], replace(look, notes=[]), intercept=True)
 
 
-def given_design(basis: Basis, plain: State, look: Look) -> Design:
+def given_design(basis: Basis, plain: State, look: PlannedLook) -> Design:
     """The user's basis for the noise, which can use only what the model reads."""
     schema = plain.schema
     readable = {*schema.inputs, *map(Variable, schema.input_columns)}

@@ -15,9 +15,9 @@ from basisfit._numerics.hashing import scramble
 from basisfit._numerics.threads import blocks, ordered_map
 from basisfit._types import Floats
 from basisfit.bases.design import block_length
+from basisfit.bases.freezing import PlannedLook
 from basisfit.data.dataset import Dataset
 from basisfit.data.rows import Chunk, Rows
-from basisfit.data.survey import Look
 from basisfit.fitting.estimation import read_rows
 from basisfit.fitting.noise import designs, passes
 from basisfit.fitting.noise.experts import (
@@ -60,7 +60,7 @@ def fitter(option: str | None) -> passes.Refit:
     return partial(_fit, int(option) if option else None)
 
 
-def _fit(size: int | None, plain: State, dataset: Dataset, look: Look) -> State:
+def _fit(size: int | None, plain: State, dataset: Dataset, look: PlannedLook) -> State:
     model, rows = _model(plain, dataset, look), look.sample
     if len(rows) > _SEARCH_ROWS:  # scrambled, since a stride could keep to one branch
         order = np.argsort(scramble(np.arange(len(rows)), 0), kind="stable")
@@ -92,7 +92,7 @@ def _fit(size: int | None, plain: State, dataset: Dataset, look: Look) -> State:
     return passes.finished(plain, plain, noise, dataset, log_density, tuple(notes))
 
 
-def _model(plain: State, dataset: Dataset, look: Look) -> Model:
+def _model(plain: State, dataset: Dataset, look: PlannedLook) -> Model:
     penalty, ranges = plain.penalty, plain.digest.ranges
     if penalty is not None and penalty.rule not in (None, "evidence"):
         raise BasisfitError(

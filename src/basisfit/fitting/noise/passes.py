@@ -12,9 +12,10 @@ import numpy as np
 from basisfit._errors import Note
 from basisfit._types import Floats
 from basisfit.bases.design import Design
+from basisfit.bases.freezing import PlannedLook
 from basisfit.data.dataset import Dataset
 from basisfit.data.rows import Chunk, Rows
-from basisfit.data.survey import Look, Survey
+from basisfit.data.survey import Survey
 from basisfit.fitting.estimation import read_rows
 from basisfit.fitting.validation import LeaveOneOut
 from basisfit.model.noise import Noise
@@ -22,7 +23,7 @@ from basisfit.model.prediction import uncertainty
 from basisfit.model.state import State
 from basisfit.solvers.solve import solve
 
-Refit = Callable[[State, Dataset, Look], State]
+Refit = Callable[[State, Dataset, PlannedLook], State]
 Reweighting = Callable[[Rows], Rows]
 
 # A round that moves the fit by less than this many squared standard errors ends the search.
@@ -62,7 +63,7 @@ class Stage:
         return float(total / max(after.sigma[0] ** 2, 1e-300))
 
 
-def stages(dataset: Dataset, look: Look) -> list[Stage]:
+def stages(dataset: Dataset, look: PlannedLook) -> list[Stage]:
     """The sample, where rounds are cheap; then all the rows, if there are more."""
     survey, rows = look.survey, look.sample
     sampled = replace(survey, lengths=Counter({0: len(rows)}), count=rows.count)

@@ -9,10 +9,10 @@ from basisfit._errors import BasisfitError, listing
 from basisfit._numerics.threads import blocks
 from basisfit._types import Floats
 from basisfit.bases.design import Design, block_length
+from basisfit.bases.freezing import PlannedLook
 from basisfit.data.batch import Kind
 from basisfit.data.dataset import Dataset
 from basisfit.data.rows import Rows, concatenate
-from basisfit.data.survey import Look
 from basisfit.fitting.noise import passes
 from basisfit.model.schema import Schema
 from basisfit.summary.householder import fill_block
@@ -61,7 +61,7 @@ class Series:
         The median gap between neighbours.
     """
 
-    def __init__(self, dataset: Dataset, look: Look, time: str | None) -> None:
+    def __init__(self, dataset: Dataset, look: PlannedLook, time: str | None) -> None:
         self._dataset, self._time, self.step = dataset, time, 1.0
         if time is None:
             return

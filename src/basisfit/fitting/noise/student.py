@@ -10,9 +10,9 @@ import numpy as np
 
 from basisfit._errors import BasisfitError, Note
 from basisfit._types import EPSILON, Floats
+from basisfit.bases.freezing import PlannedLook
 from basisfit.data.dataset import Dataset
 from basisfit.data.rows import Rows
-from basisfit.data.survey import Look
 from basisfit.fitting.noise import designs, passes
 from basisfit.fitting.noise.passes import Stage
 from basisfit.model.noise import StudentNoise
@@ -54,7 +54,7 @@ def _brought_near(rows: Rows, centre: Floats | float, scale: Floats | float) -> 
     return replace(rows, targets=np.clip(rows.targets, centre - reach, centre + reach))
 
 
-def _fit(plain: State, dataset: Dataset, look: Look) -> State:
+def _fit(plain: State, dataset: Dataset, look: PlannedLook) -> State:
     first, *later = passes.stages(dataset, look)
     sample = look.sample
     targets, repeats = sample.targets[:, 0], passes.counts(sample)

@@ -14,9 +14,9 @@ from basisfit._errors import BasisfitError, Note
 from basisfit._types import Floats
 from basisfit.bases.basis import Basis
 from basisfit.bases.formula import parse
+from basisfit.bases.freezing import PlannedLook
 from basisfit.data.dataset import Dataset
 from basisfit.data.rows import Rows
-from basisfit.data.survey import Look
 from basisfit.fitting.estimation import read_rows
 from basisfit.fitting.noise import designs, passes
 from basisfit.fitting.noise.passes import Stage
@@ -46,7 +46,7 @@ def fitter(basis: Basis | str | None) -> passes.Refit:
     return partial(_fit, basis)
 
 
-def _fit(basis: Basis | None, plain: State, dataset: Dataset, look: Look) -> State:
+def _fit(basis: Basis | None, plain: State, dataset: Dataset, look: PlannedLook) -> State:
     if basis is None:
         design = designs.default_design(plain, look, _LARGEST_SPLINE)
     else:
