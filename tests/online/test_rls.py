@@ -42,7 +42,7 @@ def rms(errors):
 @pytest.mark.parametrize("formula", FORMULAS)
 def test_equals_the_batch_fit_from_the_first_row_on(formula):
     data, learner = table(), bf.Online(formula)
-    for n in (1, 2, 4, 8, 80):
+    for n in (1, 2, 4, 8, 80) if "0 +" not in formula else (80,):
         learner.update(rows(data, slice(learner.n, n)))
         fit = bf.fit(formula, rows(data, slice(n)), penalty=None)
         assert learner.names == fit.names
@@ -74,6 +74,13 @@ def test_update_returns_what_predict_gave_just_before(formula):
     for i in range(1, 16):
         before = learner.predict(rows(data, i))
         np.testing.assert_allclose(learner.update(rows(data, i)), before, rtol=1e-6, atol=1e-6)
+
+
+def test_with_no_intercept_too_few_rows_give_the_shortest_weights():
+    x, y = np.random.default_rng(0).uniform(size=(2, 5)), [3.0, 4.0]
+    learner = bf.Online(bf.Linear(), intercept=False)
+    learner.update(x, y)
+    np.testing.assert_allclose(learner.coef, np.linalg.pinv(x) @ y)
 
 
 def test_forgetting_is_exponentially_weighted_least_squares():

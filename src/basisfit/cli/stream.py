@@ -113,6 +113,9 @@ class _Run:
     @contextmanager
     def stoppable(self) -> Iterator[None]:
         """End on Ctrl-C or SIGTERM with the status that a shell expects."""
+        # On import polars takes SIGINT for itself, in a way that cannot interrupt a read.
+        import polars  # noqa: F401
+
         stops = (signal.SIGINT, signal.SIGTERM)
         before = {number: signal.signal(number, self._on_signal) for number in stops}
         try:

@@ -50,19 +50,21 @@ def unchecked_chunks(dataset: SourceDataset) -> Iterator[Chunk]:
 def as_tables(x: Any, y: Any, model: Formula | Schema) -> tuple[object, object]:
     """Give a lone row, whose values would be taken for a column, the shape of a table."""
     if isinstance(model, Schema):
-        several_inputs, outputs = len(model.offered) > 1, len(model.targets)
+        several_inputs = len(model.offered) > 1
     else:
         named = {v.column for product in model.basis.products for f in product for v in f.variables}
-        several_inputs, outputs = len(named) > 1, len(model.targets)
+        several_inputs = len(named) > 1
     has_values = y is not None and not isinstance(y[0] if _is_flat(y) else y, str)
     if _is_flat(x) and not isinstance(x[0], str):
         if several_inputs or (has_values and is_cell(y) and not isinstance(model, Schema)):
             x, one_row = _as_row(x), True
         else:
             one_row = len(x) == 1
+    elif isinstance(x, list) and x and _is_flat(x[0]):
+        one_row = len(x) == 1
     else:
         values = x.values() if isinstance(x, Mapping) else [x]
-        one_row = all(map(is_cell, values)) or (outputs > 1 and hasattr(x, "shape") and len(x) == 1)
+        one_row = all(map(is_cell, values)) or getattr(x, "shape", ())[:1] == (1,)
     return x, _as_row(y) if one_row and has_values and _is_flat(y) and len(y) > 1 else y
 
 

@@ -161,8 +161,10 @@ def _rotate(
                 for k in range(outputs):
                     predictions[i, k] += pivot * unit[j, regressors + k]
                 if forget < 1:
-                    usual[j] = forget * usual[j] + (min(gain, peak[j]) if peak[j] else gain)
-                    peak[j] = max(peak[j], usual[j])
+                    most = max(usual[j], peak[j]) if peak[j] else gain
+                    usual[j] = forget * usual[j] + min(gain, most)
+                    if 2 * usual[j] > after or not peak[j]:  # no one row dominates D
+                        peak[j] = max(peak[j], usual[j])
             elif after < 1e-300:
                 continue
             cosine, sine = before / after, weight * pivot / after

@@ -103,20 +103,18 @@ class Recursion:
         ``ranges`` are those of all earlier rows.
         """
         memory, rows, count = self, chunk.rows, len(chunk.rows)
-        predictions, start, ranged = np.empty(rows.targets.shape), 0, 0
+        predictions, start = np.empty(rows.targets.shape), 0
         while start < count:
             stop = min(start + block_length(len(memory.shift)), start + memory._until_due(), count)
             part = rows if stop - start == count else rows.take(slice(start, stop))
             taken = first_beyond(memory._reach(), part.batch) if len(part) else 0
-            if 0 < taken < len(part):
-                part = part.take(slice(taken))
-            elif not taken:
-                recent = _ranges_of(rows.take(slice(ranged, start + 1)), chunk.ranges)
-                ranges, ranged = merge_ranges(ranges, recent), start + 1
-                part, taken = rows.take(slice(start, start + 1)), 1
-                memory = memory._refitted(part, ranges)
-            memory = memory._with(part, ranges, predictions[start : start + taken])
-            start += taken
+            if not 0 < taken == len(part):
+                part = rows.take(slice(start, start + max(taken, 1)))
+            if not taken:
+                memory = memory._refitted(part, _widened(ranges, part, self.design))
+            memory = memory._with(part, ranges, predictions[start : start + len(part)])
+            start += len(part)
+            ranges = _widened(ranges, part, self.design) if start < count else ranges
         if not memory.triangle.is_sound:
             raise BasisfitError(
                 "these rows take the basis functions beyond floating point; correct any wild "
@@ -137,7 +135,8 @@ class Recursion:
                 lead = slice(done, place)
                 before, _ = before.extended(block[lead], forget, predictions[lead])
                 summary = replace(self, triangle=before, n=self.n + place).summary
-                weights = Setup(design, summary, ranges, None).problem.base
+                seen = _widened(ranges, rows.take(slice(place)), design) if place else ranges
+                weights = Setup(design, summary, seen, None).problem.base
                 predictions[place] = weights[0] + block[place, 1 : len(weights)] @ weights[1:]
             done = place + 1
         predictions += self.shift[design.size :]
@@ -171,9 +170,10 @@ class Recursion:
             shift[: design.size] = design.layout.matrix(shift[: design.size])[0, 1:]
         elif self.n:
             former, shift = shift, shift + factor[0, 1:] / factor[0, 0]  # the mean
+            shift[design.size :] *= design.intercept
             factor[0, 1:] += factor[0, 0] * (former - shift)
         else:
-            shift = np.r_[design.evaluate(row.batch)[0, 1:], row.targets[0]]
+            shift = np.r_[design.evaluate(row.batch)[0, 1:], row.targets[0] * design.intercept]
         rounding = np.zeros(len(factor[0]))
         rounding[1 : 1 + design.size] = design.rounding(ranges)
         rounding[1 : 1 + design.size] += 2 * EPSILON * np.abs(shift[: design.size])
@@ -228,6 +228,9 @@ def _point(low: float, high: float) -> Span:
     return centre - half, centre + half
 
 
-def _ranges_of(rows: Rows, keys: Ranges) -> Ranges:
-    lowest, highest = column_ranges(rows.batch.matrix(list(keys))).tolist()
-    return dict(zip(keys, zip(lowest, highest, strict=True), strict=True))
+def _widened(ranges: Ranges, rows: Rows, design: Design) -> Ranges:
+    keys = [variable.key for variable in design.variables if variable.key in ranges]
+    if not keys:
+        return ranges
+    lowest, highest = column_ranges(rows.batch.matrix(keys)).tolist()
+    return merge_ranges(ranges, dict(zip(keys, zip(lowest, highest, strict=True), strict=True)))
