@@ -60,7 +60,9 @@ def branches(values: Floats, views: list[tuple[Axis, Floats]], log_level: float)
     for valley in ranked[firsts[:_MOST_TRIED]]:
         window = windows[place[valley]]
         upper = window.values > lows[place[valley]] + steps[place[valley]] * middle[valley]
-        if all(_are_mixed(upper, window.rows, axis) for axis, _ in views):
+        mixing = min([1.0, *(_mixing(upper, window.rows, axis) for axis, _ in views)])
+        # Rows that stay on one side for a while are fewer independent witnesses.
+        if mixing > _LEAST_MIXING and margins[valley] > (1 - mixing) * evidence[valley]:
             own, high = window.values[window.rows], upper[window.rows]
             where = f" {window.axis.near(window.rows[len(own) // 2])}" if window.axis else ""
             gap = float(np.median(own[high]) - np.median(own[~high]))
@@ -119,10 +121,10 @@ def _contrast(
     return 2 * (deviance * (low < _SHALLOWEST * high)).max(axis=0)
 
 
-def _are_mixed(upper: Mask, rows: Integers, axis: Axis) -> bool:
-    """Whether both groups occur side by side. If they take turns, it is one curve that jumps."""
+def _mixing(upper: Mask, rows: Integers, axis: Axis) -> float:
+    """How often neighbours change sides, against chance. Near 0, it is one curve that jumps."""
     inside = np.zeros(len(upper), dtype=bool)
     inside[rows] = True
     sides = upper[axis.order[inside[axis.order]]]
     by_chance = 2 * sides.mean() * (1 - sides.mean())
-    return bool(np.mean(sides[1:] != sides[:-1]) > _LEAST_MIXING * by_chance)
+    return float(np.mean(sides[1:] != sides[:-1]) / by_chance)

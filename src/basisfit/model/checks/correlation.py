@@ -16,7 +16,8 @@ from basisfit.model.checks.residuals import Residuals
 from basisfit.model.checks.span import Remainder, Span
 from basisfit.model.checks.tails import log_normal_tails
 
-_LEAST_CORRELATION = 0.15
+# A negative correlation only makes standard errors cautious, so more of it is let pass.
+_HARMLESS = (-0.3, 0.15)
 _FEWEST_PAIRS = 12
 _WORTH_A_LOOK = 1.5
 # Zero comes first in each, as the model to beat.
@@ -174,7 +175,7 @@ def _verdict(deviances: Floats, rhos: Floats, inflation: float, log_level: float
     rho = (
         np.clip(-slope / (2 * bend), rhos[near].min(), rhos[near].max()) if bend > 0 else rhos[best]
     )
-    return float(rho) if abs(rho) > _LEAST_CORRELATION else None
+    return float(rho) if not _HARMLESS[0] <= rho <= _HARMLESS[1] else None
 
 
 def _inflation(chain: Chain, values: Floats) -> float:

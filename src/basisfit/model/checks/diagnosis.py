@@ -36,7 +36,7 @@ _MOST_CURVES = 3
 _MOST_VIEWS = 4
 # In units of the residuals: a spread of targets beside which a smoother's misfit is a trifle.
 _ALL_BUT_EXACT = 200
-_LARGE_BASIS = 15
+_LARGE_BASIS = 10
 _STRONG, _FAR_LOUDER = 0.45, 2.5
 # What is this small beside a missed curve may be only the error of approximating it.
 _SWAMPED, _NOISELESS = 0.01, 0.02
@@ -112,7 +112,7 @@ def _missed_curves(case: _Case, left: Remainder) -> tuple[list[Curve], Remainder
 
 def _is_more_noise(case: _Case, chain: Chain, left: Remainder, curve: Curve) -> bool:
     """Whether this is just the next wiggle of correlated noise that a large basis has chased."""
-    minor = 2 * curve.explained < left.tamed @ left.tamed
+    minor = curve.explained < (0.75 if curve.meandering else 0.5) * (left.tamed @ left.tamed)
     if not (minor and left.basis.shape[1] > _LARGE_BASIS and _is_smoothed(case, curve)):
         return False
     return _chased(case, chain, left) is not None
