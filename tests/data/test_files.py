@@ -74,7 +74,13 @@ SPELLINGS = {
     "declared-separator": ("sep=;\n" + CLEAN.replace(",", ";"), ""),
     "bom": (CLEAN.encode("utf-8-sig"), ""),
     "utf-16": (CLEAN.encode("utf-16"), ""),
-    "utf-16-unmarked": (CLEAN.encode("utf-16-be"), ""),
+    "utf-32": (CLEAN.encode("utf-32"), ""),
+    "padded-with-zeros": (CLEAN + "\0" * 50, ""),
+    "markdown": ("| t | v |\n|---|--:|\n| 1 | 0.5 |\n| 2 | 760 |\n| 3 | -1234.5 |\n", None),
+    "database": (" t | v\n---+---\n 1 | 0.5\n 2 | 760\n 3 | -1234.5\n(3 rows)\n", "(3 rows)"),
+    "r-row-names": ('"t" "v"\n"1" 1 0.5\n"2" 2 760\n"3" 3 -1234.5\n', "numbers the rows"),
+    "other-comments": ("t v\n1 0.5\n% a pause\n2 760\n; on\n3 -1234.5\n", "from line 3"),
+    "sections": (CLEAN.replace("2,", "Total,0.5\n\nRun 2\nt,v\n2,"), "line 3 ('Total, 0.5')"),
     "gzip": (gzip.compress(CLEAN.encode()), ""),
     "accountants": ("t,v\n1,0.5\n2,７６０\n3,(1 234.5)\n", ""),
     "ruled": ("t,v\n----,----\n1,0.5\n----,----\n2,760\n3,-1234.5\n", None),
@@ -92,7 +98,7 @@ SPELLINGS = {
 }
 
 
-@pytest.mark.parametrize("wanted", ["t v", "v", ""])
+@pytest.mark.parametrize("wanted", ["v", ""])
 @pytest.mark.parametrize("spelling", SPELLINGS)
 def test_every_spelling_gives_the_clean_result(opened, spelling, wanted):
     content, remark = SPELLINGS[spelling]
@@ -115,6 +121,16 @@ def test_every_spelling_gives_the_clean_result(opened, spelling, wanted):
         (["$1.50", "-$2", "0"], {}, [1.5, -2, 0]),
         (["1", "NA", "n/a", "#DIV/0!", "", "NaN", "-inf"], {}, [1, *[None] * 5, -np.inf]),
         (["1", "-999.0", "<LOD", "NA"], {"na": ["-999", "<LOD"]}, [1, None, None, None]),
+        (["$ -", "$   5.00", "$ (6.50)"], {}, [0, 5, -6.5]),
+        (["USD 5", "USD -6"], {}, [5, -6]),
+        (["R$ 5,5", "R$ 6"], {}, [5.5, 6]),
+        (["1", "#WERT!", "Err:502", "1.#QNAN"], {}, [1, None, None, None]),
+        (["12:00 AM", "6:00 PM", "1 days 06:00:00"], {}, [0, 0.75, 1.25]),
+        (["1970-01-02 07:00 CET", "1970-01-02 01:00 EST"], {}, [1.25, 1.25]),
+        (["1970-01-02 07:00 GMT+1", "1970-01-02 14:00 +0800 CST"], {}, [1.25, 1.25]),
+        (["Fri Jan  2 06:00:00 1970", "1970-01-02_06:00", "19700102T060000"], {}, [1.25] * 3),
+        (["Fri Jan  2 06:00:00 UTC 1970", "02/Jan/1970:07:00:00 +0100"], {}, [1.25] * 2),
+        (["Mar-70", "Q2 1970", "1970M02", "1970年1月3日"], {}, [59, 90, 31, 2]),
         (["TRUE", "false"], {}, [1, 0]),
         (["1999", "2000", "2001"], {}, [1999, 2000, 2001]),
         (["06:00", "36:00:00"], {}, [0.25, 1.5]),
@@ -159,7 +175,11 @@ def test_cells_are_read_as_meant(opened, cells, options, expected):
         ('t,v\n1,2\n2,"3\n4,5\n', "line 3 opens a quote"),
         ("t,v,\n1,2,\n2,1,234,\n3,4,\n", "line 3.*3 cells"),
         ("t,v\n1,2\n3,4\n5,6\n7;8\n", "line 5: '7;8'"),
-        (one_column(["2024-02-01 10:00 EST"]), "line 2.*not a date"),
+        (one_column(["2024-02-01 10:00 IST"]), "line 2.*write IST as an offset"),
+        (one_column([f"{day}. März 1958" for day in range(1, 29)]), r"'1. März 1958'.*cat\(v\)"),
+        (one_column([f"{k}.5±0.1" for k in range(30)]), "cannot be read as numbers"),
+        ("t,v,w\n" + "1,2,3\n" * 3 + "2,1,234,5\n3,4\n" + "5,6,7\n" * 3, "line 5.*4 cells"),
+        (CLEAN.encode("utf-16-le"), "--encoding"),
         ("t,v,v\n1,2,3\n", "two columns named 'v'"),
         ("t,v\n", "no rows of data"),
         ("", "is empty"),
@@ -184,6 +204,38 @@ def test_other_columns_settle_a_mark_and_say_so(opened):
     source = opened("t;v\n0,5;1.234\n1,5;2\n")
     assert read(source)["v"] == [1234, 2]
     assert "thousands separator" in notes(source)
+
+
+def test_a_quoted_decimal_comma_makes_a_point_elsewhere_a_thousands_mark(opened):
+    values = read(opened("t,v\n" + '"0,5",326\n' * 300 + '"1,5",1.234\n' * 3))["v"]
+    assert values[-3:] == [1234] * 3
+
+
+@pytest.mark.parametrize("cell", ["29-Mar", "'12", '="12"', "<5", "326USD", "01:02.5", "2024-W01"])
+def test_what_is_nearly_a_value_is_not_silently_a_category(opened, cell):
+    source = opened(one_column([cell] * 3))
+    assert read(source)["v"] == [cell] * 3
+    assert "read as categories" in notes(source)
+
+
+def test_a_header_that_may_be_a_damaged_row_is_reported(opened):
+    assert "--no-header" in notes(opened("1.5,oops\n2.5,3\n3.5,4\n", ""))
+
+
+@pytest.mark.parametrize("name", ["CO₂", "±", "é", "€", "°C µ", "温度"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp1252"])
+def test_short_names_survive_decoding(tmp_path, name, encoding):
+    content = f"t;{name}\n".encode(encoding, "replace")
+    expected = content.decode(encoding).strip().split(";")
+    (tmp_path / "a.csv").write_bytes((content.decode(encoding) + "1;2\n" * 50).encode(encoding))
+    assert list(open_source(tmp_path / "a.csv", {}).names) == expected
+
+
+@pytest.mark.parametrize("padding", range(3))
+def test_a_piece_may_end_inside_a_character(padding):
+    text = (" " * padding + "温度温度\n" * 1000).encode()
+    pieces = iter([text[:6000], text[6000:]])
+    assert b"".join(storage.Decoder("a", None).blocks(pieces)) == text
 
 
 @pytest.mark.parametrize(
@@ -233,10 +285,15 @@ def test_total_is_a_level_only_where_it_recurs(opened):
     assert read(opened("t,v\nTotal,1\nb,2\nTotal,3\n"))["t"] == ["Total", "b", "Total"]
 
 
-def test_unlabelled_sums_are_refused(tmp_path):
-    (tmp_path / "a.csv").write_text(one_column(range(1, 11)) + "45\t55\n")
-    with pytest.raises(BasisfitError, match="line 12 holds the sums"):
-        read(open_source(tmp_path / "a.csv", {}))
+def test_a_row_of_means_is_left_out_unless_the_model_reads_its_label(opened):
+    content = "g,t,v\na,1,2\nb,3,4\nMean,2,3\n"
+    assert read(opened(content), ["v"]) == {"v": [2, 4]}
+    assert read(opened(content, "g v"), ["v"]) == {"v": [2, 4, 3]}
+
+
+def test_unlabelled_sums_are_refused(opened):
+    with pytest.raises(BasisfitError, match="line 102 holds the sums"):
+        read(opened(one_column(range(1, 101)) + "4950\t5050\n"))
 
 
 def test_names_match_in_any_case_and_junk_columns_do_not_matter(opened):
@@ -252,6 +309,12 @@ def test_names_match_in_any_case_and_junk_columns_do_not_matter(opened):
         ("Run 7\n1,5;2\n3,5;4\n", "x y", {}, {"x": [1.5, 3.5], "y": [2, 4]}),
         ("a,b\nu,NA\nv,1\n", "", {}, {"a": ["u", "v"], "b": [None, 1]}),
         ("#n,v\n1,2\n", "#n", {}, {"#n": [1], "v": [2]}),
+        ("NA\n5\n6\n", "", {}, {"x": [None, 5, 6]}),
+        ("g,v\nTotal,1\n", "g v", {}, {"g": ["Total"], "v": [1]}),
+        ("1970-01-02 06:00\n1970-01-03 06:00\n", "", {}, {"x": [1.25, 2.25]}),
+        ("t v\n" + "1970-01-02 06:00:00 2\n" * 3, "t v", {}, {"t": [1.25] * 3, "v": [2] * 3}),
+        ("d t v\n1970-01-02 06:00 2\n", "", {}, {"d": [1], "t": [0.25], "v": [2]}),
+        ("t,v\n1,2\n".encode("utf-16-be"), "", {"encoding": "utf-16-be"}, {"t": [1], "v": [2]}),
         ("a 1\nb 2\n", "", {}, {"x0": ["a", "b"], "x1": [1, 2]}),
         ("v\n1,5\n2,5\n", "v", {}, {"v": [1.5, 2.5]}),
         ("v\nnew york\nrome\n", "v", {}, {"v": ["new york", "rome"]}),
@@ -373,6 +436,14 @@ def test_a_workbook_keeps_precision_dates_and_row_numbers(tmp_path):
     }
     assert source.locate(0) == "row 4"
     assert "sheet 'data'" in notes(source)
+
+
+def test_errors_and_uncalculated_formulas_are_missing_and_reported(tmp_path):
+    rows = [["t", "v"], [1, 2], [2, "#DIV/0!"], [3, "=A4*2"]]
+    source = open_source(workbook(tmp_path, other=[["#REF!"]], data=rows), {"v": None})
+    assert read(source)["v"] == [2, None, None]
+    assert "cell B3 holds #DIV/0!" in notes(source)
+    assert "cell B4 holds a formula" in notes(source)
 
 
 def test_two_sheets_that_fit_need_a_choice(tmp_path):

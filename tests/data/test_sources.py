@@ -139,3 +139,11 @@ def test_an_absent_column_is_named_with_its_neighbour(data):
 def test_the_wrong_kind_names_the_column(data, name, kind):
     with pytest.raises(BasisfitError, match=f"column '{name}'"):
         read(open_source(data, {name: kind}), [name])
+
+
+@pytest.mark.parametrize("container", [list, iter])
+def test_a_column_that_starts_empty_takes_its_kind_from_later_batches(container):
+    batches = [{"g": [None], "when": [None]}, {"g": ["a"], "when": [None]}]
+    batches.append({"g": ["b"], "when": ["1970-01-02"]})
+    source = open_source(container(batches), {"g": None, "when": None})
+    assert read(source) == {"g": [None, "a", "b"], "when": [None, None, 1]}

@@ -190,9 +190,10 @@ def _hold_text(name: str, cells: Labels, kind: Kind | None, locate: Locate) -> H
         return _whole(kind, cells)
     context = Context(name, whole_column=lambda: [cells])
     reader = choose_reader(cells, kind, context)
+    column: Column
     if isinstance(reader, TextReader):
-        return _whole(Kind.TEXT, cells)
-    if len(cells.levels) > _MANY_LEVELS:
+        column = cells
+    elif len(cells.levels) > _MANY_LEVELS:
         import polars as pl
 
         from basisfit.data.cells.bulk import convert_series

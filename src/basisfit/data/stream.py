@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from copy import deepcopy
 from dataclasses import replace
 from itertools import chain, islice
 from typing import Any
 
+import numpy as np
+
 from basisfit._errors import BasisfitError, Note
-from basisfit.data.batch import Batch, Kind
+from basisfit.data.batch import Batch, Kind, Labels
 from basisfit.data.naming import Request
 from basisfit.data.shapes import is_cell, is_table, shape_of
 from basisfit.data.source import Source
 from basisfit.data.table import Table
 
 _ROWS_PER_BATCH = 10_000
+_ROWS_AHEAD = 100_000
 
 
 def is_pair(item: object) -> bool:
@@ -29,7 +33,7 @@ def is_pair(item: object) -> bool:
 
 
 class Stream(Source):
-    """Tables or (x, y) pairs, one after another. The first with rows fixes names and kinds."""
+    """Tables or (x, y) pairs, one after another. The first with rows fixes the names."""
 
     def __init__(
         self, items: Callable[[], Iterable[Any]], request: Request, *, repeatable: bool
@@ -44,25 +48,52 @@ class Stream(Source):
         if last is None:
             raise BasisfitError("the data has no rows; if it is a generator, it may be used up")
         self._first = _open(last, request, 0)
-        self._unread: Iterator[Any] | None = None
-        if not repeatable:
-            self._unread = rest if first is None else chain([first], rest)
+        self._kinds: dict[str, Kind] = {}
+        self._ahead = [] if first is None or repeatable else [first]
+        self._unread: Iterator[Any] | None = None if repeatable else rest
         self.names, self.named = self._first.names, self._first.named
         self.extras = self._first.extras
 
     def kind(self, name: str) -> Kind:
-        return self._first.kind(name)
+        if name not in self._kinds:
+            table = self._first
+            if self._request.wanted.get(name) is None and _is_blank(table, name):
+                table = next((each for each in self._peek() if not _is_blank(each, name)), table)
+            self._kinds[name] = table.kind(name)
+        return self._kinds[name]
+
+    def _peek(self) -> Iterator[Table]:
+        """The first tables, which stay to be read."""
+        done = 0
+        for item in _gather_rows(self._items()) if self.repeatable else self._kept():
+            if length := _length(item, self._request):
+                yield _open(item, self._request, done)
+            if (done := done + length) > _ROWS_AHEAD:
+                return
+
+    def _kept(self) -> Iterator[Any]:
+        if self._unread is None:
+            return
+        # A generator may fill the same arrays again.
+        self._ahead = deepcopy(self._ahead)
+        self._first = _open(self._ahead[0], self._request, 0) if self._ahead else self._first
+        yield from self._ahead
+        for item in self._unread:
+            self._ahead.append(deepcopy(item))
+            yield item
 
     @property
     def notes(self) -> tuple[Note, ...]:
         return self._first.notes
 
     def batches(self, names: Sequence[str]) -> Iterator[Batch]:
-        items = _gather_rows(self._items()) if self.repeatable else self._unread
-        self._unread = None
-        if items is None:
-            raise BasisfitError("these batches can be read only once; pass them as a list")
         request = replace(self._request, wanted={name: self.kind(name) for name in names})
+        if self.repeatable:
+            items = _gather_rows(self._items())
+        elif self._unread is None:
+            raise BasisfitError("these batches can be read only once; pass them as a list")
+        else:
+            items, self._ahead, self._unread = chain(self._ahead, self._unread), [], None
         if not self.named:
             apart = set(chain.from_iterable(self.extras.values()))
             request = replace(request, unnamed=[[n for n in self.names if n not in apart]])
@@ -75,6 +106,15 @@ class Stream(Source):
             done += table.length
             if self.progress:
                 self.progress(done)
+
+
+def _is_blank(table: Table, name: str) -> bool:
+    """Whether a column has no cell that could tell what it holds."""
+    columns = (batch[name] for batch in table.batches([name]))
+    return all(
+        (column.codes < 0).all() if isinstance(column, Labels) else np.isnan(column).all()
+        for column in columns
+    )
 
 
 def _length(item: Any, request: Request) -> int:

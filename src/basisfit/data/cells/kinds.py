@@ -19,7 +19,13 @@ _SAMPLE_LEVELS = 200
 _FEW_LEVELS = 20
 # Such a cell is meant as a date, even if its zone or its ending cannot be read.
 _MOMENT = re.compile(r"\d+[-/.]\d+[-/.]\d+[ T]\d+:\d")
-_COULD_BE_VALUE = re.compile(r"(?i)\W*(\d|true|false|inf|[a-z]{3,9}\W+([a-z]{3,9}\W+)?\d)")
+_COULD_BE_VALUE = re.compile(r"(?i)\W*(\d|true|false|inf|[a-z]{1,9}\W*([a-z]{3,9}\W+)?\d)")
+# A number in quotes or with a bound, a decimal, a time, a year beside more, or a day of a month.
+_NEARLY_VALUE = re.compile(
+    r"(?i)^[^\w#]+\d[\d.,]*\W*$|^\W*\d+[.,:]\d|^\d{3,}[a-z]+$|^\d.*\b(19|20)\d\d\b"
+    r"|^(19|20)\d\d\W|^\d\d?[-/. ]+(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
+    r"|^(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)\w*\W+\d|^\d\d?/\d\d?\b"
+)
 
 
 def choose_reader(cells: Labels, kind: Kind | None, context: Context) -> Reader:
@@ -52,6 +58,7 @@ def choose_reader(cells: Labels, kind: Kind | None, context: Context) -> Reader:
     values = {*numbers, *dates}
     rows = sum(counts[text] for text in values)
     if 2 * len(values) <= len(counts) and 2 * rows < sum(counts.values()):
+        _query_categories(counts, values, context)
         return TextReader(context, inferred=True, numeric=False)
     if dates and len(dates) >= len(numbers):
         return DateReader(context, Kind.DATE, counts)
@@ -61,6 +68,20 @@ def choose_reader(cells: Labels, kind: Kind | None, context: Context) -> Reader:
             "as dates and save the file again"
         )
     return NumberReader(context, Kind.NUMBER, counts)
+
+
+def _query_categories(counts: dict[str, int], values: set[str], context: Context) -> None:
+    """Numbers or dates in a spelling that we cannot read must not pass for categories."""
+    unread = [text for text in counts if text not in values and _NEARLY_VALUE.search(text)]
+    if not unread or 2 * (len(unread) + len(values)) <= len(counts):
+        return
+    remedy = "write numbers like 1234.5 and dates like 2024-03-31"
+    if len(counts) > _FEW_LEVELS and 2 * len(counts) > sum(counts.values()):
+        raise BasisfitError(
+            f"column {context.name!r}: cells like {unread[0][:60]!r} cannot be read as numbers or "
+            f"dates; {remedy}, or write cat({context.name}) for categories"
+        )
+    context.remark(f"cells like {unread[0][:60]!r} were read as categories; if wrong, {remedy}")
 
 
 def _are_all(pattern: str, texts: list[str]) -> bool:

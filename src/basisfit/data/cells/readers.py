@@ -7,6 +7,7 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
@@ -115,6 +116,11 @@ class ValueReader(ABC):
                 f"is not a {self.noun}; correct it, or empty the cell to leave the row out{marker}."
                 f" If the column holds categories, write cat({context.name})"
             )
+            if zone := re.search(r":\d\d(?:[.,]\d+)?(?: [AP]M)? (?![AP]M)([A-Z]{3,5})\b", bare):
+                problem = (
+                    f"is not a date that can be placed in time; check it, and write {zone[1]} as "
+                    "an offset such as +08:00"
+                )
         elif reading.unit not in (None, self.unit):
             problem = (
                 f"has {_unit_text(reading.unit)}, where other cells have {_unit_text(self.unit)}; "
@@ -197,7 +203,13 @@ class NumberReader(ValueReader):
             return None
         if len(self.viable) == 1:
             return min(self.viable)
-        return "." if self.context.separator == "," else None
+        return "." if self.context.separator == "," and not self._commas_elsewhere else None
+
+    @cached_property
+    def _commas_elsewhere(self) -> bool:
+        """Whether another column shows a decimal comma."""
+        cells = self.context.other_cells()
+        return any("," in cell for cell in cells) and "," in self._shown_elsewhere()
 
     def convert(self, cells: Labels, locate: Locate) -> Floats:
         return self.without_markers(super().convert(cells, locate))
@@ -210,11 +222,9 @@ class NumberReader(ValueReader):
         return values
 
     def _evident(self, text: str) -> str | None:
-        separator = self.context.separator
-        if "." not in text or separator == ";":
+        if "." not in text or self.context.separator == ";" or self._commas_elsewhere:
             return None
-        commas = separator != "," and any("," in cell for cell in self.context.other_cells())
-        return None if commas and "," in self._shown_elsewhere() else "."
+        return "."
 
     def _presume(self, text: str) -> str | None:
         shown = self._shown_elsewhere()

@@ -27,6 +27,8 @@ MISSING_WORDS = frozenset(
 _MISSING_VALUES = {word.lower() for word in MISSING_WORDS} | {
     *("", "none", "missing", "n.a.", "-nan", "-", "--", "---", "–", "—", ".", "..", "?"),
     *("#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!", "#nv"),
+    *("#wert!", "#zahl!", "#bezug!", "#valeur!", "#spill!", "#calc!", "err:502", "err:503"),
+    *("1.#qnan", "-1.#qnan", "1.#ind", "-1.#ind", "nan(ind)", "-nan(ind)"),
 }
 _WORDS = {"true": 1.0, "false": 0.0} | {
     sign + word: float(sign + "inf") for sign in ("", "+", "-") for word in ("inf", "infinity", "∞")
@@ -37,9 +39,11 @@ _PLAIN_CHARACTERS = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | st
 # Three decimals, after no more than three digits, could instead be thousands.
 _PLAIN_NUMBER = re.compile(r"-?\d+(\.(\d\d?|\d{4,}))?")
 _ISO_DAY = re.compile(r"\d{4}-\d\d-\d\d")
-_CURRENCY = "[$€£¥₹]"
+_CURRENCY = "(?:(?:US|[ACR])?[$]|[€£¥₹]|(?:USD|EUR|GBP|CHF|JPY|CAD|AUD|INR)(?= ))"
+# A spreadsheet's accounting format sets the currency apart, and writes zero as a dash.
+_ACCOUNTING = re.compile(rf"({_CURRENCY}) *(?:\((.+)\)|-\?*)")
 _NUMBER = re.compile(
-    rf"(?P<open>\()?(?P<sign>[+-])?(?:(?P<before>{_CURRENCY}) ?(?P<inner>-)?)?"
+    rf"(?P<open>\()?(?P<sign>[+-])?(?:(?P<before>{_CURRENCY}) *(?P<inner>-)?)?"
     r"(?P<digits>[.,]?\d(?:[\d.,' ]*[\d.])?)(?:[eEdD](?P<power>[+-]?\d+))?"
     rf"(?P<after> ?(?:[%‰]|{_CURRENCY}|(?:°|[^\W\d_])[^\s(),;]{{0,11}}))?(?P<close>[)-])?"
 )
@@ -47,14 +51,33 @@ _DIGITS = {
     ".": re.compile(r"(\d*|[1-9]\d{0,2}([,' ])\d{3}(\2\d{3})*|[1-9]\d?(,\d\d)+,\d{3})(\.\d*)?"),
     ",": re.compile(r"(\d*|[1-9]\d{0,2}([.' ])\d{3}(\2\d{3})*)(,\d+)?"),
 }
-_DURATION = re.compile(r"(\d+):([0-5]\d)(?::([0-5]\d(?:[.,]\d+)?))?")
-_TIME = re.compile(
-    r"(?:t|,? +)(\d\d?):([0-5]\d)(?::([0-5]\d|60)(?:[.,](\d+))?)? ?([ap]m)?"
-    r" ?(z|utc|gmt)?(?:([+-])(\d\d):?(\d\d)?)?(?: utc)?$"
+_DURATION = re.compile(
+    r"(?:(\d+) days?,? )?(\d+):([0-5]\d)(?::([0-5]\d(?:[.,]\d+)?))?(?: ?([AaPp])[Mm])?"
 )
+# Hours east of UTC. CST and IST are absent, since each names several zones.
+_ZONES = {
+    **{"z": 0, "utc": 0, "gmt": 0, "wet": 0, "west": 1, "bst": 1, "cet": 1, "cest": 2},
+    **{"mez": 1, "mesz": 2, "eet": 2, "eest": 3, "msk": 3, "hkt": 8, "sgt": 8, "jst": 9, "kst": 9},
+    **{"awst": 8, "aest": 10, "aedt": 11, "nzst": 12, "nzdt": 13, "est": -5, "edt": -4},
+    **{"cdt": -5, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7, "akst": -9, "akdt": -8, "hst": -10},
+}
+_TIME = re.compile(
+    r"(?:[t_]|,? +|(?<=/\d{4}):)(\d\d?):([0-5]\d)(?::([0-5]\d|60)(?:[.,](\d+))?)? ?([ap]m)?"
+    rf" ?({'|'.join(_ZONES)})?(?:([+-])(\d\d?):?(\d\d)?(?: [a-z]{{3,4}})?)?$"
+)
+# Other spellings, and how to write them as the usual ones.
+_RESPELLINGS = [
+    (re.compile(pattern), usual)
+    for pattern, usual in [
+        (r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? +", ""),
+        (r"^([a-z]{3} +\d\d?) (\d\d:.+) (\d{4})$", r"\1 \3 \2"),
+        (r"^(\d{8})[t_ ](\d\d)(\d\d)(\d\d)", r"\1 \2:\3:\4"),
+        (r"^(\d{4})年(\d\d?)月(\d\d?)日", r"\1-\2-\3"),
+        (r"^(q[1-4])[- /](\d{4})$", r"\2\1"),
+    ]
+]
 _THREE_NUMBERS = re.compile(r"(\d{1,4})([-/.]) ?(\d\d?)\2 ?(\d{1,4})")
-_YEAR_AND_PART = re.compile(r"([12]\d{3})(?:[-/](\d\d)|[- ]?q([1-4]))")
-_WEEKDAY = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? +")
+_YEAR_AND_PART = re.compile(r"([12]\d{3})(?:[-/m](\d\d)|[- ]?q([1-4]))")
 _MONTH_NAMES = (
     "january february march april may june july august september october november december"
 )
@@ -106,11 +129,9 @@ def read_number(text: str) -> Reading | None:
     if match is None:
         if text.lower() in _WORDS:
             return Reading(dict.fromkeys(MARKS, _WORDS[text.lower()]), None)
-        if clock := _DURATION.fullmatch(text):
-            seconds = int(clock[1]) * 3600 + int(clock[2]) * 60
-            days = (seconds + float((clock[3] or "0").replace(",", "."))) / SECONDS_PER_DAY
-            return Reading(dict.fromkeys(MARKS, days), CLOCK)
-        return None
+        if money := _ACCOUNTING.fullmatch(text):
+            return read_number(f"-{money[1]} {money[2] or 0}")
+        return _read_clock(text)
     bracket, sign, before, inner, digits, power, after, close = match.groups()
     signs = [each for each in (sign, inner, close) if each]
     if len(signs) > 1 or bool(bracket) != (close == ")"):
@@ -130,6 +151,17 @@ def read_number(text: str) -> Reading | None:
     return Reading(values, unit if unit or any(values.values()) else None)
 
 
+def _read_clock(text: str) -> Reading | None:
+    if not (clock := _DURATION.fullmatch(text)):
+        return None
+    days, hour, minute, second, half = clock.groups("")
+    if half and float(hour) > 12:
+        return None
+    hours = float(hour) % 12 + 12 * (half in "Pp") if half else float(hour)
+    seconds = hours * 3600 + int(minute) * 60 + float(second.replace(",", ".") or 0)
+    return Reading(dict.fromkeys(MARKS, float(days or 0) + seconds / SECONDS_PER_DAY), CLOCK)
+
+
 def read_date(text: str) -> Reading | None:
     """Read a date, with any time and zone, as days since 1970-01-01 UTC."""
     if len(text) > 60:
@@ -138,20 +170,23 @@ def read_date(text: str) -> Reading | None:
         with suppress(ValueError):
             days = date.fromisoformat(text).toordinal() - _EPOCH
             return Reading(dict.fromkeys(ORDERS, float(days)), None)
-    text = _WEEKDAY.sub("", text.translate(_PLAIN_CHARACTERS).lower())
+    text = text.translate(_PLAIN_CHARACTERS).lower()
+    for pattern, usual in _RESPELLINGS:
+        text = pattern.sub(usual, text)
     microseconds, unit = 0.0, None
     if time := _TIME.search(text):
         text = text[: time.start()]
-        hour, minute, second, fraction, half, utc, sign, zone_hours, zone_minutes = time.groups()
+        hour, minute, second, fraction, half, named, sign, zone_hours, zone_minutes = time.groups()
         hours = int(hour) % 12 + 12 * (half == "pm") if half else int(hour)
         if int(hour) > (12 if half else 24):
             return None
         zone = int(zone_hours or 0) * 60 + int(zone_minutes or 0)
-        minutes = hours * 60 + int(minute) + (zone if sign == "-" else -zone)
+        east = (-zone if sign == "-" else zone) if sign else 60 * _ZONES.get(named, 0)
+        minutes = hours * 60 + int(minute) - east
         microseconds = (minutes * 60 + int(second or 0)) * 10**6
         if fraction:
             microseconds += int(fraction) * 10**6 / 10 ** len(fraction)
-        unit = ZONED if utc or sign else ""
+        unit = ZONED if named or sign else ""
     carry, microseconds = divmod(microseconds, SECONDS_PER_DAY * 10**6)
     values = {}
     for order, (year, month, day) in _calendar_fields(text).items():
@@ -187,7 +222,8 @@ def _calendar_fields(text: str) -> dict[str, tuple[str, str, str]]:
     numbers = [part for part in parts if part.isdecimal()]
     if len(months) != 1 or len(parts) != len(numbers) + 1:
         return {}
-    if len(numbers) == 1 and len(numbers[0]) == 4:
+    # Mar-58 is a spreadsheet's way to show a month.
+    if len(numbers) == 1 and (len(numbers[0]) == 4 or re.fullmatch(r"[a-z]{3}-\d\d", text)):
         return dict.fromkeys(ORDERS, (numbers[0], months[0], "1"))
     if len(numbers) != 2:
         return {}

@@ -18,6 +18,7 @@ _SUM = re.compile(
 _STATISTIC = re.compile(
     r"(mean|average|avg|median|min|max|minimum|maximum|count|n|sd|std|stdev):?", re.IGNORECASE
 )
+_SUMMARY = re.compile(r"(all|overall|mean|average|avg|median|mittelwert|moyenne):?", re.IGNORECASE)
 _RULE = re.compile(r"[-=_*+|: ]{4,}|[=*]{3}|(```|~~~)\w*")
 _LONGEST_FOOTER = 1000
 
@@ -26,8 +27,9 @@ class Body:
     """Vets rows in order. One that might close the table waits until data follows it, or none does.
 
     ``width`` reaches to the last column in use. ``remark(topic, text)`` hears of rows left out.
-    ``levels`` are first cells known to be data. ``padded_width`` is that of a spreadsheet whose
-    rows all run on past the table, so that notes may stand beside it.
+    ``levels`` are first cells known to be data, and ``uses_labels`` says that the model reads them.
+    ``padded_width`` is that of a spreadsheet whose rows all run on past the table, so that notes
+    may stand beside it.
     """
 
     def __init__(
@@ -44,6 +46,7 @@ class Body:
         self._after_gap = False
         self.waiting: list[Row] = []
         self.levels: set[str] = set()
+        self.uses_labels = True
         self.padded_width = 0
 
     def vet(self, rows: Iterable[Row]) -> Iterator[Row]:
@@ -72,13 +75,17 @@ class Body:
 
     def close(self) -> None:
         """Leave out what is still waiting at the end."""
+        self._drop_waiting("footer", "totals or a footer below the table")
+
+    def _drop_waiting(self, topic: str, what: str) -> None:
         if self.waiting:
             first, more = self.waiting[0], len(self.waiting) - 1
             self._remark(
-                "footer",
+                topic,
                 f"{self._place(first.line)} ({excerpt(first)}){f' and {more} more' * bool(more)} "
-                "left out, as totals or a footer below the table",
+                f"left out, as {what}",
             )
+            self.waiting = []
 
     def _repeats_header(self, cells: list[str]) -> bool:
         names = self._names
@@ -89,7 +96,7 @@ class Body:
         )
 
     def _is_noise(self, row: Row) -> bool:
-        cells, numeric = row.cells, self._layout.numeric
+        cells = row.cells
         if not any(cells):
             # In a table of one column, a quoted empty cell is a row.
             if self._layout.width == 1 and cells == [""] and self._separator:
@@ -97,26 +104,40 @@ class Body:
             self._after_gap = True
             return True
         first = cells[0]
-        if first[:1] in "-=_*+|:`~" and all(_RULE.fullmatch(cell) for cell in cells if cell):
+        if first[:1] in "-=_*+|:`~" and self._is_rule(cells):
             return True
         if self._repeats_header(cells):
+            self._drop_waiting("sections", "totals or titles between the parts of the table")
             what = "repeated headers"
         elif any(cells == units.cells for units in self._layout.units):
             what = "repeated units"
-        elif (
-            first.startswith(("#", "//"))
-            and not is_missing(first)
-            and first.strip("#")  # a spreadsheet writes ##### for a cell too narrow
-            and (0 in numeric or len(cells) != self._layout.width or first.startswith("# "))
-        ) or cells == ["#"]:
+        elif self._is_comment(cells):
             what = "comments"
         else:
             return False
         self._remark(what, f"{what} in the table were left out, from {self._place(row.line)} on")
         return True
 
+    def _is_comment(self, cells: list[str]) -> bool:
+        first, among_numbers = cells[0], 0 in self._layout.numeric
+        if first.startswith(("%", ";", "!")):
+            return among_numbers and not first[1:2].isdigit()
+        return cells == ["#"] or (
+            first.startswith(("#", "//"))
+            and not is_missing(first)
+            and bool(first.strip("#"))  # a spreadsheet writes ##### for a cell too narrow
+            and (among_numbers or len(cells) != self._layout.width or first.startswith("# "))
+        )
+
+    def _is_rule(self, cells: list[str]) -> bool:
+        if self._separator == "|" and not cells[0] and not cells[-1]:  # Markdown
+            return all(re.fullmatch(r":?-{2,}:?", cell) for cell in cells[1:-1])
+        return all(_RULE.fullmatch(cell) for cell in cells if cell)
+
     def _may_close(self, cells: list[str]) -> bool:
         numeric = self._layout.numeric
+        if re.fullmatch(r"\(\d+ rows?( affected)?\)", " ".join(cells).strip()):
+            return True
         place, first = next(((at, cell) for at, cell in enumerate(cells) if cell), (0, ""))
         if not numeric or is_missing(first) or first in self.levels or is_value(first):
             return False
@@ -126,6 +147,8 @@ class Body:
         if (total := _SUM.fullmatch(first)) and (apart or place in numeric or not total["more"]):
             return True
         if _STATISTIC.fullmatch(first) and (apart or place in numeric):
+            return True
+        if _SUMMARY.fullmatch(first) and (place in numeric or not self.uses_labels):
             return True
         if place in numeric and apart and not re.search(r"^\W*\w*\W*\d[\d.,]*\W*$", first):
             return True

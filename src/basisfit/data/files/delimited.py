@@ -13,8 +13,10 @@ from basisfit.data.file import File, option
 from basisfit.data.files.grid import Chunk, Grid
 from basisfit.data.files.layout import HEAD_ROWS, Layout, Row, find_layout
 from basisfit.data.files.splitting import (
-    GAPS,
+    SPACED,
     SPACES,
+    STAMP,
+    STAMPS,
     lines_of,
     split_line,
     split_regular,
@@ -30,7 +32,7 @@ if TYPE_CHECKING:
 BULK_BYTES = 2**16
 _HEAD_BYTES = 2**18
 _TAIL_LINES = 50
-_SEPARATORS = ("\t", ";", ",", "|", SPACES, GAPS)
+_SEPARATORS = ("\t", ";", ",", "|", *SPACED)
 
 
 class DelimitedGrid(Grid):
@@ -46,8 +48,12 @@ class DelimitedGrid(Grid):
         if lines and (declared := re.fullmatch(r'"?sep=(.)"?', lines[0])):
             separators, lines[0] = [declared[1]], ""
         if file.separator:
-            separators = [SPACES, GAPS] if file.separator == SPACES else [file.separator]
+            separators = SPACED if file.separator == SPACES else [file.separator]
         separator, layout = _best_layout(lines, skip, separators, file, request, storage.label)
+        if layout.header and _has_row_names(lines[layout.start - skip :], separator, layout):
+            at = layout.header.line - skip - 1
+            lines[at] = f'""{separator[0]}{lines[at]}'
+            separator, layout = _best_layout(lines, skip, [separator], file, request, storage.label)
         self.label, self.shows_label = storage.label, False
         rows: list[Row] = []
         # These lines may end inside a quoted cell. A real fault is met again in the pass.
@@ -131,9 +137,12 @@ def _best_layout(
     text = "\n".join(lines)
     layouts: dict[str, Layout] = {}
     for separator in separators:
-        spaced = separator in (SPACES, GAPS)
+        spaced = separator in SPACED
+        if separator == STAMPS:
+            if not re.search(STAMP, text):
+                continue
         # The first separator stands for all that are absent: it reads a single column.
-        if layouts and separator not in text and not (spaced and "\t" in text):
+        elif layouts and separator not in text and not (spaced and "\t" in text):
             continue
         # Spaces may lie inside cells, so they never overrule what tabs or semicolons split well.
         if spaced and any(
@@ -144,6 +153,8 @@ def _best_layout(
         rows = _loose_rows(lines, skip, separator)
         if layout := find_layout(rows, request, file.header, spaced=spaced):
             layouts[separator] = layout
+            if separator == STAMPS and layout.header is None and layout.merit.share_of_values == 1:
+                break
     if not layouts:
         below = f" below line {skip}" if skip else ""
         raise BasisfitError(f"{label} is empty{below}; check that it was saved in full")
@@ -153,6 +164,19 @@ def _best_layout(
     if lone and "," in title and "," in layouts and not lone.merit.found:
         del layouts[_SEPARATORS[0]]
     return max(layouts.items(), key=lambda pair: pair[1].merit)
+
+
+def _has_row_names(lines: list[str], separator: str, layout: Layout) -> bool:
+    """Whether each row begins, as R writes it, with a quoted label that the header omits."""
+    rows = [(line, split_line(line, separator)) for line in lines[:20] if line]
+    return bool(rows) and all(
+        line[0] == '"'
+        and len(cells) == layout.width + 1
+        and line.count('"') < 2 * len(cells)
+        and cells[0].isdigit()
+        and cells[-1]
+        for line, cells in rows
+    )
 
 
 def _loose_rows(lines: list[str], before: int, separator: str) -> list[Row]:

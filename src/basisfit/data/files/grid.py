@@ -14,7 +14,7 @@ from basisfit._errors import BasisfitError
 from basisfit._types import Integers
 from basisfit.data.batch import Labels
 from basisfit.data.files.body import Body, excerpt
-from basisfit.data.files.layout import Layout, Row, fold
+from basisfit.data.files.layout import Layout, Row, fold, is_value
 from basisfit.data.labels import label_texts
 from basisfit.data.naming import Request, distinct_names, unused_name
 
@@ -74,6 +74,10 @@ class Grid(ABC):
         # A label that recurs is a level, even if it is "Total".
         firsts = Counter(row.cells[0] for row in rows if row.cells and 0 not in layout.numeric)
         self._levels = {cell for cell, count in firsts.items() if count > 1}
+        if len(rows) == 1 and rows[0].cells:  # a lone row is the total of nothing
+            self._levels = {rows[0].cells[0]} if 0 not in layout.numeric else set()
+        unused = request.wanted and not request.others
+        self._uses_labels = not unused or any(self.places.get(name) == 0 for name in request.wanted)
         self.head = list(self.body(lambda topic, text: None).vet(rows))
         if layout.above:
             count = len(layout.above)
@@ -109,6 +113,7 @@ class Grid(ABC):
         """Start a pass over the rows."""
         body = Body(self.layout, self.width, self.separator, self.place, remark or self._remark)
         body.levels, body.padded_width = set(self._levels), self._padded_width
+        body.uses_labels = self._uses_labels
         return body
 
     def _remark(self, topic: str, text: str) -> None:
@@ -125,6 +130,11 @@ class Grid(ABC):
             shown = ", ".join(names[:4]) + ", ..." * (len(names) > 4)
             self.remarks["header"] = f"no header was found, so the columns are named {shown}"
             return dict(zip(names, places, strict=True))
+        if not self.layout.merit.found and any(map(is_value, header.cells)):
+            self.remarks["header"] = (
+                f"{self.place(header.line)} ({excerpt(header)}) was read as the header; if it is "
+                "data, set --no-header (header=False in bf.File)"
+            )
         titles = {}
         for place, title in enumerate(header.cells):
             if title:

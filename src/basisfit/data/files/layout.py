@@ -95,6 +95,8 @@ def find_layout(
             at = first or 0
     units: list[Row] = []
     if at is None:
+        while first and _is_gap(rows[first - 1].cells, width, numeric):
+            first -= 1
         above, body = rows[: first or 0], rows[first or 0 :]
         start = body[0].line - 1
     else:
@@ -143,6 +145,12 @@ def _numeric_cells(cells: list[str], numeric: Sequence[int]) -> list[str]:
 def _is_data(cells: list[str], numeric: Sequence[int]) -> bool:
     known = _numeric_cells(cells, numeric)
     return bool(known) and all(map(is_value, known)) and not cells[0].startswith("# ")
+
+
+def _is_gap(cells: list[str], width: int, numeric: Sequence[int]) -> bool:
+    """Whether a row of data has no value, and says so in every column of numbers."""
+    marked = len(cells) == width and all(cells[at] for at in numeric)
+    return marked and not _numeric_cells(cells, numeric)
 
 
 def _fits(row: Row, width: int, numeric: Sequence[int]) -> bool:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from basisfit._errors import BasisfitError, Note
-from basisfit._types import Integers
+from basisfit._types import Floats, Integers
 from basisfit.data.batch import Batch, Column, Kind, Labels
 from basisfit.data.cells.kinds import Reader, choose_reader
 from basisfit.data.cells.readers import Context, Locate, NumberReader
@@ -163,7 +163,7 @@ class FileSource(Source):
         enough = min(ROWS_PER_BATCH, CELLS_PER_BATCH // max(1, len(names)))
         waiting: list[Batch] = []
         # A batch is held back until the next is large, so that none is a sliver.
-        for batch in self._read(names):
+        for batch in self._without_totals(self._read(names), names):
             if sum(each.length for each in waiting) >= enough and 16 * batch.length >= enough:
                 yield _join(waiting, names)
                 waiting = []
@@ -177,8 +177,7 @@ class FileSource(Source):
     def _held_batch(self, names: list[str]) -> Iterator[Batch]:
         unread = [name for name in names or self.names[:1] if name not in self._held]
         if unread:
-            whole = _join(list(self._read(unread)), unread)
-            self._refuse_unlabelled_totals(whole)
+            (whole,) = self._without_totals(iter([_join([*self._read(unread)], unread)]), unread)
             self._held |= whole.loose
         length = len(next(iter(self._held.values())))
         yield Batch(length, {name: self._held[name] for name in names})
@@ -211,23 +210,27 @@ class FileSource(Source):
         if not done:
             raise BasisfitError(f"{self._first.label} has a header, but no rows of data")
 
-    def _refuse_unlabelled_totals(self, whole: Batch) -> None:
-        numbers = [
-            column
-            for name, column in whole.loose.items()
-            if not isinstance(column, Labels) and self.kind(name) is Kind.NUMBER
-        ]
-        with np.errstate(all="ignore"):
-            if whole.length < 8 or len(numbers) < 2:
-                return
-            for column in numbers:
-                total = np.nansum(column[:-1])
-                if not abs(column[-1] - total) < 1e-6 * abs(total) or column[-1] in column[:-1]:
-                    return
-        raise BasisfitError(
-            f"{self.locate(whole.length - 1)} holds the sums of the rows above it; "
-            "delete it, or write Total in its first cell"
-        )
+    def _without_totals(self, batches: Iterator[Batch], names: list[str]) -> Iterator[Batch]:
+        """Pass the batches on, and refuse a last row that holds the sums of the others."""
+        names = [name for name in names if self.kind(name) is Kind.NUMBER]
+        sums, count, last = np.zeros(len(names)), 0, []
+        for batch in batches:
+            count += batch.length
+            if len(names) > 1:
+                last = [np.asarray(batch[name]) for name in names]
+                with np.errstate(all="ignore"):
+                    sums += [np.nansum(column) for column in last]
+            yield batch
+        if count >= 8 and last and all(map(_ends_in_sum, last, sums)):
+            raise BasisfitError(
+                f"{self.locate(count - 1)} holds the sums of the rows above it; "
+                "delete it, or write Total in its first cell"
+            )
+
+
+def _ends_in_sum(column: Floats, total: float) -> bool:
+    last = float(column[-1])
+    return abs(float(total) - 2 * last) < 1e-6 * abs(last) and last not in column[:-1]
 
 
 def _locate_in(grid: Grid, chunk: Chunk, row: int) -> str:

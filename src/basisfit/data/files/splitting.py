@@ -17,10 +17,14 @@ if TYPE_CHECKING:
 
 SPACES = " "
 GAPS = "  "  # two or more spaces: aligned columns whose cells hold single ones
+STAMPS = "   "  # as SPACES, but a date keeps the time that follows it
+SPACED = (STAMPS, SPACES, GAPS)
+STAMP = r"(\d{1,4}[-/.]\d\d?[-/.]\d{1,4})[ \t](\d\d?:\d\d)"
 
 # A unit in brackets belongs to the name before it.
 _CELL = {
     SPACES: re.compile(r'"([^"]*)"|([^\s(\[]\S* [(\[][^\d\s][^\s]*[)\]](?!\S)|\S+)'),
+    STAMPS: re.compile(r'"([^"]*)"|([\d/.-]{6,10} \d\d?:\d\d\S*(?: [AP]M\b)?|\S+)'),
     GAPS: re.compile(r'"([^"]*)"|(\S+(?: \S+)*)'),
 }
 
@@ -105,12 +109,12 @@ def split_regular(
         if separator == GAPS or any(mark in block for mark in (b'"', b"(", b"[")):
             return None
         block = b"\n".join([b"\t".join(line.split()) for line in block.split(b"\n")])
+        if separator == STAMPS:
+            block = re.sub(STAMP.encode(), rb"\1 \2", block)
         separator = "\t"
-    chosen = sorted(set(places)) or [0]
-    # polars itself notices a long row only when it reads every column.
-    checked = b'"' in block or len(chosen) < width
-    if checked and not _is_regular(block, separator, width):
-        return None
+    used = sorted(set(places)) or [0]
+    # The last column shows whether any row is short.
+    chosen = sorted({*used, width - 1})
     # With a decimal comma, polars would still take a point between thousands for a decimal one.
     commas = "," in floats.values() and separator != "," and b"." not in block
     plain = [at for at, mark in floats.items() if (mark == ",") == commas]
@@ -133,12 +137,21 @@ def split_regular(
             continue
     else:
         return None
+    codes = np.frombuffer(block, np.uint8)
+    if frame.height != np.count_nonzero(codes == ord("\n")):
+        return None
+    # If no row is short, and there is no separator to spare, then no row is long.
+    separators = np.count_nonzero(codes == ord(separator))
+    is_even = separators == frame.height * (width - 1) and not frame[:, -1].has_nulls()
+    frame = frame.select(map(str, used))
     frame = frame.with_columns(pl.col(pl.String).str.strip_chars().replace("", None))
+    texts = (column for column in frame if column.dtype == pl.String)
+    has_quotes = b'"' in block and any(text.str.contains('"', literal=True).any() for text in texts)
+    if (has_quotes or not is_even) and not _is_regular(block, separator, width):
+        return None
     first = frame.to_series()
     if first.dtype == pl.String and any(first.str.starts_with(4 * mark).any() for mark in "-="):
         return None  # a ruled line
-    if not checked and frame[:, -1].has_nulls() and not _is_regular(block, separator, width):
-        return None
     if all(column.has_nulls() for column in frame):
         empty = frame.select(pl.all_horizontal(pl.all().is_null())).to_series().arg_true()
         lines = block.split(b"\n") if len(empty) else []

@@ -23,8 +23,9 @@ from basisfit.data.file import File, option
 BLOCK_BYTES = 2**23
 _LONGEST_LINE = 2**26
 _GZIP_RATIO = 8
-# With more candidates, short Western headers are taken for other alphabets.
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+_SHORTEST_CUT = 4096
+# Strictest first. With more candidates, short Western headers are taken for other alphabets.
+_ENCODINGS = ["utf_8", "utf_32", "utf_16", "cp1252"]
 
 
 def expand(file: File) -> list[str]:
@@ -134,14 +135,13 @@ class Decoder:
             rest += piece[end:]
             if len(rest) > _LONGEST_LINE:
                 raise BasisfitError(f"{self._label} has no line ends; is it a table?")
-        if complete and (rest := rest.rstrip(b"\x1a")):
+        if complete and (rest := rest.rstrip(b"\x1a\0")):
             yield _without_lone_returns(rest + b"\n")
 
     def _recode(self, pieces: Iterator[bytes]) -> Iterator[bytes]:
         decoder = None
-        for count, piece in enumerate(pieces):
-            wide = count == 0 and b"\0" in piece[:4]
-            if self.encoding is None and (wide or not piece.isascii()):
+        for piece in pieces:
+            if self.encoding is None and not piece.isascii():
                 self.encoding = self._detect(piece)
             if self.encoding is None or codecs.lookup(self.encoding).name == "utf-8":
                 yield piece
@@ -155,21 +155,16 @@ class Decoder:
     def _detect(self, piece: bytes) -> str:
         from charset_normalizer import from_bytes
 
-        # The sample must hold the evidence, and must not end inside a character.
-        if b"\0" in piece[:4] or piece[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
-            sample, candidates = piece[:4096], _ENCODINGS[1:-1]
-        else:
-            lines = piece.splitlines()
-            lines = [line for line in lines[:-1] if not line.isascii()] or lines[-1:]
-            sample, candidates = b"\n".join(lines[:200]), ["utf_8", "cp1252"]
-        matches = from_bytes(sample, cp_isolation=candidates, threshold=10.0)
+        end = len(piece)
+        while end > _SHORTEST_CUT and piece[end - 1] > 127:  # never end inside a character
+            end -= 4
+        matches = from_bytes(piece[:end], cp_isolation=_ENCODINGS, threshold=10.0)
         if not matches:
             raise BasisfitError(
                 f"{self._label} is not text in UTF-8, UTF-16 or Windows-1252; if it is a table, "
                 f"set {option('encoding')}"
             )
-        # Bytes are hardly ever valid UTF-8 by chance, however odd the letters look.
-        return min(matches, key=lambda match: match.encoding != "utf_8").encoding
+        return min((match.encoding for match in matches), key=_ENCODINGS.index)
 
 
 def _without_lone_returns(block: bytes) -> bytes:

@@ -11,6 +11,7 @@ from basisfit.data.cells.spelling import Exact
 from basisfit.data.file import File, option
 from basisfit.data.files.grid import Chunk, Grid
 from basisfit.data.files.layout import HEAD_ROWS, Layout, Row, find_layout
+from basisfit.data.files.sheet_errors import remarks_on_errors
 from basisfit.data.files.storage import Storage
 from basisfit.data.labels import number_text
 from basisfit.data.naming import Request
@@ -27,8 +28,9 @@ class WorkbookGrid(Grid):
     def __init__(self, storage: Storage, file: File, request: Request) -> None:
         import fastexcel
 
+        content = b"".join(storage.pieces())
         try:
-            book = fastexcel.read_excel(b"".join(storage.pieces()))
+            book = fastexcel.read_excel(content)
             sheets = {
                 name: _rows(book, name)[file.skip or 0 :]
                 for name in _sheet_names(book.sheet_names, file.sheet, storage.label)
@@ -48,6 +50,7 @@ class WorkbookGrid(Grid):
         self._rows = sheets[name]
         label = f"sheet {name!r} of {storage.label}"
         super().__init__(label, layouts[name], self._rows[:HEAD_ROWS], "", request)
+        self.remarks |= remarks_on_errors(content, name)
         if len(sheets) > 1:
             self.remarks["sheet"] = f"sheet {name!r} was read; {option('sheet')} chooses another"
 
