@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -31,6 +32,8 @@ def along(quantity: Quantity, axis: Input, groups: Input | None, ax: Axes) -> No
     for group, name in enumerate(names):
         held = {groups.name: np.full(len(grid), group)} if groups else {}
         found = quantity.at(scene.batch({axis.name: grid, **held}))
+        if axis.folded:  # the rows cover every phase, wherever the period drawn happens to lie
+            found = replace(found, extrapolated=np.zeros(len(grid), dtype=bool))
         room = _LEVEL_WIDTH / len(names) if axis.levels else 0
         offset = (group - (len(names) - 1) / 2) * room
         colour = COLOURS[group]
@@ -82,7 +85,7 @@ def constant(quantity: Quantity, ax: Axes) -> None:
     found = quantity.at(scene.batch({"": x}))
     entries = _curve(ax, quantity, x, found, CURVE, False)
     if quantity.observed is not None:
-        marks.dots(ax, np.linspace(*x, len(quantity.observed)), quantity.observed)
+        marks.dots(ax, np.linspace(0, x[1], len(quantity.observed)), quantity.observed)
         marks.caption(ax, scene.sampling)
         entries.insert(0, (marks.swatch(), quantity.rows_name))
     ax.set_xticks([])

@@ -24,6 +24,7 @@ PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 
 HELD = "other inputs held at typical values"
 
+_SLANTED: dict[str, Any] = {"rotation": 50, "ha": "right", "rotation_mode": "anchor"}
 _MOST_TICKS = 20
 _MOST_VECTOR_POINTS = 500
 
@@ -57,8 +58,8 @@ def legend(ax: Axes, entries: Sequence[tuple[Any, str]], title: str = "") -> Non
     for text, (_, name) in zip(box.get_texts(), entries, strict=True):
         text.set(text=plain(name, 32), **PLAIN)
     if title:
-        box.set_title(plain(title, 32), prop={"size": "small", "weight": "bold"})
-        box.get_title().set(**PLAIN)
+        box.set_title(plain(title, 32))
+        box.get_title().set(size="small", weight="bold", **PLAIN)
 
 
 def dots(ax: Axes, x: Any, y: Floats, colour: Any = ROWS, crowd: int = 0, **style: Any) -> Any:
@@ -111,7 +112,7 @@ def scale(ax: Axes, axis: Input, vertical: bool = False) -> None:
         places = range(0, len(axis.levels), math.ceil(len(axis.levels) / _MOST_TICKS))
         names = [plain(axis.levels[place], 16) for place in places]
         crowded = not vertical and len(names) * max(map(len, names)) > 36
-        slant = {"rotation": 50, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
+        slant = _SLANTED if crowded else {}
         ticked.set_ticks(list(places), names, **PLAIN, **slant)
         (ax.set_ylim if vertical else ax.set_xlim)(-0.6, axis.high + 0.6)
     elif axis.is_date and not axis.folded:

@@ -63,7 +63,8 @@ def _score(scene: Scene, path: Path, ax: Axes) -> None:
     known = score[np.isfinite(score)]
     if path.rule == "evidence" and len(known):
         score = score - known.min()
-        ax.set_yscale("symlog", linthresh=10)
+        if np.ptp(known) > 100:
+            ax.set_yscale("symlog", linthresh=1, linscale=0.5)
     elif len(known) and known.max() > 10 * known.min() > 0:
         ax.set_yscale("log", nonpositive="mask")
     entries = [(ax.plot(path.lam, score, color=CURVE)[0], "score")]

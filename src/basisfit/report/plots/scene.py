@@ -167,8 +167,8 @@ class Scene:
         typical = {}
         for name, axis in self.inputs.items():
             seen = axis.grid(3) if self.sample is None else axis.positions(self.sample.rows.batch)
-            commonest = axis.category and np.bincount(seen.astype(int)).argmax()
-            typical[name] = float(np.median(seen) if commonest is None else commonest)
+            middle = np.bincount(seen.astype(int)).argmax() if axis.category else np.median(seen)
+            typical[name] = float(middle)
         return typical
 
     def batch(self, positions: Mapping[str, Floats]) -> Batch:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -37,7 +37,7 @@ def contours(quantity: Quantity, across: Input, up: Input, ax: Axes) -> None:
     levels = np.asarray(locator.tick_values(*locator.nonsingular(spanned.min(), spanned.max())))
     below, above = heights.min() < levels[0], heights.max() > levels[-1]
     extend = ("neither", "max", "min", "both")[2 * int(below) + int(above)]
-    colours = {"cmap": "viridis", "norm": Normalize(levels[0], levels[-1])}
+    colours: dict[str, Any] = {"cmap": "viridis", "norm": Normalize(levels[0], levels[-1])}
     x, y = (marks.coordinates(axis, axis.grid(SIDE)) for axis in (across, up))
     filled = ax.contourf(x, y, heights, levels, extend=extend, **colours)
     bar = ax.figure.colorbar(filled, ax=ax)
@@ -48,7 +48,7 @@ def contours(quantity: Quantity, across: Input, up: Input, ax: Axes) -> None:
         if batch.length > _MOST_COLOURED_ROWS:
             marks.dots(ax, x, y, "white")
         else:
-            outline = {"edgecolors": "white", "linewidths": 0.4, "alpha": 1}
+            outline: dict[str, Any] = {"edgecolors": "white", "linewidths": 0.4, "alpha": 1}
             marks.dots(ax, x, y, quantity.observed, **outline, **colours)
         marks.caption(ax, scene.sampling)
     marks.scale(ax, across)
