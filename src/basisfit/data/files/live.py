@@ -9,6 +9,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
 
+import numpy as np
+
 from basisfit._errors import BasisfitError, Note
 from basisfit.data.batch import Batch, Column, Kind, Labels
 from basisfit.data.cells.kinds import Reader, choose_reader
@@ -208,7 +210,8 @@ class Stretch(Source):
         """The values of one column."""
         if name not in self._columns:
             reader, cells = self.table.reader(name), self.chunk.columns[self.names.index(name)]
-            values = _convert(reader, cells, self.locate)
+            with np.errstate(invalid="ignore"):  # an infinite cell is refused later, by name
+                values = _convert(reader, cells, self.locate)
             if isinstance(values, Labels):
                 self.table.require_words(name, values, self.locate)
             self._columns[name] = values

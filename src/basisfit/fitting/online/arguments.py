@@ -104,7 +104,7 @@ class RowReader:
             inputs, targets = _cells(x, len(self._inputs)), _cells(y)
         else:
             return None
-        cells = inputs + targets
+        cells: list[Any] = inputs + targets
         if len(inputs) != len(self._inputs) or len(targets) != len(self._targets):
             return None
         if not (_NUMBERS.issuperset(map(type, cells)) and all(abs(c) < _EXACT for c in cells)):

@@ -90,7 +90,7 @@ class Descent:
         weights, largest, longest = self._weights_in(design), self.largest.copy(), self.longest
         damping = rule.eps if isinstance(rule, NLMS) else -1.0
         predictions, functions = np.empty(rows.targets.shape), _functions_of(design)
-        for block in blocks(count, block_length(design.size)):
+        for block in blocks(count, 4 * block_length(design.size)):
             part = rows.take(block) if block.stop - block.start < count else rows
             features = uniform(functions(part.batch))
             etas = steps(rule, self.n + block.start, len(part))
@@ -162,18 +162,16 @@ def _descend(
     count, size = features.shape
     intercept = weights.shape[1] - size
     for i in range(count):
-        square = float(intercept)
-        for j in range(size):
-            square += features[i, j] * features[i, j]
-        longest = max(longest, square)
-        eta = etas[min(i, len(etas) - 1)]
-        if damping >= 0 or automatic:
-            divisor = longest if automatic else damping + square
-            eta = eta / divisor if divisor > 0 else 0.0
         for k in range(len(weights)):
-            mean = weights[k, 0] if intercept else 0.0
+            mean, square = weights[k, 0] if intercept else 0.0, float(intercept)
             for j in range(size):
                 mean += weights[k, np.uint64(intercept + j)] * features[i, j]
+                square += features[i, j] * features[i, j]
+            longest = max(longest, square)
+            eta = etas[min(i, len(etas) - 1)]
+            if damping >= 0 or automatic:
+                divisor = longest if automatic else damping + square
+                eta = eta / divisor if divisor > 0 else 0.0
             predictions[i, k] = mean
             error = targets[i, k] - mean
             largest[k] = max(largest[k], abs(targets[i, k]))

@@ -149,6 +149,7 @@ def _rotate(
         for j in range(regressors):
             negligible[j] = forget * negligible[j] + (_TOLERANCE * x[j]) ** 2 + rounding[j]
         predictions[i] = 0
+        calm = True
         weight, opened = 1.0, False  # the weight falls to 1 / (1 + the row's leverage)
         for j in range(size):
             pivot, before = x[j], d[j]
@@ -163,7 +164,8 @@ def _rotate(
                 if forget < 1:
                     most = max(usual[j], peak[j]) if peak[j] else gain
                     usual[j] = forget * usual[j] + min(gain, most)
-                    if 2 * usual[j] > after or not peak[j]:  # no one row dominates D
+                    calm &= 10 * usual[j] > after  # no wild row dominates, here or further up
+                    if calm and 2 * usual[j] > after:
                         peak[j] = max(peak[j], usual[j])
             elif after < 1e-300:
                 continue
