@@ -123,6 +123,7 @@ def _equations(fit: Fit) -> Iterator[str]:
             f'<p class="equation">p({_text(fit.outputs[0])} | x) = Σ<sub>k</sub> π<sub>k</sub>(x) '
             "· Normal(w<sub>k</sub>ᵀφ(x), σ<sub>k</sub>²)</p>"
         )
+        yield '<p class="aside">The weights below are of one curve, not of each branch.</p>'
         return
     coef = fit.coef.reshape(len(fit.names), len(fit.outputs))
     places = np.arange(len(design.layout.reported)) + design.intercept
