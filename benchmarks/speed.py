@@ -97,8 +97,8 @@ def main():
     if arguments.child:
         print(json.dumps(race(arguments.jobs[0], arguments.child)))
         return 0
-    # Children inherit this: let OpenBLAS use the kernels that the processor really has.
-    for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
+    # Children inherit this: OpenBLAS may use the processor's own kernels, and Python its cache.
+    for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "PYTHONDONTWRITEBYTECODE"):
         os.environ.pop(name, None)
     jobs = arguments.jobs or everything
     races = [job for job in jobs if job in WORKLOADS]

@@ -92,7 +92,7 @@ def _first_that_fits(plain: Any, choices: tuple[Any, ...]) -> Any:
 
 
 def _dataclass(plain: dict[str, Any], expected: type) -> Any:
-    cls = _CLASSES.get(plain.get("type", ""))
+    cls: Any = _CLASSES.get(plain.get("type", ""))
     if cls is None or not issubclass(cls, expected):
         raise TypeError(f"expected {expected.__name__}")
     annotations = _annotations(cls)
@@ -102,6 +102,6 @@ def _dataclass(plain: dict[str, Any], expected: type) -> Any:
 
 
 @functools.cache
-def _annotations(cls: type) -> dict[str, Any]:
+def _annotations(cls: Any) -> dict[str, Any]:
     hints = typing.get_type_hints(cls)
     return {field.name: hints[field.name] for field in dataclasses.fields(cls)}

@@ -39,8 +39,11 @@ class CentredTerm(JointTerm):
 
     @property
     def domains(self) -> dict[Variable, tuple[float, float]]:
+        # One or two functions mark a feature; more are there to cover a range.
         lows, highs = self.centres.min(0) - self.widths, self.centres.max(0) + self.widths
-        return {self.inputs[0]: (lows[0], highs[0])} if len(self.inputs) == 1 else {}
+        return (
+            {self.inputs[0]: (lows[0], highs[0])} if len(self.inputs) == 1 and self.size > 2 else {}
+        )
 
     def offsets(self, values: Floats, axis: int = 0) -> Floats:
         """(x − μⱼ)/s along one input, shape (rows, size)."""

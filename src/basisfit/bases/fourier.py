@@ -108,4 +108,5 @@ class FourierTerm(OneInputTerm):
 
     def rounding(self, ranges: Ranges) -> Floats:
         turns = 1 + max(map(abs, ranges[self.variable.key])) / self.period
-        return np.repeat(np.arange(1, self.harmonics + 1), 2) * (4 * np.pi * EPSILON * turns)
+        harmonics: Floats = np.repeat(np.arange(1.0, self.harmonics + 1), 2)
+        return harmonics * (4 * np.pi * EPSILON * turns)

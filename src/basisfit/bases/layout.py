@@ -9,7 +9,8 @@ that repeats something is *constrained* to zero, and all its weights are reporte
 import itertools
 from collections.abc import Sequence
 from decimal import Decimal, localcontext
-from functools import cached_property, reduce
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -17,14 +18,14 @@ from basisfit._errors import BasisfitError
 from basisfit._numerics.double_double import DoubleDouble
 from basisfit._types import Floats, Integers
 from basisfit.bases.bspline import SplineTerm
-from basisfit.bases.product import ProductTerm, product_identities
+from basisfit.bases.product import ProductTerm, kronecker, product_identities
 from basisfit.bases.term import EXTENDED, Conversion, Identity, Term
 
 # A function of the other factors, times the variation in some factors that sum to one.
 _Component = tuple[Identity, frozenset[str]]
 _CONSTANT: _Component = (frozenset(), frozenset())
 
-_decimals = np.frompyfunc(Decimal, 1, 1)
+_decimals: Any = np.frompyfunc(Decimal, 1, 1)
 
 
 class Layout:
@@ -152,4 +153,4 @@ def _component(factors: Sequence[Term], varies: Sequence[bool], units: Sequence[
             parts.append(np.diff(np.eye(factor.size), axis=0))
         else:
             parts.append(np.ones((1, factor.size)))
-    return reduce(np.kron, parts)
+    return kronecker(parts)

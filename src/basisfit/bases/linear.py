@@ -9,7 +9,6 @@ from basisfit._plain import storable
 from basisfit._types import Floats
 from basisfit.bases.basis import Family
 from basisfit.bases.categorical import Categorical
-from basisfit.bases.options import roomy
 from basisfit.bases.polynomial import PolynomialTerm
 from basisfit.bases.term import Identity, OneInputTerm, Term
 from basisfit.data.batch import Batch, Kind
@@ -136,4 +135,4 @@ class LinearTerm(OneInputTerm):
 
     def as_factor(self, survey: Survey) -> Term:
         # A product cannot be shifted afterwards, so the offset is taken out first.
-        return PolynomialTerm((self.variable,), 1, (roomy(*survey.ranges[self.variable.key]),))
+        return PolynomialTerm((self.variable,), 1, (survey.ranges[self.variable.key],))

@@ -123,6 +123,10 @@ class MDSTerm(JointTerm):
             }[self.metric_name]
         )
 
+    def metric(self) -> Floats:
+        spreads = 0.5 / np.linalg.norm(self.axes, axis=0) / np.sqrt(len(self.landmarks))
+        return np.diag(np.r_[1, spreads])
+
     def rounding(self, ranges: Ranges) -> Floats:
         return np.zeros(self.size)
 

@@ -46,7 +46,7 @@ class PCA(Family):
         _, spreads, axes = np.linalg.svd(root)
         real = int((spreads > 16 * EPSILON * (spreads[0] + np.abs(mean).max())).sum())
         size = available_components(self, self.size, real, look)
-        return PCATerm(self.variables, mean, with_fixed_signs(axes[:size].T))
+        return PCATerm(self.variables, mean, with_fixed_signs(axes[:size].T), spreads[:size])
 
 
 def available_components(family: Family, wanted: int, real: int, look: Look) -> int:
@@ -66,11 +66,12 @@ def with_fixed_signs(vectors: Floats) -> Floats:
 @storable("pca")
 @dataclass(frozen=True, eq=False)
 class PCATerm(JointTerm):
-    """(x − mean) · axes, with ``axes`` of shape (inputs, size)."""
+    """(x − mean) · axes, with ``axes`` of shape (inputs, size); the scores have ``spreads``."""
 
     inputs: tuple[Variable, ...]
     mean: Floats
     axes: Floats
+    spreads: Floats
 
     @property
     def size(self) -> int:
@@ -85,6 +86,9 @@ class PCATerm(JointTerm):
 
     def derivative(self, batch: Batch, variable: Variable) -> Floats:
         return np.tile(self.axes[self.inputs.index(variable)], (batch.length, 1))
+
+    def metric(self) -> Floats:
+        return np.diag(np.r_[1, self.spreads])
 
     def rounding(self, ranges: Ranges) -> Floats:
         return 4 * EPSILON * np.abs(self.mean) @ np.abs(self.axes)

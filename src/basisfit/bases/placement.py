@@ -14,7 +14,7 @@ def fill_box(box: Floats, size: int) -> Floats:
     dimensions = len(box)
     side = round(size ** (1 / dimensions))
     if side**dimensions == size and size > 1:
-        axes = np.meshgrid(*(np.linspace(*ends, side) for ends in box), indexing="ij")
+        axes = np.meshgrid(*(np.linspace(low, high, side) for low, high in box), indexing="ij")
         return np.column_stack([axis.ravel() for axis in axes])
     ratio = 2.0
     for _ in range(40):  # the root of r^(d+1) = r + 1, which generalises the golden ratio

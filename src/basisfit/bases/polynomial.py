@@ -18,7 +18,7 @@ from basisfit._numerics.double_double import DoubleDouble
 from basisfit._plain import storable
 from basisfit._types import EPSILON, Floats, Integers
 from basisfit.bases.basis import Family
-from basisfit.bases.options import roomy, whole_number
+from basisfit.bases.options import is_flat, roomy, whole_number
 from basisfit.bases.term import EXTENDED, Conversion, Identity, JointTerm, Term
 from basisfit.data.batch import Batch
 from basisfit.data.survey import Look, Ranges, Survey
@@ -64,7 +64,7 @@ class Polynomial(Family):
 
     def freeze(self, look: Look) -> Term:
         degree = self.degree if isinstance(self.degree, int) else self._highest_degree(look)
-        ranges = tuple(roomy(*look.span(variable)) for variable in self.variables)
+        ranges = tuple(map(look.span, self.variables))
         return PolynomialTerm(self.variables, degree, ranges)
 
     def freeze_as_factor(self, look: Look, factors: int) -> Term:
@@ -108,7 +108,7 @@ class PolynomialTerm(JointTerm):
     @cached_property
     def scales(self) -> Floats:
         """See `centres`."""
-        return np.array([2 / (high - low) for low, high in self.ranges])
+        return np.array([2 / np.ptp(roomy(*bounds)) for bounds in self.ranges])
 
     @cached_property
     def powers(self) -> Integers:
@@ -211,7 +211,8 @@ class PolynomialTerm(JointTerm):
         nodes = chebyshev.chebpts1(self.degree + 1)
         for i in range(len(self.inputs)):
             offset = (self.centres[i] - other.centres[i]) * other.scales[i]
-            theirs = _chebyshev(offset + nodes * (other.scales[i] / self.scales[i]), self.degree)
+            stretch = 0 if is_flat(*self.ranges[i]) else other.scales[i] / self.scales[i]
+            theirs = _chebyshev(offset + nodes * stretch, self.degree)
             table = np.triu(np.linalg.solve(_chebyshev(nodes, self.degree).T, theirs.T))
             expression *= table[np.ix_(own[:, i], other.powers[:, i])]
         return expression

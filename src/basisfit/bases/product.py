@@ -126,7 +126,7 @@ class ProductTerm(Term):
             for own in factor.roughness():
                 roots = [other.metric() for other in self.factors]
                 roots[place] = np.pad(own.root, ((0, 0), (self.shape[place] - factor.size, 0)))
-                penalties.append(Roughness(reduce(np.kron, roots)[:, self.skipped :], factor.label))
+                penalties.append(Roughness(kronecker(roots)[:, self.skipped :], factor.label))
         return penalties
 
     def rounding(self, ranges: Ranges) -> Floats:
@@ -153,13 +153,20 @@ class ProductTerm(Term):
             expression = own.express(theirs)
             constant = np.eye(own.size + 1)[:, :1]
             maps.append(expression[1:] if own.sums_to_one else np.hstack([constant, expression]))
-        whole = reduce(np.kron, maps)
+        whole = kronecker(maps)
         return whole[:, 1:] if self.skipped else np.pad(whole, ((1, 0), (0, 0)))
+
+
+def kronecker(matrices: Iterable[Floats]) -> Floats:
+    """The matrix that acts on a grid of weights as each of these does along its own axis."""
+    return reduce(lambda left, right: np.asarray(np.kron(left, right), dtype=float), matrices)
 
 
 def product_identities(factors: Iterable[Term]) -> list[Identity]:
     """What each product of the factors' functions is, the bare constant included."""
-    lists = [[frozenset()] * (not f.sums_to_one) + f.identities for f in factors]
+    lists: list[list[Identity]] = [
+        [frozenset()] * (not f.sums_to_one) + f.identities for f in factors
+    ]
     identities = []
     for parts in itertools.product(*lists):
         powers: Counter[Hashable] = Counter()

@@ -19,7 +19,7 @@ app = typer.Typer(
 app.command()(fit.fit)
 app.command()(predict.predict)
 app.command()(models.show)
-app.command()(invert.invert)
+app.command(context_settings={"ignore_unknown_options": True})(invert.invert)  # a value of -0.2
 app.command()(export.export)
 app.command()(models.update)
 app.command()(models.merge)

@@ -76,6 +76,7 @@ def update(
     require_distinct([output], [file.path])
     state = load_fit(model)._state
     updating.require_mergeable(state)
+    state.schema.require_weights(weights)
     rows = state.schema.open_rows(file, None, weights, counts)
     with progress_of(rows.source), single_threaded_blas():
         updated = Fit(updating.update(state, rows))

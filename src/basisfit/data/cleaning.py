@@ -11,6 +11,7 @@ from basisfit._numerics.ranges import column_ranges
 from basisfit._numerics.threads import blocks
 from basisfit._types import Floats, Mask
 from basisfit.data.batch import Batch, Labels
+from basisfit.data.labels import label_numbers
 from basisfit.data.rows import Chunk, Rows
 from basisfit.data.variable import TRANSFORMS, Variable
 
@@ -31,6 +32,7 @@ class Roles:
     weights: str | None = None
     counts: str | None = None
     missing: str = "drop"
+    categories: tuple[str, ...] = ()
 
     @cached_property
     def multipliers(self) -> tuple[str, ...]:
@@ -53,10 +55,20 @@ def clean(batches: Iterator[Batch], roles: Roles, partition: int = 0) -> Iterato
     """Yield the usable rows of each batch; a batch without faults is not copied."""
     first_row = position = 0
     for batch in batches:
-        for chunk in _chunks(batch, roles, first_row):
+        for chunk in _chunks(_labelled(batch, roles), roles, first_row):
             yield replace(chunk, partition=partition, position=position)
             position += len(chunk.rows)
         first_row += batch.length
+
+
+def _labelled(batch: Batch, roles: Roles) -> Batch:
+    """Numbers that are to be categories become labels."""
+    present = {name: batch[name] for name in roles.categories if name in roles.columns}
+    labels = {name: label_numbers(c) for name, c in present.items() if not isinstance(c, Labels)}
+    if not labels:
+        return batch
+    places = {name: place for name, place in batch.places.items() if name not in labels}
+    return replace(batch, loose={**batch.loose, **labels}, places=places)
 
 
 def _chunks(batch: Batch, roles: Roles, first_row: int) -> Iterator[Chunk]:

@@ -54,8 +54,8 @@ class Rows:
         total = 0.0
         for piece in blocks(len(self), 1 << 15):
             logs = np.log(self.weights[piece])
-            total += logs.sum() if self.counts is None else logs @ self.counts[piece]
-        return float(total)
+            total += float(logs.sum() if self.counts is None else logs @ self.counts[piece])
+        return total
 
     def take(self, rows: slice | Integers) -> Rows:
         """Select rows; a slice copies nothing."""

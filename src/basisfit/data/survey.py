@@ -11,6 +11,7 @@ import numpy as np
 
 from basisfit._errors import BasisfitError, Note
 from basisfit._limits import LARGEST_MAGNITUDE, MOST_LEVELS
+from basisfit._numerics.qr import triangular_factor
 from basisfit._numerics.threads import blocks
 from basisfit._types import Floats
 from basisfit.data.batch import Kind, Labels
@@ -180,7 +181,7 @@ class Look:
         whole = Dataset.of(self.sample) if self.survey.sample.is_complete else self.dataset
         factor = whole.reduce(partial(_scatter_factor, keys, shift), _stack_factors)
         assert factor is not None
-        return shift + factor[0, 1:] / factor[0, 0], factor[1:, 1:] / abs(factor[0, 0])
+        return shift + factor[0, 1:] / factor[0, 0], factor[1:, 1:] / factor[0, 0]
 
 
 def _scatter_factor(keys: list[str], shift: Floats, chunk: Chunk) -> Floats:
@@ -195,4 +196,4 @@ def _scatter_factor(keys: list[str], shift: Floats, chunk: Chunk) -> Floats:
 
 
 def _stack_factors(first: Floats, second: Floats) -> Floats:
-    return np.linalg.qr(np.vstack([first, second]), mode="r")
+    return triangular_factor(np.vstack([first, second]))

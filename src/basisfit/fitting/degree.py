@@ -34,7 +34,7 @@ def choose_degrees(planned: Plan, digest: Digest) -> tuple[Digest, tuple[DegreeC
                 edf = float(estimate.edf[0])
                 sigmas.append(np.sqrt(estimate.rss.mean() / max(count - edf, 1)))
                 scores.append(
-                    bic(count, estimate.rss + floor, edf) if trial.design.names else np.inf
+                    bic(count, estimate.rss + floor, edf).mean() if trial.design.names else np.inf
                 )
             best = int(np.argmin(scores)) if np.isfinite(scores).any() else term.degree
             digest = trials[best]

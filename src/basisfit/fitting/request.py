@@ -14,7 +14,13 @@ from basisfit.data.batch import Kind
 from basisfit.data.opening import open_source
 from basisfit.data.source import Source
 from basisfit.data.variable import Variable
-from basisfit.model.schema import Schema, one_column, require_numbers, split_arguments
+from basisfit.model.schema import (
+    Schema,
+    matched_targets,
+    one_column,
+    require_numbers,
+    split_arguments,
+)
 
 
 @dataclass(frozen=True)
@@ -57,15 +63,13 @@ def open_requests(
     for formula in formulas:
         if "y" not in extra:
             wanted |= dict.fromkeys(target.column for target in formula.targets)
-    wanted |= _kinds_wanted(families)
+    wanted |= dict.fromkeys(v.column for family in families for v in family.variables)
     others = any(family.takes_all_columns for family in families)
+    # Read as text what is only ever a category. The others are labelled formula by formula.
+    for name in set().union(*map(_named_categories, formulas)):
+        if all(name in _named_categories(f) or not _may_use(f, name) for f in formulas):
+            wanted[name] = Kind.TEXT
     source = open_source(data, wanted, others=others, extra=extra)
-    if any(isinstance(family, Categorical) and not family.variables for family in families):
-        if not source.repeatable:
-            raise BasisfitError("on a source that is read only once, name each category's column")
-        given = {name for names in source.extras.values() for name in names}
-        wanted = {name: Kind.TEXT for name in source.names if name not in given} | wanted
-        source = open_source(data, wanted, others=others, extra=extra)
     columns = {"y": (), "weights": (), "counts": (), **named, **source.extras}
     matrix = "y" in extra and _is_two_dimensional(y)
     return source, [_request(f, source, columns, matrix, missing) for f in formulas]
@@ -75,8 +79,8 @@ def _families(formula: Formula) -> list[Family]:
     return [family for product in formula.basis.products for family in product]
 
 
-def _kinds_wanted(families: list[Family]) -> dict[str, Kind | None]:
-    wanted: dict[str, Kind | None] = {v.column: None for f in families for v in f.variables}
+def _named_categories(formula: Formula) -> set[str]:
+    families = _families(formula)
     categories = {v.column for f in families if isinstance(f, Categorical) for v in f.variables}
     measured = [f for f in families if not isinstance(f, Categorical)]
     if both := categories.intersection(v.column for f in measured for v in f.variables):
@@ -84,7 +88,13 @@ def _kinds_wanted(families: list[Family]) -> dict[str, Kind | None]:
             f"column {listing(both)} is used both in cat() and outside it; keep one use, or copy "
             "the column under another name"
         )
-    return wanted | dict.fromkeys(categories, Kind.TEXT)
+    return categories
+
+
+def _may_use(formula: Formula, name: str) -> bool:
+    families = _families(formula)
+    variables = [*formula.targets, *(v for family in families for v in family.variables)]
+    return any(f.takes_all_columns for f in families) or any(v.column == name for v in variables)
 
 
 def _is_two_dimensional(values: object) -> bool:
@@ -105,7 +115,7 @@ def _targets(formula: Formula, given: tuple[str, ...]) -> tuple[Variable, ...]:
             f"the formula has {len(formula.targets)} target(s) and y has {len(given)}; "
             "leave out y, or the part before ~"
         )
-    return tuple(replace(v, column=c) for v, c in zip(formula.targets, given, strict=True))
+    return matched_targets(formula.targets, given)
 
 
 def _request(
@@ -135,6 +145,12 @@ def _request(
     rest = [name for name in offered if not (formula.targets and only_dots and name in named)]
     rest = rest if any(family.takes_all_columns for family in families) else []
     kinds = {name: source.kind(name) for name in (*rest, *named, *(t.column for t in targets))}
+    for family in families:
+        if isinstance(family, Categorical):
+            for name in [variable.column for variable in family.variables] or rest:
+                if kinds[name] is Kind.DATE:
+                    raise BasisfitError(f"to take dates as a category, fit cat({name}) on its own")
+                kinds[name] = Kind.TEXT
     planned = plan(formula.basis, list(map(Variable, rest)), kinds, formula.intercept)
     inputs = (v for factors in planned for family in factors for v in family.variables)
     terms = ["0"] * (not formula.intercept) + [repr(formula.basis)] * bool(families)
@@ -157,6 +173,7 @@ def as_saved(schema: Schema, source: Source) -> Schema:
     """Forget weights and counts that were given as values: later data has no such column."""
     return replace(
         schema,
+        weighted_apart="weights" in source.extras,
         weights=None if "weights" in source.extras else schema.weights,
         counts=None if "counts" in source.extras else schema.counts,
     )

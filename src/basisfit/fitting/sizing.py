@@ -9,6 +9,7 @@ from scipy.linalg import LinAlgError, eigh
 from basisfit._numerics.qr import squared_norms
 from basisfit._types import Floats
 from basisfit.bases.basis import Family
+from basisfit.bases.bspline import SplineTerm
 from basisfit.bases.design import Design
 from basisfit.bases.freezing import Plan, freeze
 from basisfit.bases.term import PiecewiseTerm, Term
@@ -23,7 +24,7 @@ from basisfit.summary.dense import dense_gram
 from basisfit.summary.gram import Cholesky
 from basisfit.summary.householder import typical_values
 
-_MOST_OUTPUTS = 32
+_FEW_OUTPUTS = 8
 _LARGE = 62
 _PATIENCE = 2
 # Differences in −2 ln evidence.
@@ -46,9 +47,7 @@ def choose_sizes(planned: Plan, look: Look, intercept: bool, smoothed: bool, row
     }
     if not ladders:
         return planned
-    outputs = look.sample.targets.shape[1]
-    sample = replace(look.sample, targets=look.sample.targets[:, :: -(-outputs // _MOST_OUTPUTS)])
-    quiet, chosen = replace(look, notes=[]), list(planned)
+    sample, quiet, chosen = look.sample, replace(look, notes=[]), list(planned)
     for _ in range(2):
         partial, unexplained = [sample.targets], -np.inf
         if len(planned) > 1:
@@ -60,7 +59,7 @@ def choose_sizes(planned: Plan, look: Look, intercept: bool, smoothed: bool, row
         for place, trial in trials.items():
             chosen[place] = (trial.family,)
         # Detail that the pilot missed looked like noise to the other terms, so they choose again.
-        gain = unexplained - min(trial.score for trial in trials.values()) / sample.count
+        gain = unexplained - min(trial.scores.mean() for trial in trials.values()) / sample.count
         if len(trials) == 1 or gain < _WORTH_REPEATING:
             break
     for place in ladders:
@@ -87,26 +86,38 @@ def _pilot(design: Design, sample: Rows, look: Look) -> tuple[list[Floats], floa
 
 class _Trial(NamedTuple):
     family: Family
-    score: float
+    scores: Floats  # by output; lower is better
     used: float  # the share of its functions' freedom that the fit spends
     variance: Floats  # of the noise, by output
 
 
 def _best(ladders: list[list[Family]], look: Look, rows: Rows, smoothed: bool) -> _Trial:
-    centred = rows.targets - np.average(rows.targets, axis=0, weights=rows.precisions)
-    climbs = [_climb(ladder, look, replace(rows, targets=centred), smoothed) for ladder in ladders]
-    trials = min(climbs, key=lambda trials: trials[0].score)
+    rows = replace(rows, targets=_less_free_part(ladders[0][0].freeze(look), rows))
+    climbs = [_climb(ladder, look, rows, smoothed) for ladder in ladders]
+    trials = min(climbs, key=lambda trials: trials[0].scores.mean())
     if not smoothed:
         return trials[0]
     # The evidence favours a basis so tight that its bias escapes the bands, so leave some room.
-    roomier = [trial for trial in trials[1:3] if trial.score < trials[0].score + _WORTH_ROOM]
+    roomier = [t for t in trials[1:3] if t.scores.mean() < trials[0].scores.mean() + _WORTH_ROOM]
     candidates = roomier or trials[:1]
     return next((trial for trial in candidates if trial.used <= _MOST_USED), candidates[-1])
 
 
+def _less_free_part(term: Term, rows: Rows) -> Floats:
+    """The targets without what every size fits alike, which could swamp the rest in rounding."""
+    centred = rows.targets - np.average(rows.targets, axis=0, weights=rows.precisions)
+    if not (isinstance(term, SplineTerm) and term.degree and not term.periodic):
+        return centred
+    x = term.values(rows.batch) - np.average(term.values(rows.batch), weights=rows.precisions)
+    weighted = x if rows.precisions is None else x * rows.precisions
+    return centred - np.outer(x, weighted @ centred / (weighted @ x or 1))
+
+
 def _climb(ladder: list[Family], look: Look, rows: Rows, smoothed: bool) -> list[_Trial]:
     """The best size on a ladder, followed by the larger ones that were tried."""
-    trials = [_Trial(ladder[0], np.inf, 1.0, np.full(1, np.inf))]
+    trials = [_Trial(ladder[0], np.full(1, np.inf), 1.0, np.full(1, np.inf))]
+    # Any one output may ask for more, so among many each has to make a stronger case.
+    chance = 2 * np.log(rows.targets.shape[1])
     neighbours = _neighbour_variance(rows, ladder[0].variables[0])
     for family in ladder:
         term = family.freeze(look)
@@ -114,10 +125,11 @@ def _climb(ladder: list[Family], look: Look, rows: Rows, smoothed: bool) -> list
         if spectrum is None:
             continue
         trial = _trial(family, spectrum, rows.count, term.size, smoothed)
-        trials = [trial] if trial.score < trials[0].score - _WORTH_GROWING else [*trials, trial]
+        better = (trial.scores < trials[0].scores - _WORTH_GROWING - 2 * chance).any()
+        trials = [trial] if better else [*trials, trial]
         # A fast oscillation gains nothing until the basis can follow it, but neighbouring rows
         # give it away: they differ by less than the fit leaves unexplained.
-        margin = (3 if term.size >= _LARGE else 0.5) / np.sqrt(len(rows))
+        margin = ((3 if term.size >= _LARGE else 0.5) + np.sqrt(chance)) / np.sqrt(len(rows))
         finer = (neighbours < (1 - margin) * trials[0].variance).any()
         if len(trials) > _PATIENCE and term.size >= min(_LARGE, len(rows) / 10) and not finer:
             break
@@ -133,35 +145,42 @@ def _neighbour_variance(rows: Rows, variable: Variable) -> Floats:
 
 
 def _trial(family: Family, spectrum: Spectrum, count: float, size: int, smoothed: bool) -> _Trial:
-    edf = count - spectrum.spare
+    free = count - spectrum.spare
     if smoothed:
         grid = spectrum.grid(step=0.5)
-        scores = spectrum.evidence(grid)
-        best = grid[scores.argmin(keepdims=True)]
-        score, edf, rss = scores.min(), edf + spectrum.edf(best)[0], spectrum.rss(best)[0]
+        evidence = spectrum.evidence_by_output(grid)
+        best = evidence.argmin(0)
+        scores, edf = evidence.min(0), free + spectrum.edf(grid[best])
+        rss = (spectrum.left_over(grid[best]) ** 2 * spectrum.rotated.T**2).sum(1) + spectrum.beyond
     else:
-        edf, rss = edf + len(spectrum.squares), spectrum.beyond
-        score = bic(count, rss + spectrum.floor, edf) if edf > size - 0.5 else np.inf
-    return _Trial(family, score, edf / size, rss / max(count - edf, 1))
+        rank, rss = free + len(spectrum.squares), spectrum.beyond
+        scores = bic(count, rss + spectrum.floor, rank if rank > size - 0.5 else count)
+        edf = np.full(1, rank)
+    return _Trial(family, scores, edf.max() / size, rss / np.maximum(count - edf, 1))
 
 
-def bic(count: float, rss: Floats, edf: float) -> float:
-    """The Bayesian information criterion per output, made stricter as the rows run out."""
-    if count - edf <= 1:
-        return np.inf
-    return float(count * np.log(rss).mean() + np.log(count) * edf * count / (count - edf - 1))
+def bic(count: float, rss: Floats, edf: float) -> Floats:
+    """Each output's Bayesian information criterion, made stricter as the rows run out."""
+    cost = np.log(count) * edf * count / (count - edf - 1) if count - edf > 1 else np.inf
+    return count * np.log(rss) + cost
 
 
 def _spectrum(term: Term, rows: Rows) -> Spectrum | None:
     """From the Gram matrix, whose eight digits are plenty to compare sizes by."""
     design, outputs = Design((term,)), rows.targets.shape[1]
-    if isinstance(term, PiecewiseTerm) and len(rows) * term.size**2 > _CHEAP_DENSE_WORK:
-        gram = gram_of(design, rows, np.zeros(term.size + outputs)).matrix
+    weighted = rows.targets if rows.precisions is None else rows.targets * rows.precisions[:, None]
+    large = len(rows) * term.size**2 > _CHEAP_DENSE_WORK
+    if isinstance(term, PiecewiseTerm) and large and outputs <= _FEW_OUTPUTS:
+        gram = gram_of(design, rows, np.zeros(term.size + outputs)).matrix[:-outputs]
+        information, moments = gram[:, :-outputs], gram[:, -outputs:]
     else:
-        block = np.hstack([design.evaluate(rows.batch), rows.targets])
-        gram = block.T @ (block if rows.precisions is None else block * rows.precisions[:, None])
-    functions = slice(int(term.sums_to_one), 1 + term.size)
-    information, moments = gram[functions, functions], gram[functions, -outputs:]
+        block = design.evaluate(rows.batch)
+        moments = block.T @ weighted
+        if rows.precisions is not None:
+            block *= np.sqrt(rows.precisions)[:, None]
+        information = block.T @ block
+    first = int(term.sums_to_one)
+    information, moments = information[first:, first:], moments[first:]
     root = np.zeros((0, len(information)))
     for roughness in term.roughness():
         root = np.pad(roughness.root, ((0, 0), (len(information) - term.size, 0)))
@@ -175,7 +194,7 @@ def _spectrum(term: Term, rows: Rows) -> Spectrum | None:
     shares, vectors = shares[seen], vectors[:, seen]
     rotated, costs = vectors.T @ moments / np.sqrt(shares)[:, None], squared_norms(root @ vectors)
     penalised = balance * costs > 1e-11
-    totals = np.diagonal(gram)[-outputs:]
+    totals = (weighted * rows.targets).sum(0)
     return Spectrum(
         squares=shares[penalised] / costs[penalised],
         rotated=rotated[penalised],

@@ -184,17 +184,27 @@ class Fit:
 
     def geometry(self, data: object, y: object = None, *, weights: object = None) -> Geometry:
         """The orthogonal projection of these rows' targets on the span of the basis."""
+        self._state.schema.require_weights(weights)
         return geometry(self._state, self._state.schema.open_rows(data, y, weights))
 
-    def check(self, data: object = None, y: object = None) -> tuple[Note, ...]:
+    def check(
+        self,
+        data: object = None,
+        y: object = None,
+        *,
+        weights: object = None,
+        counts: object = None,
+    ) -> tuple[Note, ...]:
         """What the residuals say against the model, each with its remedy; empty if all is well.
 
         It looks at a bounded sample: of the fitted rows, or of ``data`` for a loaded fit.
         """
         from basisfit.model.checks import check
 
+        if data is not None:
+            self._state.schema.require_weights(weights)
         with single_threaded_blas():
-            return check(self._state, self._rows_to_look_at(data, y))
+            return check(self._state, self._rows_to_look_at(data, y, weights, counts))
 
     def derivative(
         self, new: object, column: str | None = None, *, term: str | None = None
@@ -273,6 +283,7 @@ class Fit:
     ) -> Fit:
         """A new fit of the earlier rows and these, on the same basis, with λ chosen afresh."""
         updating.require_mergeable(self._state)
+        self._state.schema.require_weights(weights)
         with single_threaded_blas():
             rows = self._state.schema.open_rows(data, y, weights, counts)
             return announced(Fit(updating.update(self._state, rows)))
@@ -291,9 +302,11 @@ class Fit:
 
         return fragment(self)
 
-    def _rows_to_look_at(self, data: object, y: object) -> Sample:
+    def _rows_to_look_at(
+        self, data: object, y: object, weights: object = None, counts: object = None
+    ) -> Sample:
         if data is not None:
-            rows = self._state.schema.open_rows(data, y)
+            rows = self._state.schema.open_rows(data, y, weights, counts)
             return survey(rows).sample
         if self._sample is None:
             raise BasisfitError("a loaded, merged or updated fit keeps no rows; pass it the data")

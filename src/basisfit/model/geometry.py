@@ -83,7 +83,7 @@ def geometry(state: State, dataset: Dataset) -> Geometry:
         orthogonality=float(np.abs((design / norms[0]).T @ (residual / norms[1])).max()),
         angle=shaped(state, np.arctan2(norms[1], norms[2]))[()],
         leverage=joined(leverages, 1)[:, 0],
-        singular_values=values,
+        singular_values=values.astype(float),
         condition_number=float(values[0] / last) if last else np.inf,
     )
 

@@ -28,6 +28,8 @@ class Schema:
         The columns of the data besides targets and weights, in order, for matching an array.
     matrix
         Whether results keep an axis for the outputs.
+    weighted_apart
+        Whether weights were given as values, so that further rows have no column of them.
     """
 
     formula: str
@@ -39,6 +41,7 @@ class Schema:
     weights: str | None = None
     counts: str | None = None
     missing: str = "drop"
+    weighted_apart: bool = False
 
     @property
     def input_columns(self) -> tuple[str, ...]:
@@ -50,13 +53,13 @@ class Schema:
     @property
     def roles(self) -> Roles:
         """For reading rows like those that were fitted."""
-        return Roles(self.inputs, self.targets, self.weights, self.counts, self.missing)
+        text = tuple(name for name, kind in self.kinds.items() if kind is Kind.TEXT)
+        return Roles(self.inputs, self.targets, self.weights, self.counts, self.missing, text)
 
     def open_inputs(self, data: object, others: bool = False) -> SourceDataset:
         """Rows to predict at. One with a missing input is reported by its chunk, not refused."""
         source = self._open(data, self.input_columns, others=others)
-        # A model of no input still has to count the rows.
-        return SourceDataset(source, Roles(self.inputs or _any_column(source)))
+        return SourceDataset(source, Roles(self.inputs))
 
     def open_rows(
         self, data: object, y: object = None, weights: object = None, counts: object = None
@@ -79,11 +82,23 @@ class Schema:
             raise BasisfitError(
                 f"the model has {len(self.targets)} output(s), but y has {len(columns['y'])}"
             )
-        targets = [replace(v, column=c) for v, c in zip(self.targets, columns["y"], strict=True)]
         weight, count = (one_column(key, columns[key]) for key in ("weights", "counts"))
-        roles = Roles(self.inputs, tuple(targets), weight, count, self.missing)
+        roles = replace(
+            self.roles,
+            targets=matched_targets(self.targets, columns["y"]),
+            weights=weight,
+            counts=count,
+        )
         require_numbers(source, roles)
         return SourceDataset(source, roles)
+
+    def require_weights(self, weights: object) -> None:
+        """Refuse to guess at the weights of further rows."""
+        if self.weighted_apart and weights is None:
+            raise BasisfitError(
+                "this fit was given its weights as values, so these rows need theirs too; "
+                "pass weights, even if they are all ones"
+            )
 
     def _open(
         self,
@@ -97,8 +112,11 @@ class Schema:
         return open_source(data, wanted, extra=extra, unnamed=unnamed, others=others)
 
 
-def _any_column(source: Source) -> tuple[Variable, ...]:
-    return (Variable(source.names[0]),)
+def matched_targets(targets: Sequence[Variable], given: Sequence[str]) -> tuple[Variable, ...]:
+    """The targets, found in these columns: by name if they have their names, or else in order."""
+    if set(given) == {target.column for target in targets}:
+        return tuple(targets)
+    return tuple(replace(v, column=name) for v, name in zip(targets, given, strict=True))
 
 
 def split_arguments(

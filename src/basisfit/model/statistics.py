@@ -67,7 +67,13 @@ def r_squared(state: State) -> Floats:
     """About the mean, or about zero for a model that cannot fit a constant."""
     if state.noise is not None:
         return np.array([state.noise.r2])
-    totals = state.summary.sums_of_squares(state.design.layout.spans_constant)[state.design.size :]
+    size, (about_zero, about_mean) = (
+        state.design.size,
+        map(state.summary.sums_of_squares, (False, True)),
+    )
+    has_constant_column = (about_mean[:size] < 1e-28 * about_zero[:size]).any()
+    centred = state.design.layout.spans_constant or has_constant_column
+    totals = (about_mean if centred else about_zero)[size:]
     return 1 - state.estimate.rss / np.where(totals > 0, totals, np.nan)
 
 

@@ -26,8 +26,9 @@ class Directions:
         For each λ, the dᵢ that it multiplies, and its name.
     free_owners, penalised_owners
         The position of the term that each direction belongs to.
-    dropped
-        Columns of Φ held at zero because they are constant, or zero, to rounding.
+    dropped, idle
+        The functions held at zero because they are constant, or zero, to rounding: their places
+        among the columns of Φ, and their directions.
     noise
         For each column of Φ, the norm that rounding alone could give it.
     """
@@ -39,6 +40,7 @@ class Directions:
     free_owners: Integers
     penalised_owners: Integers
     dropped: Mask
+    idle: Floats
     noise: Floats
 
 
@@ -90,6 +92,7 @@ def term_directions(design: Design, summary: Summary, ranges: Ranges, smooth: bo
         free_owners,
         penalised_owners,
         dropped,
+        np.eye(design.size)[:, dropped],
         noise,
     )
 
@@ -104,17 +107,16 @@ def weight_directions(
     flat, noise = _flat_columns(design, summary, ranges)
     reported = design.layout.reported
     conversion = design.layout.matrix(summary.design_shift)
-    kept = np.flatnonzero(~flat[reported])
-    square = conversion[np.ix_(kept + 1, reported[kept] + 1)]
-    penalised = np.zeros((design.size, len(kept)))
-    is_identity = np.count_nonzero(square) == len(kept) and (np.diagonal(square) == 1).all()
-    penalised[reported[kept]] = square if is_identity else _inverse(square)
-    scales = np.ones(len(kept))
-    if standardize:
-        scales = 1 / spreads(design, summary, penalised)
-    owners = np.repeat(range(len(design.terms)), [term.size for term in design.terms])
-    dropped = np.zeros(design.size, dtype=bool)
-    dropped[reported] = flat[reported]
+    square = conversion[1:, reported + 1]
+    moves = np.zeros((design.size, len(reported)))
+    is_identity = np.count_nonzero(square) == len(square) and (np.diagonal(square) == 1).all()
+    moves[reported] = square if is_identity else _inverse(square)
+    spread, dropped = spreads(design, summary, moves), np.zeros(design.size, dtype=bool)
+    # A power or a product can be flat though none of the working functions in it is.
+    dropped[reported] = flat[reported] | (spread * summary.factor[0, 0] <= noise @ np.abs(moves))
+    kept = np.flatnonzero(~dropped[reported])
+    penalised, scales = moves[:, kept], 1 / spread[kept] if standardize else np.ones(len(kept))
+    owners = np.repeat(np.arange(len(design.terms)), [term.size for term in design.terms] or 0)
     directions = Directions(
         penalised[:, :0],
         penalised * scales,
@@ -123,6 +125,7 @@ def weight_directions(
         owners[:0],
         owners[reported[kept]],
         dropped,
+        moves[:, dropped[reported]],
         noise,
     )
     return directions, kept, scales

@@ -12,6 +12,7 @@ from scipy.linalg import lapack
 from basisfit._types import Floats
 from basisfit.solvers.least_squares import Problem
 
+STIFF = 1e8
 _MOST_STEPS = 200
 _LONGEST_STEP = 4.0
 _FLAT = 1e-6
@@ -42,10 +43,16 @@ class NormalEquations:
             problem.design.T @ problem.design,
             problem.design.T @ problem.targets,
         )
-        information = np.maximum(np.diagonal(self.gram), 1e-300)
-        ratios = [information[d > 0] / d[d > 0] for d in problem.diagonals]
+        # A term that adds nothing to the free part, like a spline of two values, is held stiff.
+        information = np.diagonal(self.gram)
+        self.blind = problem.diagonals @ information == 0
+        ratios = [
+            (STIFF * problem.reach if blind else information)[d > 0] / d[d > 0]
+            for d, blind in zip(problem.diagonals, self.blind, strict=True)
+        ]
         self.middle = np.log([max(np.median(ratio), 1e-9 * ratio.max()) for ratio in ratios])
-        self.highest = np.log([1e8 * ratio.max() for ratio in ratios])
+        self.highest = np.log([STIFF * ratio.max() for ratio in ratios])
+        self.highest[self.blind] = self.middle[self.blind]
         self.lowest = self.middle - np.log(1e10)
 
     def solve(self, log_lam: Floats) -> NormalSolution | None:

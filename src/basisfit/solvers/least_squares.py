@@ -21,6 +21,8 @@ class Problem:
     ----------
     root
         Of the covariance of ``base`` at unit noise. Its width is the rank of the free part.
+    reach
+        A λ far above this stops a direction, even one of which ``design`` shows nothing.
     beyond
         For each output, the residual sum of squares that ``targets`` does not show.
     floor
@@ -38,6 +40,7 @@ class Problem:
     root: Floats
     moves: Floats
     design: Floats
+    reach: Floats
     targets: Floats
     diagonals: Floats
     beyond: Floats
@@ -102,22 +105,32 @@ def reduce_to_penalised(design: Design, summary: Summary, directions: Directions
     floor = (2 * EPSILON) ** 2 * summary.sums_of_squares(centred=False)[design.size :]
     floor += (16 * EPSILON) ** 2 * totals + 1e-300
 
-    dropped = np.eye(summary.width)[:, 1:][:, directions.dropped]
-    dropped[0] = -summary.offsets[: design.size] @ dropped[1:]
+    varying = totals > 100 * floor
+    importance = (
+        varying * totals[varying.argmax()] / (totals + floor) if varying.any() else floor**0
+    )
+
+    # What the free part can fit by itself must not leave its rounding for a penalty to fit.
+    remainder, reach = penalised - span @ absorbed, squared_norms(penalised)
+    rounding = (1e3 * EPSILON) ** 2 * reach + (directions.noise @ np.abs(moves[1:])) ** 2
+    remainder[:, squared_norms(remainder) <= rounding] = 0
+
+    idle = np.vstack([-summary.offsets[: design.size] @ directions.idle, directions.idle])
     per_row = 100 / np.sqrt(summary.total_weight / summary.count)
-    tolerance = np.r_[np.maximum(thresholds[~real], 1e-11), directions.noise[directions.dropped]]
+    tolerance = np.r_[np.maximum(thresholds[~real], 1e-11), directions.noise @ np.abs(idle[1:])]
     return Problem(
         base=start + root @ fitted,
         root=root,
         moves=moves - root @ absorbed,
-        design=penalised - span @ absorbed,
+        design=remainder,
+        reach=reach + summary.total_weight,
         targets=targets - span @ fitted,
         diagonals=directions.diagonals,
         beyond=summary.beyond,
         floor=floor,
-        importance=(totals[0] + floor[0]) / np.maximum(totals + floor, 1e-200 * totals[0]),
+        importance=importance,
         count=summary.count,
-        null=np.hstack([null, dropped]),
+        null=np.hstack([null, idle]),
         null_tolerance=per_row * tolerance,
         undetermined=undetermined,
         outputs=slice(None),

@@ -69,7 +69,11 @@ class Penalty:
 
 
 def _is_number(value: Any) -> bool:
-    return isinstance(value, numbers.Real) and not isinstance(value, bool) and abs(value) < 1e308
+    return (
+        isinstance(value, numbers.Real)
+        and not isinstance(value, bool)
+        and -1e308 < float(value) < 1e308
+    )
 
 
 @storable("ridge")

@@ -10,7 +10,7 @@ from basisfit._numerics.qr import invert_triangular, squared_norms, triangular_f
 from basisfit._types import Floats
 from basisfit.solvers.criteria import Criterion, Scores
 from basisfit.solvers.estimate import Curve, Solution
-from basisfit.solvers.evidence import NormalEquations, maximise_evidence
+from basisfit.solvers.evidence import STIFF, NormalEquations, maximise_evidence
 from basisfit.solvers.least_squares import Problem
 from basisfit.solvers.spectrum import Spectrum
 
@@ -39,8 +39,8 @@ def choose_quadratic(problem: Problem, criterion: Criterion | None, one_error: b
     With ``one_error``, at the largest multiple of that λ within a standard error of it.
     """
     lam, converged = np.ones(len(problem.diagonals)), True
-    if problem.design.shape[1] == 0:
-        return solve_quadratic(problem, lam)
+    if not problem.design.any():  # the rows cannot speak for any bend, so there is none
+        return solve_quadratic(problem, lam * STIFF * problem.reach.max(initial=1))
     if len(lam) > 1:
         equations = NormalEquations(problem)
         log_lam, converged = _best_of_several(equations, criterion)
@@ -98,6 +98,7 @@ def _best_of_several(
     common = np.log(grid[_least(spectrum.evidence(grid))])
     # Far up, the evidence is too flat to show that a term needs less smoothing.
     start = np.minimum(equations.middle + min(common, 3.0), equations.highest)
+    start[equations.blind] = equations.highest[equations.blind]
     log_lam, converged = maximise_evidence(equations, start)
     if criterion is None:
         return log_lam, converged

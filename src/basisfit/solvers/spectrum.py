@@ -74,6 +74,10 @@ class Spectrum:
 
     def evidence(self, multiples: Floats) -> Floats:
         """−2 ln of the restricted marginal likelihood, per output and up to a constant."""
+        return self.evidence_by_output(multiples).mean(1)
+
+    def evidence_by_output(self, multiples: Floats) -> Floats:
+        """`evidence` of each output alone."""
         penalised_rss = self.left_over(multiples) @ self.rotated**2 + self.beyond + self.floor
         complexity = np.log1p(self.squares / multiples[:, None]).sum(1)
-        return max(self.spare, 0) * np.log(penalised_rss).mean(1) + complexity
+        return max(self.spare, 0) * np.log(penalised_rss) + complexity[:, None]

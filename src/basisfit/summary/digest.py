@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from basisfit._errors import BasisfitError, Note, listing
 from basisfit._plain import storable
 from basisfit.bases.design import Design
@@ -38,10 +40,23 @@ class Digest:
 
     def merge(self, other: Digest) -> Digest:
         """The digest of both sets of rows, if their bases span the same functions."""
+        other = other._in_order(self.design.labels)
         design = self.design if other.design is self.design else _united(self.design, other.design)
         summary = self.under(design).summary.merge(other.under(design).summary)
         ranges = merge_ranges(self.ranges, other.ranges)
         return Digest(design, summary, ranges, self.missing + other.missing)
+
+    def _in_order(self, labels: tuple[str, ...]) -> Digest:
+        """The terms rearranged, if they are these in another order."""
+        design = self.design
+        if labels == design.labels or set(labels) != set(design.labels):
+            return self
+        order = [design.labels.index(label) for label in labels]
+        columns = np.concatenate([np.arange(design.size)[design.slices[place]] for place in order])
+        summary = self.summary.expressed(np.eye(1 + design.size)[:, np.r_[0, columns + 1]])
+        return replace(
+            self, design=design.with_terms(design.terms[p] for p in order), summary=summary
+        )
 
     def notes(self) -> Iterator[Note]:
         """Rows that were left out, and rows that the basis was not laid out for."""

@@ -28,7 +28,8 @@ _CACHE_LINE = 64
 def piecewise_gram(design: Design, rows: Rows, shift: Floats) -> Gram:
     """The piecewise terms' columns must be unshifted."""
     places = np.arange(1 + len(shift))
-    terms, columns, is_dense = [], [], np.ones(len(places), dtype=bool)
+    columns: list[Integers] = []
+    terms, is_dense = [], np.ones(len(places), dtype=bool)
     for term, own in zip(design.terms, design.slices, strict=True):
         if isinstance(term, PiecewiseTerm) and term.size:
             terms.append(term)
