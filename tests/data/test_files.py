@@ -94,6 +94,7 @@ SPELLINGS = {
     "totals": (CLEAN + "Total,-474\n", "line 5 ('Total, -474')"),
     "footer": (CLEAN + "\nSource: a lab, 2020\nEnd\n", "line 6"),
     "notes-beside": ("t,v,,\n1,0.5,,\n2,760,,check\n3,-1234.5,,\n", "beside the table"),
+    "row-numbers-and-footer": (",t,v\n0,1,0.5\n1,2,760\n2,3,-1234.5\n\nEnd\n", "numbers the rows"),
     "row-numbers": (",t,v\n0,1,0.5\n1,2,760\n2,3,-1234.5\n", "numbers the rows"),
 }
 
@@ -313,6 +314,7 @@ def test_names_match_in_any_case_and_junk_columns_do_not_matter(opened):
         ("g,v\nTotal,1\n", "g v", {}, {"g": ["Total"], "v": [1]}),
         ("1970-01-02 06:00\n1970-01-03 06:00\n", "", {}, {"x": [1.25, 2.25]}),
         ("t v\n" + "1970-01-02 06:00:00 2\n" * 3, "t v", {}, {"t": [1.25] * 3, "v": [2] * 3}),
+        ("t v\n" + "1/13/1970 6:00 PM 2\n" * 3, "t v", {}, {"t": [12.75] * 3, "v": [2] * 3}),
         ("d t v\n1970-01-02 06:00 2\n", "", {}, {"d": [1], "t": [0.25], "v": [2]}),
         ("t,v\n1,2\n".encode("utf-16-be"), "", {"encoding": "utf-16-be"}, {"t": [1], "v": [2]}),
         ("a 1\nb 2\n", "", {}, {"x0": ["a", "b"], "x1": [1, 2]}),

@@ -116,11 +116,9 @@ class ValueReader(ABC):
                 f"is not a {self.noun}; correct it, or empty the cell to leave the row out{marker}."
                 f" If the column holds categories, write cat({context.name})"
             )
-            if zone := re.search(r":\d\d(?:[.,]\d+)?(?: [AP]M)? (?![AP]M)([A-Z]{3,5})\b", bare):
-                problem = (
-                    f"is not a date that can be placed in time; check it, and write {zone[1]} as "
-                    "an offset such as +08:00"
-                )
+            moment, _, zone = bare.rpartition(" ")
+            if ":" in moment and zone.isupper() and read_date(moment):
+                problem = f"has an unclear time zone; write {zone} as an offset such as +08:00"
         elif reading.unit not in (None, self.unit):
             problem = (
                 f"has {_unit_text(reading.unit)}, where other cells have {_unit_text(self.unit)}; "

@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -150,7 +151,10 @@ class Grid(ABC):
 
 
 def _counts_rows(cells: list[str]) -> bool:
-    return any(cells == [str(first + row) for row in range(len(cells))] for first in (0, 1))
+    numbers = list(takewhile(str.isdigit, cells))  # totals or a footer may follow
+    if 2 * len(numbers) <= len(cells) or any(map(str.isdigit, cells[len(numbers) :])):
+        return False
+    return any(numbers == [str(first + row) for row in range(len(numbers))] for first in (0, 1))
 
 
 def respell(names: Sequence[str], request: Request, owner: str) -> list[str]:
