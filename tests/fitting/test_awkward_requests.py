@@ -123,3 +123,8 @@ def test_weights_given_as_values_are_asked_for_again(rows):
 
 def test_a_column_of_ones_counts_as_an_intercept_in_r2(rows):
     assert_allclose(bf.fit("v ~ 0 + one + b", rows.assign(one=1)).r2, rows.v.corr(rows.b) ** 2)
+
+
+def test_the_shortest_solution_without_an_intercept(rows):
+    expected = np.linalg.pinv(rows[["a", "b", "c"]][:2]) @ rows.y[:2]
+    assert_allclose(bf.fit("y ~ 0 + a + b + c", rows[:2]).coef, expected)

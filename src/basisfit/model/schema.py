@@ -51,6 +51,15 @@ class Schema:
         return tuple(ordered + sorted(used.difference(ordered)))
 
     @property
+    def time_columns(self) -> list[str]:
+        """The inputs that could order the rows in time: the dates, or failing those the numbers."""
+        dates, numbers = (
+            [name for name in self.input_columns if self.kinds[name] is kind]
+            for kind in (Kind.DATE, Kind.NUMBER)
+        )
+        return dates or numbers
+
+    @property
     def roles(self) -> Roles:
         """For reading rows like those that were fitted."""
         text = tuple(name for name, kind in self.kinds.items() if kind is Kind.TEXT)

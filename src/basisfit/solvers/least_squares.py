@@ -96,8 +96,8 @@ def reduce_to_penalised(design: Design, summary: Summary, directions: Directions
         undetermined = squared_norms(reported.T) > 1e-14 * squared_norms((conversion @ free).T)
         # Of all the solutions, take the shortest in the reported weights, the intercept apart.
         lengths = np.maximum(np.sqrt(squared_norms(reported[1:])), 1e-300)
-        along = np.linalg.lstsq(reported[1:] / lengths, conversion[1:] @ root, rcond=1e-14)[0]
-        root = root - (null / lengths) @ along
+        shorten = (null / lengths) @ np.linalg.pinv(reported[1:] / lengths, rcond=1e-14)
+        root, start = (part - shorten @ (conversion[1:] @ part) for part in (root, start))
 
     targets, penalised = summary.targets - summary.design @ start, summary.design @ moves
     fitted, absorbed = span.T @ targets, span.T @ penalised

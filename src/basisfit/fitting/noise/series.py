@@ -48,7 +48,7 @@ def time_column(schema: Schema, named: str | None) -> str | None:
             f"noise='ar1' cannot tell which of {listing(dates)} is the time; name it, as in "
             f"'ar1({dates[0]})'"
         )
-    candidates = [named] if named else dates or numeric
+    candidates = [named] if named else schema.time_columns
     return candidates[0] if len(candidates) == 1 else None
 
 

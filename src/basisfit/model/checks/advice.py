@@ -42,9 +42,8 @@ def describe_noiseless(state: State, axis: Axis) -> str:
 
 def describe_correlation(state: State, axis: Axis | None, rho: float) -> str:
     """The correlation of neighbours along an axis or in the rows' order, and the option for it."""
-    kinds = {name: state.schema.kinds[name] for name in state.schema.input_columns}
-    dates = [name for name, kind in kinds.items() if kind is Kind.DATE]
-    times = dates or [name for name, kind in kinds.items() if kind is Kind.NUMBER]
+    times = state.schema.time_columns
+    dates = [name for name in times if state.schema.kinds[name] is Kind.DATE]
     # Unless it is told otherwise, 'ar1' follows the only date or number, or else the rows.
     wanted = axis.variable.column if axis and axis.variable else ""
     plain = wanted == (times[0] if len(times) == 1 else "") and len(dates) < 2

@@ -38,7 +38,7 @@ def outliers(values: Floats, freedom: int, log_level: float) -> Outliers | None:
     centred = values - np.median(values)
     distances = np.abs(centred) / _widths(centred)
     far = distances > _FAR
-    share = float(np.sum(centred[far] ** 2) / max(centred @ centred, 1e-300))
+    share = float(np.sum(centred[far] ** 2) / max(float(centred @ centred), 1e-300))
     if share < _LEAST_SHARE:
         return None
     ranked, k = np.sort(distances[far])[::-1], 1
