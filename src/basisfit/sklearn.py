@@ -188,7 +188,10 @@ class BasisRegressor(MultiOutputMixin, RegressorMixin, _OnBasis):
         return self
 
     def predict(self, X: Any, return_std: bool = False) -> Floats | tuple[Floats, Floats]:
-        """The mean wᵀφ(x); with ``return_std``, also the deviation of a new observation."""
+        """The mean wᵀφ(x); with ``return_std``, also the deviation of a new observation.
+
+        With ``noise="student"`` that is the scale of the t, whose variance may be infinite.
+        """
         validation.check_is_fitted(self)
         table = self._table(X, reset=False)
         if not return_std:

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy.signal import lfilter
 
 import basisfit as bf
 
@@ -115,7 +116,12 @@ def test_fits_merge_whatever_the_order_of_their_columns(rows):
 
 def test_weights_given_as_values_are_asked_for_again(rows):
     fit = bf.fit("y ~ a", rows, weights=1e6 * rows.b.to_numpy())
-    for method in (fit.update, fit.geometry, fit.check):
+    for method in (
+        fit.update,
+        fit.geometry,
+        fit.check,
+        lambda data: fit.plot(data, kind="residuals"),
+    ):
         with pytest.raises(bf.BasisfitError, match="pass weights"):
             method(rows)
     assert_allclose(fit.update(rows, weights=1e6 * rows.b.to_numpy()).coef, fit.coef)
@@ -128,3 +134,23 @@ def test_a_column_of_ones_counts_as_an_intercept_in_r2(rows):
 def test_the_shortest_solution_without_an_intercept(rows):
     expected = np.linalg.pinv(rows[["a", "b", "c"]][:2]) @ rows.y[:2]
     assert_allclose(bf.fit("y ~ 0 + a + b + c", rows[:2]).coef, expected)
+
+
+def test_a_merged_fit_remembers_weights_whichever_came_first(rows):
+    plain, weighted = bf.fit("y ~ a", rows[:20]), bf.fit("y ~ a", rows[20:40], weights="c")
+    weights = np.r_[np.ones(20), rows.c[20:]]
+    expected = np.polyfit(rows.a, rows.y, 1, w=np.sqrt(weights))[::-1]
+    for pair in ((plain, weighted), (weighted, plain)):
+        assert_allclose(bf.merge(*pair).update(rows[40:]).coef, expected)
+
+
+def test_a_noise_model_along_the_wrong_input_does_not_pass_the_check(rng):
+    t, z, noise = rng.permutation(400), rng.uniform(size=400), rng.normal(size=400)
+    uneven = {"t": t, "z": z, "y": noise * 10**z}
+    correlated = {"t": t, "z": z, "y": lfilter([1], [1, -0.8], noise)[t]}
+    for data, wrong, right, code in [
+        (uneven, "varying(t)", "varying(z)", "uneven-noise"),
+        (correlated, "ar1", "ar1(t)", "autocorrelated"),
+    ]:
+        assert [note.code for note in bf.fit("y ~ t + z", data, noise=wrong).check()] == [code]
+        assert bf.fit("y ~ t + z", data, noise=right).check() == ()

@@ -105,3 +105,9 @@ def test_killed_at_any_moment_it_leaves_a_checkpoint_that_loads(tmp_path):
         assert learner.n >= learned + 3
         np.testing.assert_allclose(learner.coef, [1, 2])
         learned = learner.n
+
+
+def test_resumed_rows_without_a_header_keep_the_first_order(run):
+    run(["y,x\n10,1\n20,2\n30,3\n"])
+    run(["40,4\n50,5\n"])
+    assert bf.load("saved.json").coef == pytest.approx([0, 10], abs=1e-9)

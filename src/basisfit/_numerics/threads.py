@@ -6,7 +6,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
@@ -26,9 +26,11 @@ def thread_count() -> int:
         if not setting.isdecimal() or int(setting) < 1:
             raise BasisfitError(f"BASISFIT_THREADS must be 1 or more, not {setting!r}")
         return int(setting)
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    return len(_cores()) or os.cpu_count() or 1
+
+
+def _cores() -> list[int]:
+    return sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else []
 
 
 @contextmanager
@@ -88,16 +90,24 @@ def blocks(length: int, size: int) -> list[slice]:
     return [slice(start, min(start + size, length)) for start in range(0, length, size)]
 
 
+def _start_worker(cores: list[int]) -> None:
+    """Take a core: a job can be over before the scheduler spreads threads that share one."""
+    _serial.set(True)
+    with suppress(IndexError, OSError):
+        os.sched_setaffinity(0, [cores.pop()])
+
+
 def ordered_map(work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
     """Like ``map``, on threads, with few results waiting at a time."""
     threads = min(thread_count(), len(items))
     if threads <= 1:
         yield from map(work, items)
         return
+    cores = _cores() if threads == len(_cores()) else []
     # A pool per call leaves no thread behind to break a later fork.
     with (
         single_threaded_blas(),
-        ThreadPoolExecutor(threads, initializer=_serial.set, initargs=(True,)) as pool,
+        ThreadPoolExecutor(threads, initializer=_start_worker, initargs=(cores,)) as pool,
     ):
         pending: deque[Future[Result]] = deque()
         for item in items:

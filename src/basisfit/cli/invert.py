@@ -49,6 +49,8 @@ def invert(
         say(f"note: the reading is taken as {scale}; --original takes it as {target.column}")
     if solutions and state.why_no_intervals:
         say(f"note: {state.why_no_intervals}")
+    elif solutions and state.schema.is_weighted:
+        say(f"note: intervals are for a reading of weight {repeats:g}; --repeats sets that")
     if as_json:
         about = {"column": name, "value": value, "scale": scale, "level": level}
         records = [_record(solution, is_date) for solution in solutions]

@@ -54,6 +54,10 @@ def predict(
         say(f"note missing: {missing:,} row(s) lack an input, so their results are empty")
     if state.why_no_intervals:
         say(f"note: {state.why_no_intervals}")
+    elif schema.is_weighted:
+        say("note: sd and intervals are for a new observation of weight 1")
+    if state.noise is not None and state.noise.keyword == "student":
+        say("note: sd is the scale of Student's t, which is less than its standard deviation")
     for target in schema.targets:
         if target.transforms and not original:
             say(f"note: results are on the scale of {target.label}; --original undoes that")

@@ -164,6 +164,7 @@ def _request(
         weights=one_column("weights", columns["weights"]),
         counts=one_column("counts", columns["counts"]),
         missing=missing,
+        columns=source.names,
     )
     require_numbers(source, schema.roles)
     return Request(schema, planned, formula.intercept)

@@ -259,7 +259,13 @@ class Fit:
         return export(self._state, language)
 
     def plot(
-        self, data: object = None, y: object = None, *, kind: str = "fit", ax: Any = None
+        self,
+        data: object = None,
+        y: object = None,
+        *,
+        kind: str = "fit",
+        ax: Any = None,
+        weights: object = None,
     ) -> Any:
         """Draw with matplotlib, on ``ax`` if it is given, and return the axes.
 
@@ -267,7 +273,7 @@ class Fit:
         """
         from basisfit.report.plots import plot
 
-        return plot(self, data, y, kind, ax)
+        return plot(self, data, y, kind, ax, weights)
 
     def path(self, output: int | None = None) -> Path:
         """The weights, edf and score as λ varies; for one output if it is given by position."""

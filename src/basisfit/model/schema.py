@@ -30,6 +30,8 @@ class Schema:
         Whether results keep an axis for the outputs.
     weighted_apart
         Whether weights were given as values, so that further rows have no column of them.
+    columns
+        Every column of the data in order, for matching rows that come without a header.
     """
 
     formula: str
@@ -42,6 +44,7 @@ class Schema:
     counts: str | None = None
     missing: str = "drop"
     weighted_apart: bool = False
+    columns: tuple[str, ...] = ()
 
     @property
     def input_columns(self) -> tuple[str, ...]:
@@ -100,6 +103,11 @@ class Schema:
         )
         require_numbers(source, roles)
         return SourceDataset(source, roles)
+
+    @property
+    def is_weighted(self) -> bool:
+        """Whether the rows had relative precisions."""
+        return self.weights is not None or self.weighted_apart
 
     def require_weights(self, weights: object) -> None:
         """Refuse to guess at the weights of further rows."""

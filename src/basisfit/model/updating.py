@@ -7,6 +7,7 @@ from functools import reduce
 from basisfit._errors import BasisfitError, listing
 from basisfit.data.dataset import SourceDataset, StreamDataset, dataset_for
 from basisfit.data.survey import Survey, Surveyed, require_ordinary_magnitudes
+from basisfit.model.schema import Schema
 from basisfit.model.state import State
 from basisfit.solvers.penalties import FOLD_RULES
 from basisfit.solvers.solve import solve
@@ -65,7 +66,22 @@ def merge(states: Sequence[State]) -> State:
                 "fit them with the same one"
             )
     notes = tuple(dict.fromkeys(note for state in states for note in state.notes))
-    return _solved(replace(first, notes=notes), digest)
+    return _solved(replace(first, schema=_joint_schema(states), notes=notes), digest)
+
+
+def _joint_schema(states: Sequence[State]) -> Schema:
+    """Further rows are expected to have the weights and counts that any of the fits had."""
+    schemas = [state.schema for state in states]
+    weights, counts = {s.weights for s in schemas} - {None}, {s.counts for s in schemas} - {None}
+    if len(counts) > 1:
+        raise BasisfitError(
+            f"the fits have different columns of counts, {listing(counts)}; rename one"
+        )
+    apart = len(weights) > 1 or any(schema.weighted_apart for schema in schemas)
+    weight = None if apart else next(iter(weights), None)
+    return replace(
+        schemas[0], weights=weight, counts=next(iter(counts), None), weighted_apart=apart
+    )
 
 
 def _solved(state: State, digest: Digest) -> State:

@@ -90,9 +90,9 @@ class DelimitedGrid(Grid):
         self, places: Sequence[int], floats: Mapping[int, str], *, peek: bool = False
     ) -> Iterator[Chunk]:
         body, done = self.body(), self.layout.start
-        blocks = _with_tail_apart(_without_lines(self._blocks(None, peek=peek), done))
+        blocks = _with_tail_apart(without_lines(self._blocks(None, peek=peek), done))
         for block, is_tail in blocks:
-            if not (is_tail or body.waiting) and (columns := self._in_bulk(block, places, floats)):
+            if not (is_tail or body.waiting) and (columns := self.in_bulk(block, places, floats)):
                 count = len(columns[0])
                 yield Chunk(columns[: len(places)], range(done + 1, done + count + 1))
                 done += count
@@ -109,7 +109,7 @@ class DelimitedGrid(Grid):
                 f"text was read as Windows-1252; if letters look wrong, set {option('encoding')}"
             )
 
-    def _in_bulk(
+    def in_bulk(
         self, block: bytes, places: Sequence[int], floats: Mapping[int, str]
     ) -> list[pl.Series]:
         """The columns of a block in which no row needs to be judged, or nothing."""
@@ -193,7 +193,7 @@ def _loose_rows(lines: list[str], before: int, separator: str) -> list[Row]:
     return rows
 
 
-def _without_lines(blocks: Iterator[bytes], count: int) -> Iterator[bytes]:
+def without_lines(blocks: Iterator[bytes], count: int) -> Iterator[bytes]:
     for block in blocks:
         start = 0
         while count and start < len(block):

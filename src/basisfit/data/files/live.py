@@ -17,10 +17,10 @@ from basisfit.data.cells.kinds import Reader, choose_reader
 from basisfit.data.cells.readers import Context, Locate, NumberReader
 from basisfit.data.cells.spelling import is_value
 from basisfit.data.file import File, option
-from basisfit.data.files.delimited import DelimitedGrid, _without_lines
+from basisfit.data.files.delimited import DelimitedGrid, without_lines
 from basisfit.data.files.grid import Chunk
 from basisfit.data.files.layout import HEAD_ROWS, Row
-from basisfit.data.files.reading import _convert
+from basisfit.data.files.reading import convert_cells
 from basisfit.data.files.splitting import lines_of, split_rows
 from basisfit.data.files.storage import Decoder, Storage
 from basisfit.data.labels import label_texts, without_unused
@@ -118,9 +118,9 @@ class LiveTable:
         if (grid := self.grid) is None:
             return
         body, done, places = grid.body(), grid.layout.start, list(grid.places.values())
-        blocks = _without_lines(chain([self._head], self._blocks), done)
+        blocks = without_lines(chain([self._head], self._blocks), done)
         for block in blocks:
-            if not body.waiting and (columns := grid._in_bulk(block, places, self._floats())):
+            if not body.waiting and (columns := grid.in_bulk(block, places, self._floats())):
                 count = len(columns[0])
                 yield Stretch(
                     self, Chunk(columns[: len(places)], range(done + 1, done + count + 1))
@@ -211,7 +211,7 @@ class Stretch(Source):
         if name not in self._columns:
             reader, cells = self.table.reader(name), self.chunk.columns[self.names.index(name)]
             with np.errstate(invalid="ignore"):  # an infinite cell is refused later, by name
-                values = _convert(reader, cells, self.locate)
+                values = convert_cells(reader, cells, self.locate)
             if isinstance(values, Labels):
                 self.table.require_words(name, values, self.locate)
             self._columns[name] = values

@@ -200,7 +200,7 @@ class FileSource(Source):
                 spans.append((done, grid.namer(), chunk.lines if is_kept else None))
                 self._spans = max(self._spans, spans, key=len)
                 locate = partial(_locate_in, grid, chunk)
-                columns = map(partial(_convert, locate=locate), readers, chunk.columns)
+                columns = map(partial(convert_cells, locate=locate), readers, chunk.columns)
                 yield Batch(count, dict(zip(names, columns, strict=True)))
                 done += count
                 if self.progress:
@@ -237,7 +237,7 @@ def _locate_in(grid: Grid, chunk: Chunk, row: int) -> str:
     return grid.place(int(chunk.lines[row]))
 
 
-def _convert(reader: Reader, cells: Labels | pl.Series, locate: Locate) -> Column:
+def convert_cells(reader: Reader, cells: Labels | pl.Series, locate: Locate) -> Column:
     if isinstance(cells, Labels):
         return reader.convert(cells, locate)
     if isinstance(reader, NumberReader) and cells.dtype.is_float():

@@ -14,9 +14,7 @@ def reading_request(text: str, learner: Online) -> Request:
     """The columns to find: of the kinds that the learner knows, or else as the formula implies."""
     if learner._progress is not None:
         schema = learner._progress.schema
-        return Request(
-            schema.kinds, unnamed=[[*schema.offered, *(v.column for v in schema.targets)]]
-        )
+        return Request(schema.kinds, unnamed=[schema.columns])
     formula = parse(text)
     if not formula.targets:
         raise BasisfitError("there is no target; write the formula as 'y ~ ...'")

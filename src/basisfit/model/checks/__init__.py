@@ -24,20 +24,22 @@ _ROWS_SCREENED = 2048
 
 
 def check(state: State, sample: Sample) -> tuple[Note, ...]:
-    """The faults that the sampled rows show; none that the fit's own noise is the remedy for."""
+    """The faults that the sampled rows show; none that the fit's noise has done all it can for."""
     if len(sample.rows) < _FEWEST_ROWS:
         return ()
     residuals, targets = all_residuals(state, sample), state.schema.targets
     in_use = state.noise.keyword if state.noise is not None else None
+    exhausted = in_use if state.noise and state.noise.considers_every_input(state) else None
+    again = f"; that is in use, but not along this input: name it, as in '{in_use}(x)'"
     notes = []
     for output in _suspects(state, sample, residuals):
         own = residuals_of(state, sample, residuals[:, output], output)
         found = diagnose(state, own, len(targets)) if own else {}
         whose = f"for {targets[output].label}, " * (len(targets) > 1)
         notes += [
-            Note(code, whose + found[code])
+            Note(code, whose + found[code] + again * (remedy == in_use))
             for code, remedy in _REMEDIES.items()
-            if code in found and remedy != in_use
+            if code in found and remedy != exhausted
         ]
     return tuple(notes)
 

@@ -38,6 +38,9 @@ class AR1Noise(Noise):
     time: str | None
     keyword = "ar1"
 
+    def considers_every_input(self, state: State) -> bool:
+        return state.schema.time_columns in ([], [self.time])
+
     def standardised(self, state: State, sample: Sample) -> Floats:
         rows = sample.rows
         times = np.asarray(sample.positions if self.time is None else rows.batch[self.time], float)

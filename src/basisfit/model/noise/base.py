@@ -35,6 +35,10 @@ class Noise(ABC):
     r2: float = np.nan
     parameters: float = 1.0
 
+    def considers_every_input(self, state: State) -> bool:
+        """False where the same kind of noise, along another input, might be what is needed."""
+        return True
+
     @abstractmethod
     def standardised(self, state: State, sample: Sample) -> Floats:
         """Residuals that are independent standard normal if this noise is right.

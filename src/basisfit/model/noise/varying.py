@@ -44,6 +44,10 @@ class VaryingNoise(Noise):
         low, high = self.seen
         return np.exp(np.clip(self.log_variance.values(batch)[:, 0], low - 1, high + 1))
 
+    def considers_every_input(self, state: State) -> bool:
+        used = {variable.column for variable in self.log_variance.design.variables}
+        return used.issuperset(state.schema.input_columns)
+
     def standardised(self, state: State, sample: Sample) -> Floats:
         spread = state.sigma * np.sqrt(self.relative_variance(sample.rows.batch))
         return (scaled_residuals(state, sample.rows) / spread)[:, None]

@@ -35,11 +35,13 @@ _KINDS: dict[str, Callable[[Scene], Drawing]] = {
 _FORMATS = ("png", "svg", "pdf", "jpg", "jpeg", "webp", "tif", "tiff", "svgz")
 
 
-def plot(fit: Fit, data: object, y: object, kind: str, ax: Any) -> Any:
+def plot(fit: Fit, data: object, y: object, kind: str, ax: Any, weights: object = None) -> Any:
     """Draw one kind of plot. Returns the axes, or an array of them where there are panels."""
     if not isinstance(kind, str) or kind not in _KINDS:
         raise BasisfitError(f"kind must be one of {listing(_KINDS)}, not {kind!r}")
-    return _KINDS[kind](Scene.of(fit, data, y)).on(ax)
+    if data is not None and kind in ("residuals", "projection"):
+        fit._state.schema.require_weights(weights)
+    return _KINDS[kind](Scene.of(fit, data, y, weights)).on(ax)
 
 
 def learning(rows: Floats, rmse: Floats, ax: Any) -> Any:

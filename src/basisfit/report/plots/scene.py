@@ -70,12 +70,12 @@ class Scene:
     sample: Sample | None
 
     @staticmethod
-    def of(fit: Fit, data: object = None, y: object = None) -> Scene:
+    def of(fit: Fit, data: object = None, y: object = None, weights: object = None) -> Scene:
         """With the rows given, or else those that the fit has kept."""
         if data is None and y is not None:
             raise BasisfitError("y was given without data; pass the inputs too")
         rowless = data is None and fit._sample is None
-        return Scene(fit, None if rowless else fit._rows_to_look_at(data, y))
+        return Scene(fit, None if rowless else fit._rows_to_look_at(data, y, weights))
 
     @property
     def state(self) -> State:
