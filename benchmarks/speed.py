@@ -21,9 +21,9 @@ TIMEOUT = 600
 
 
 def best_time(call, budget=2.0):
-    """The least of at least three timings, and the last result."""
+    """The least of at least two timings, and the last result."""
     times = []
-    while len(times) < 3 or (sum(times) < budget and len(times) < 30):
+    while len(times) < 2 or (sum(times) < budget and len(times) < 30):
         start = time.perf_counter()
         result = call()
         times.append(time.perf_counter() - start)

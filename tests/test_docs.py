@@ -52,5 +52,6 @@ def test_shell_examples_run(page):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 def test_links_lead_to_files(page):
-    targets = re.findall(r"\]\(([\w./-]+)(?:#[\w-]*)?\)", page.read_text(encoding="utf-8"))
+    prose = re.sub(r"```.*?```", "", page.read_text(encoding="utf-8"), flags=re.S)
+    targets = re.findall(r"\]\(([\w./-]+)(?:#[\w-]*)?\)", prose)
     assert [target for target in targets if not (page.parent / target).exists()] == []

@@ -1,6 +1,7 @@
 """Each family's functions, against their definitions and other libraries."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy.interpolate import BSpline
@@ -126,7 +127,7 @@ def test_products_and_categories_are_coded_as_in_statsmodels(rng):
         "g": rng.choice(list("abc"), 50),
         "y": rng.normal(size=50),
     }
-    ours, theirs = bf.fit("y ~ x * g", rows), smf.ols("y ~ x * g", rows).fit()
+    ours, theirs = bf.fit("y ~ x * g", rows), smf.ols("y ~ x * g", pd.DataFrame(rows)).fit()
     assert ours.names == ("Intercept", "g[b]", "g[c]", "x", "x*g[b]", "x*g[c]")
     assert_allclose(ours.coef, theirs.params, rtol=1e-6)
     assert_allclose(ours.stderr, theirs.bse, rtol=1e-6)

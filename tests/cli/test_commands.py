@@ -36,7 +36,7 @@ def strict_json(text):
 
 def test_fit_prints_full_precision_json_and_show_repeats_it(run):
     status, out, _ = run("fit", "rows.csv", "y ~ x", "--json", "-o", "m.json")
-    rows, fitted = pd.read_csv("rows.csv", float_precision="round_trip"), strict_json(out)
+    rows, fitted = pd.read_csv("rows.csv"), strict_json(out)
     assert (status, fitted["names"], fitted["n"]) == (0, ["Intercept", "x"], 50)
     assert_allclose(fitted["coef"], np.polyfit(rows.x, rows.y, 1)[::-1], rtol=1e-13)
     assert strict_json(run("show", "m.json", "--json")[1]) == fitted | {"check": None}

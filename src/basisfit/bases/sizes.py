@@ -3,6 +3,7 @@
 from basisfit.data.survey import Look
 
 _LADDER = (4, 6, 8, 11, 15, 21, 30, 43, 62, 90, 130, 190, 280, 400)
+_MODEST = 62
 _FEWEST_FOR_UNSEEN_ROWS = 24
 
 
@@ -20,7 +21,7 @@ def factor_size(look: Look, factors: int) -> int:
 
 def size_ladder(look: Look, distinct: int, least: int) -> list[int]:
     """Sizes in ascending order, as far as the rows and their distinct values can support."""
-    most = min(distinct, look.survey.count * 2 / 3)
+    most = min(_room(distinct), look.survey.count * 2 / 3)
     return [size for size in _LADDER if least <= size <= most] or [max(least, _LADDER[0])]
 
 
@@ -29,4 +30,9 @@ def refined_size(size: int, ratio: float, distinct: int) -> int:
     if ratio <= 1:
         return size
     wanted = max(round(size * ratio ** (1 / 8)), _FEWEST_FOR_UNSEEN_ROWS)
-    return max(min(wanted, distinct, 2 * _LADDER[-1]), size)
+    return max(min(wanted, _room(distinct), 2 * _LADDER[-1]), size)
+
+
+def _room(distinct: int) -> int:
+    """Past a modest size, a function for nearly every value would be a table and not a curve."""
+    return min(distinct, max(_MODEST, distinct * 2 // 3))

@@ -1,6 +1,7 @@
 """One pass over the rows and a solution: the step that every batch fit is made of."""
 
 from functools import partial, reduce
+from weakref import WeakKeyDictionary
 
 from basisfit._errors import BasisfitError
 from basisfit._types import Floats
@@ -14,6 +15,9 @@ from basisfit.solvers.penalties import FOLD_RULES, Penalty
 from basisfit.solvers.solve import solve
 from basisfit.summary.digest import Digest, digest_groups
 from basisfit.summary.summary import Summary
+
+# A summary that had to be solved in order to be trusted need not be solved again.
+_SOLVED: WeakKeyDictionary[Summary, Estimate] = WeakKeyDictionary()
 
 
 def read_rows(
@@ -35,6 +39,8 @@ def estimate_from(
     digest: Digest, folds: list[Digest], dataset: Dataset, length: int, penalty: Penalty | None
 ) -> Estimate:
     """Solve, going back to the ``length`` rows for what needs them."""
+    if (known := _SOLVED.pop(digest.summary, None)) is not None:
+        return known
     parts = [fold.under(digest.design).summary for fold in folds]
     leave_one_out = LeaveOneOut(digest, dataset)
     estimate = solve(digest.design, digest.summary, digest.ranges, penalty, parts, leave_one_out)
@@ -44,5 +50,5 @@ def estimate_from(
 def _weights_and_root(
     design: Design, ranges: Ranges, penalty: Penalty, summary: Summary
 ) -> tuple[Floats, Floats]:
-    estimate = solve(design, summary, ranges, penalty)
+    estimate = _SOLVED[summary] = solve(design, summary, ranges, penalty)
     return estimate.weights, max(estimate.roots, key=lambda root: float((root**2).sum()))

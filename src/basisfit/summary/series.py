@@ -14,20 +14,22 @@ from basisfit.bases.polynomial import PolynomialTerm
 from basisfit.data.rows import Rows
 from basisfit.summary.gram import Gram
 
-_BLOCK = 16_384
-_STRIP = 256
+_BLOCK = 32_768
+_STRIP = 512
 
 
 def polynomial_gram(term: PolynomialTerm, rows: Rows, target_shift: Floats) -> Gram:
     """For a polynomial in one input, unshifted."""
     degree, outputs = term.degree, len(target_shift)
-    products, crosses = np.zeros((degree + 1, 2)), np.zeros((degree + 1, outputs))
+    count = 2 * (degree // 2 + 1)
+    products, crosses = np.zeros((count, 2)), np.zeros((count, outputs))
     squares = np.zeros((outputs, outputs))
     for piece in blocks(len(rows), _BLOCK):
         part = rows.take(piece)
         weights, weighted = _weighted_targets(part, target_shift, squares)
         x = uniform(term.points(part.batch)[:, 0])
         _chebyshev_sums(x, term.centres[0], term.scales[0], weights, weighted, products, crosses)
+    products, crosses = products[: degree + 1], crosses[: degree + 1]
     # Σ w Tₖ for k up to twice the degree, from Σ w Tₖ² and Σ w TₖTₖ₋₁.
     sums = np.empty(2 * degree + 1)
     sums[0::2] = 2 * products[:, 0] - products[0, 0]
@@ -83,36 +85,38 @@ def _chebyshev_sums(
     products: Floats,
     crosses: Floats,
 ) -> None:
-    twice, before, last = np.empty(_STRIP), np.empty(_STRIP), np.empty(_STRIP)
-    ones = np.ones(_STRIP)
+    """Two degrees at a time, each overwriting the one two below it."""
+    twice, even, odd = np.empty(_STRIP), np.empty(_STRIP), np.empty(_STRIP)
     for start in range(0, len(x), _STRIP):
         count = min(_STRIP, len(x) - start)
         xs, t = x[start : start + count], weighted[0, start : start + count]
-        w = ones[:count]
-        if len(weights):
-            for i in range(count):
-                w[i] = weights[np.uint64(start + i)]
-        for i in range(count):
-            twice[i] = (xs[i] - centre) * (2 * scale)
+        w = weights[start : start + count]
         for i in range(count):  # T₋₂ and T₋₁, from which the recurrence gives T₀ = 1
-            before[i], last[i] = twice[i] * twice[i] / 2 - 1, twice[i] / 2
-        for k in range(len(products)):
-            square = neighbour = cross = 0.0
+            u = (xs[i] - centre) * scale
+            twice[i], even[i], odd[i] = 2 * u, 2 * u * u - 1, u
+        for k in range(0, len(products), 2):
+            square = before = cross = next_square = next_before = next_cross = 0.0
             for i in range(count):
-                value = twice[i] * last[i] - before[i]
-                before[i] = value
-                square += (w[i] * value) * value
-                neighbour += (w[i] * value) * last[i]
-                cross += t[i] * value
-            before, last = last, before
+                last = odd[i]
+                value = twice[i] * last - even[i]
+                following = twice[i] * value - last
+                even[i], odd[i] = value, following
+                own, next_own = (w[i] * value, w[i] * following) if len(w) else (value, following)
+                square, next_square = square + own * value, next_square + next_own * following
+                before, next_before = before + own * last, next_before + own * following
+                cross, next_cross = cross + t[i] * value, next_cross + t[i] * following
             products[k, 0] += square
-            products[k, 1] += neighbour
+            products[k, 1] += before
+            products[k + 1, 0] += next_square
+            products[k + 1, 1] += next_before
             crosses[k, 0] += cross
+            crosses[k + 1, 0] += next_cross
             for output in range(1, len(weighted)):
-                other, cross = weighted[output, start : start + count], 0.0
+                other, cross, next_cross = weighted[output, start : start + count], 0.0, 0.0
                 for i in range(count):
-                    cross += other[i] * last[i]
+                    cross, next_cross = cross + other[i] * even[i], next_cross + other[i] * odd[i]
                 crosses[k, output] += cross
+                crosses[k + 1, output] += next_cross
 
 
 @kernel

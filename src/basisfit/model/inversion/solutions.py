@@ -85,6 +85,6 @@ def _repeats(state: State, repeats: object) -> float:
     if repeats != 1 and state.noise is not None and state.noise.keyword in ("ar1", "student"):
         raise BasisfitError(
             f"with noise={state.noise.keyword!r} the mean of several readings does not narrow "
-            "like that of independent Gaussian ones; leave repeats at 1, for one reading of weight 1"
+            "like that of independent Gaussian ones; leave repeats at 1, for a reading of weight 1"
         )
     return float(repeats)
