@@ -4,7 +4,7 @@ import functools
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
@@ -109,15 +109,30 @@ def ordered_map(work: Callable[[Item], Result], items: Sequence[Item]) -> Iterat
         single_threaded_blas(),
         ThreadPoolExecutor(threads, initializer=_start_worker, initargs=(cores,)) as pool,
     ):
-        pending: deque[Future[Result]] = deque()
-        for item in items:
-            pending.append(pool.submit(work, item))
-            if len(pending) > 2 * threads:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
+        yield from _in_order(pool, work, items, waiting=2 * threads)
 
 
 def run_all(work: Callable[[Item], object], items: Sequence[Item]) -> None:
     """Run ``work`` on every item, on threads, for what it writes."""
     deque(ordered_map(work, items), maxlen=0)
+
+
+def map_ahead(work: Callable[[Item], Result], items: Iterator[Item]) -> Iterator[Result]:
+    """Like ``map``, but working on later items while the caller is busy with this one."""
+    if thread_count() == 1:
+        yield from map(work, items)
+        return
+    with ThreadPoolExecutor(2) as pool:
+        yield from _in_order(pool, work, items, waiting=2)
+
+
+def _in_order(
+    pool: ThreadPoolExecutor, work: Callable[[Item], Result], items: Iterable[Item], waiting: int
+) -> Iterator[Result]:
+    pending: deque[Future[Result]] = deque()
+    for item in items:
+        pending.append(pool.submit(work, item))
+        if len(pending) > waiting:
+            yield pending.popleft().result()
+    while pending:
+        yield pending.popleft().result()

@@ -99,16 +99,20 @@ def survey(dataset: Dataset) -> Survey:
 
 
 class Surveyed(Dataset):
-    """A local dataset that is surveyed during its first pass, to spare a pass of its own."""
+    """A local dataset that is surveyed during its first pass, to spare a pass of its own.
 
-    def __init__(self, parent: Dataset) -> None:
-        self._parent = parent
+    ``begun`` is that first pass, if its start has been looked at already.
+    """
+
+    def __init__(self, parent: Dataset, begun: Iterator[Chunk] | None = None) -> None:
+        self._parent, self._begun = parent, begun
         self.repeatable, self.in_memory = parent.repeatable, parent.in_memory
         self.survey: Survey | None = None
 
     def chunks(self) -> Iterator[Chunk]:
         first_pass = self.survey is None
-        for chunk in self._parent.chunks():
+        chunks, self._begun = self._begun or self._parent.chunks(), None
+        for chunk in chunks:
             if first_pass:
                 require_ordinary_magnitudes(chunk.ranges)
                 own = Survey.of(chunk)

@@ -1,7 +1,7 @@
 """The batch fit: rows → frozen basis → summary → estimate."""
 
 from collections.abc import Sequence
-from itertools import islice
+from itertools import chain, islice
 from typing import Any, overload
 
 from basisfit._errors import BasisfitError
@@ -148,10 +148,11 @@ def first_look(
         return Surveyed(dataset), Look(survey(dataset.head), kinds, dataset.head)
     specified = all(len(factors) == 1 and factors[0].is_specified for factors in request.plan)
     if specified and not (dataset.in_memory or source.distributed or needs_length):
-        head = Dataset(islice(dataset.chunks(), 1))
+        chunks = dataset.chunks()
+        head = Dataset(islice(chunks, 1))
         seen = head.reduce(Survey.of, Survey.merge)
         if seen is not None and seen.length > 1:
-            return Surveyed(dataset), Look(seen, kinds, head)
+            return Surveyed(dataset, chain(head.chunks(), chunks)), Look(seen, kinds, head)
     return dataset, Look(survey(dataset), kinds, dataset)
 
 

@@ -8,6 +8,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from basisfit._errors import BasisfitError
+from basisfit._numerics.threads import map_ahead
 from basisfit.data.cells.spelling import MISSING_WORDS
 from basisfit.data.file import File, option
 from basisfit.data.files.grid import Chunk, Grid
@@ -90,9 +91,15 @@ class DelimitedGrid(Grid):
         self, places: Sequence[int], floats: Mapping[int, str], *, peek: bool = False
     ) -> Iterator[Chunk]:
         body, done = self.body(), self.layout.start
-        blocks = _with_tail_apart(without_lines(self._blocks(None, peek=peek), done))
-        for block, is_tail in blocks:
-            if not (is_tail or body.waiting) and (columns := self.in_bulk(block, places, floats)):
+        parts = _with_tail_apart(without_lines(self._blocks(None, peek=peek), done))
+
+        def split(part: tuple[bytes, bool]) -> tuple[bytes, list[pl.Series]]:
+            block, is_tail = part
+            return block, [] if is_tail else self.in_bulk(block, places, floats)
+
+        blocks = map(split, parts) if peek else map_ahead(split, parts)
+        for block, columns in blocks:
+            if columns and not body.waiting:
                 count = len(columns[0])
                 yield Chunk(columns[: len(places)], range(done + 1, done + count + 1))
                 done += count

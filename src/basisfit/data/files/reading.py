@@ -219,7 +219,7 @@ class FileSource(Source):
             if len(names) > 1:
                 last = [np.asarray(batch[name]) for name in names]
                 with np.errstate(all="ignore"):
-                    sums += [np.nansum(column) for column in last]
+                    sums += [np.nansum(c) if np.isnan(total := c.sum()) else total for c in last]
             yield batch
         if count >= 8 and last and all(map(_ends_in_sum, last, sums)):
             raise BasisfitError(

@@ -118,7 +118,10 @@ def split_regular(
     # With a decimal comma, polars would still take a point between thousands for a decimal one.
     commas = "," in floats.values() and separator != "," and b"." not in block
     plain = [at for at, mark in floats.items() if (mark == ",") == commas]
-    initials = {letter for letter in {word[0] for word in missing} if letter.encode() in block}
+    codes = np.frombuffer(block, np.uint8)
+    highest = codes.max()  # in a block of plain numbers, this rules out every letter at once
+    candidates = {word[0] for word in missing if word.encode()[0] <= highest}
+    initials = {letter for letter in candidates if letter.encode() in block}
     for numbers in [plain, []] if plain else [[]]:
         schema = {str(at): pl.Float64 if at in numbers else pl.String for at in range(width)}
         try:
@@ -137,7 +140,6 @@ def split_regular(
             continue
     else:
         return None
-    codes = np.frombuffer(block, np.uint8)
     if frame.height != np.count_nonzero(codes == ord("\n")):
         return None
     # If no row is short, and there is no separator to spare, then no row is long.
