@@ -97,7 +97,12 @@ def small():
             ("`basisfit --help`", ["--help"], "typer, rich.console", 1),
             ("`basisfit fit`, 100 rows", ["fit", path, SPLINE], "numpy, scipy.linalg, polars", 2),
         ):
-            ours, bare = run(COMMAND, *arguments, repeats=15)[0], python(f"import {imports}", 15)[0]
+            # They take turns, so that a slow spell of the machine falls on both.
+            turns = [
+                (run(COMMAND, *arguments, repeats=1)[0], python(f"import {imports}", 1)[0])
+                for _ in range(20)
+            ]
+            ours, bare = np.min(turns, axis=0)
             met = ours <= allowed * bare
             print(
                 f"| {job} | {ours * 1e3:.0f} ms | `import {imports}`, {bare * 1e3:.0f} ms "

@@ -63,6 +63,13 @@ def term_directions(design: Design, summary: Summary, ranges: Ranges, smooth: bo
     usable = np.zeros(design.size, dtype=bool)
     usable[design.layout.reported] = True
     dropped &= usable
+    axes = np.eye(design.size)
+    if not smooth and not design.layout.constraints:  # no term needs work of its own
+        kept, owners = usable & ~dropped, _owners(design)
+        free_and_none = axes[:, kept], axes[:, :0], axes[:0, :0], ()
+        return Directions(
+            *free_and_none, owners[kept], owners[:0], dropped, axes[:, dropped], noise
+        )
     free, penalised, diagonals, labels = [], [], [], []
     for place, (term, columns) in enumerate(zip(design.terms, design.slices, strict=True)):
         roughness = term.roughness() if smooth else []
@@ -92,7 +99,7 @@ def term_directions(design: Design, summary: Summary, ranges: Ranges, smooth: bo
         free_owners,
         penalised_owners,
         dropped,
-        np.eye(design.size)[:, dropped],
+        axes[:, dropped],
         noise,
     )
 
@@ -116,7 +123,7 @@ def weight_directions(
     dropped[reported] = flat[reported] | (spread * summary.factor[0, 0] <= noise @ np.abs(moves))
     kept = np.flatnonzero(~dropped[reported])
     penalised, scales = moves[:, kept], 1 / spread[kept] if standardize else np.ones(len(kept))
-    owners = np.repeat(np.arange(len(design.terms)), [term.size for term in design.terms] or 0)
+    owners = _owners(design)
     directions = Directions(
         penalised[:, :0],
         penalised * scales,
@@ -138,6 +145,10 @@ def spreads(design: Design, summary: Summary, directions: Floats) -> Floats:
         origin = design.layout.matrix(summary.design_shift)[0, 1:]
         squares += ((summary.offsets[: design.size] - origin) @ directions) ** 2
     return np.sqrt(squares)
+
+
+def _owners(design: Design) -> Integers:
+    return np.repeat(np.arange(len(design.terms)), [term.size for term in design.terms] or 0)
 
 
 def _inverse(conversion: Floats) -> Floats:

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import lapack
 
-from basisfit._numerics.kernel import kernel, uniform
+from basisfit._numerics.kernel import uniform
 from basisfit._numerics.qr import squared_norms
 from basisfit._plain import storable
 from basisfit._types import Floats, Integers
@@ -132,52 +132,9 @@ def _put_back(unit: Floats, gauges: Floats, origin: Floats) -> None:
     _rotate(uniform(rows), 1.0, False, unit, gauges, unused)
 
 
-@kernel
 def _rotate(
     rows: Floats, forget: float, pause: bool, unit: Floats, gauges: Floats, predictions: Floats
 ) -> tuple[int, bool, bool]:
-    """Returns the rows taken, and whether it stopped for a rise in rank, or for the floor."""
-    size, outputs = rows.shape[1], predictions.shape[1]
-    regressors = size - outputs
-    d, negligible, usual = gauges[_INFORMATION], gauges[_NEGLIGIBLE], gauges[_USUAL]
-    peak, rounding = gauges[_PEAK], gauges[_ROUNDING]
-    x = np.empty(size)
-    for i in range(len(rows)):
-        for j in range(size):
-            x[j] = rows[i, j]
-            d[j] *= forget
-        for j in range(regressors):
-            negligible[j] = forget * negligible[j] + (_TOLERANCE * x[j]) ** 2 + rounding[j]
-        predictions[i] = 0
-        calm = True
-        weight, opened = 1.0, False  # the weight falls to 1 / (1 + the row's leverage)
-        for j in range(size):
-            pivot, before = x[j], d[j]
-            gain = weight * pivot * pivot
-            after = before + gain
-            if j < regressors:
-                if after <= negligible[j]:
-                    continue
-                opened |= before == 0
-                for k in range(outputs):
-                    predictions[i, k] += pivot * unit[j, regressors + k]
-                if forget < 1:
-                    most = max(usual[j], peak[j]) if peak[j] else gain
-                    usual[j] = forget * usual[j] + min(gain, most)
-                    calm &= 10 * usual[j] > after  # no wild row dominates, here or further up
-                    if calm and 2 * usual[j] > after:
-                        peak[j] = max(peak[j], usual[j])
-            elif after < 1e-300:
-                continue
-            cosine, sine = before / after, weight * pivot / after
-            d[j], weight = after, weight * cosine
-            for k in range(np.uint64(j + 1), np.uint64(size)):
-                old, new = unit[j, k], x[k]
-                x[k] = new - pivot * old
-                unit[j, k] = cosine * old + sine * new
-        low = False
-        for j in range(regressors if forget < 1 else 0):
-            low |= 0 < d[j] < _FLOOR * peak[j]
-        if low or (opened and pause):
-            return i + 1, opened and pause, low
-    return len(rows), False, False
+    from basisfit.fitting.online.rotation import rotate
+
+    return rotate(rows, forget, _TOLERANCE, _FLOOR, pause, unit, gauges, predictions)
