@@ -13,11 +13,13 @@ COMMAND = str(Path(sys.executable).with_name("basisfit"))
 SPLINE = "y ~ spline(x)"
 WITH_DOMAIN = "y ~ spline(x, size=64, domain=(0, 1))"
 # A child's peak includes its parent's size at the fork, so a bare interpreter starts it.
+# An alarm ends a hang, since waiting with a timeout would round the time up by as much as 50 ms.
 MEASURE = """
-import resource, subprocess, sys, time
+import resource, signal, subprocess, sys, time
 resource.setrlimit(resource.RLIMIT_AS, (18 << 30, 18 << 30))
+limit = lambda: signal.alarm(300)
 start = time.perf_counter()
-subprocess.run(sys.argv[1:], check=True, timeout=300, stderr=subprocess.DEVNULL)
+subprocess.run(sys.argv[1:], check=True, stderr=subprocess.DEVNULL, preexec_fn=limit)
 print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)
 """
 

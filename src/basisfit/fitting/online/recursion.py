@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -103,7 +104,16 @@ class Recursion:
         ``ranges`` are those of all earlier rows.
         """
         memory, rows, count = self, chunk.rows, len(chunk.rows)
-        predictions, start = np.empty(rows.targets.shape), 0
+        predictions, start, scanned = np.empty(rows.targets.shape), 0, 0
+
+        def ranges_through(more: int) -> Ranges:
+            """Of the rows before ``start``, and this many more. Few blocks need them."""
+            nonlocal ranges, scanned
+            if scanned < start + more:
+                ranges = _widened(ranges, rows.take(slice(scanned, start + more)), self.design)
+                scanned = start + more
+            return ranges
+
         while start < count:
             stop = min(start + block_length(len(memory.shift)), start + memory._until_due(), count)
             part = rows if stop - start == count else rows.take(slice(start, stop))
@@ -111,10 +121,9 @@ class Recursion:
             if not 0 < taken == len(part):
                 part = rows.take(slice(start, start + max(taken, 1)))
             if not taken:
-                memory = memory._refitted(part, _widened(ranges, part, self.design))
-            memory = memory._with(part, ranges, predictions[start : start + len(part)])
+                memory = memory._refitted(part, _widened(ranges_through(0), part, self.design))
+            memory = memory._with(part, ranges_through, predictions[start : start + len(part)])
             start += len(part)
-            ranges = _widened(ranges, part, self.design) if start < count else ranges
         if not memory.triangle.is_sound:
             raise BasisfitError(
                 "these rows take the basis functions beyond floating point; correct any wild "
@@ -122,7 +131,7 @@ class Recursion:
             )
         return memory, predictions
 
-    def _with(self, rows: Rows, ranges: Ranges, predictions: Floats) -> Recursion:
+    def _with(self, rows: Rows, ranges: Callable[[int], Ranges], predictions: Floats) -> Recursion:
         design, forget, count = self.design, self.rule.forget, len(rows)
         block = np.empty((count, 1 + len(self.shift)))
         fill_block(design, rows, self.shift, block)
@@ -135,8 +144,7 @@ class Recursion:
                 lead = slice(done, place)
                 before, _ = before.extended(block[lead], forget, predictions[lead])
                 summary = replace(self, triangle=before, n=self.n + place).summary
-                seen = _widened(ranges, rows.take(slice(place)), design) if place else ranges
-                weights = Setup(design, summary, seen, None).problem.base
+                weights = Setup(design, summary, ranges(place), None).problem.base
                 predictions[place] = weights[0] + block[place, 1 : len(weights)] @ weights[1:]
             done = place + 1
         predictions += self.shift[design.size :]
