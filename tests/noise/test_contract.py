@@ -164,6 +164,6 @@ def test_a_bad_option_is_named(noise, message):
 @pytest.mark.parametrize("kind", ["varying", "student", "mixture(2)"])
 def test_running_out_of_rounds_is_a_note(kind, monkeypatch):
     monkeypatch.setattr("basisfit.fitting.noise.passes._SAMPLE_ROUNDS", 1)
-    monkeypatch.setattr("basisfit.fitting.noise.mixture._MOST_ROUNDS", 1)
+    monkeypatch.setattr("basisfit.fitting.noise.search._MOST_ROUNDS", 1)
     with pytest.warns(bf.BasisfitWarning, match="not-converged"):
         bf.fit(FORMULA, draw(kind, 100), noise=kind)

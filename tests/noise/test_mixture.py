@@ -1,8 +1,10 @@
+import mpmath
 import numpy as np
 import pytest
 from scipy.stats import norm
 
 import basisfit as bf
+from basisfit.model.noise.plateau import Plateau
 
 
 def branches(rng, n):
@@ -39,13 +41,108 @@ def test_the_design_is_not_offered_as_a_way_to_predict(fit):
         fit.design([0.5])
 
 
-def test_an_inverse_function_has_three_branches_in_the_middle_and_one_at_the_ends():
+def folded(t):
+    return t + 0.3 * np.sin(2 * np.pi * t)
+
+
+def inverse_rows(seed, n):
+    rng = np.random.default_rng(seed)
+    t = rng.random(n)
+    return folded(t) + rng.uniform(-0.1, 0.1, n), t
+
+
+@pytest.fixture(scope="module")
+def inverse():
+    return bf.fit(bf.Spline(), *inverse_rows(0, 2500), noise="mixture")
+
+
+def test_an_inverse_function_has_three_branches_in_the_middle_and_one_at_the_ends(inverse):
+    for fit in (inverse, bf.fit(bf.Spline(), *inverse_rows(0, 600), noise="mixture")):
+        modes = fit.predictive([0.1, 0.5, 0.9]).modes
+        assert modes[1] == pytest.approx([0.22, 0.49, 0.77], abs=0.04)
+        assert len(modes[0]) == len(modes[2]) == 1
+
+
+def test_an_inverse_function_is_nearly_as_likely_as_under_the_truth(inverse):
+    x, t = inverse_rows(1, 4000)
+    # Given x, t is uniform over the values that the function takes to within 0.1 of x.
+    images = np.sort(folded(np.linspace(0, 1, 100_000)))
+    lengths = (np.searchsorted(images, x + 0.1) - np.searchsorted(images, x - 0.1)) / len(images)
+    p = inverse.predictive(x)
+    assert abs(-np.log(lengths).mean() - p.logpdf(t).mean()) < 0.1
+    for q in (0.05, 0.3, 0.9):
+        assert (t < p.quantile(q)).mean() == pytest.approx(q, abs=0.025)
+
+
+def test_a_shaped_density_agrees_with_its_moments_quantiles_and_samples(inverse):
+    assert inverse.noise["flatness"] > 0.9
+    p, grid = inverse.predictive([0.1, 0.4, 0.5]), np.linspace(-0.5, 1.5, 4001)
+    masses = np.exp([p.logpdf(t) for t in grid]) * (grid[1] - grid[0])
+    assert masses.sum(0) == pytest.approx(1, abs=1e-4)
+    assert grid @ masses == pytest.approx(p.mean, abs=1e-4)
+    assert np.sqrt(grid**2 @ masses - p.mean**2) == pytest.approx(p.sd, rel=0.02)
+    for q in (0.01, 0.5, 0.8):
+        assert (masses * (grid[:, None] < p.quantile(q))).sum(0) == pytest.approx(q, abs=0.005)
+        assert (p.sample(20_000, seed=0) < p.quantile(q)).mean(0) == pytest.approx(q, abs=0.015)
+
+
+def test_a_shaped_mixture_is_saved_whole_and_passes_its_own_check(inverse, tmp_path):
+    inverse.save(tmp_path / "model.json")
+    loaded, (x, t) = bf.load(tmp_path / "model.json"), inverse_rows(1, 50)
+    assert loaded.noise == inverse.noise
+    assert np.array_equal(loaded.predictive(x).logpdf(t), inverse.predictive(x).logpdf(t))
+    assert not inverse.check()
+
+
+def test_gaussian_branches_of_one_width_are_given_no_shape(fit):
+    assert (fit.noise["widths"], fit.noise["flatness"]) == ("constant", 0)
+
+
+def test_each_branch_has_its_own_varying_width():
     rng = np.random.default_rng(0)
-    t = rng.random(600)
-    x = t + 0.3 * np.sin(2 * np.pi * t) + rng.uniform(-0.1, 0.1, 600)
-    modes = bf.fit(bf.Spline(), x, t, noise="mixture").predictive([0.1, 0.5, 0.9]).modes
-    assert modes[1] == pytest.approx([0.22, 0.49, 0.77], abs=0.04)
-    assert len(modes[0]) == len(modes[2]) == 1
+    x, upper = rng.random(1500), rng.random(1500) < 0.5
+    y = 2.0 * upper + 0.03 * np.exp(2 * np.where(upper, x, 1 - x)) * rng.standard_normal(1500)
+    fit = bf.fit(bf.Linear(), x, y, noise="mixture")
+    expected = 0.03 * np.exp(2 * np.array([[0.9, 0.1], [0.1, 0.9]]))
+    assert fit.predictive([0.1, 0.9]).component_sds == pytest.approx(expected, rel=0.15)
+    assert fit.noise["sds"] == pytest.approx([0.03 * np.sqrt(np.expm1(4) / 4)] * 2, rel=0.15)
+
+
+def test_bounded_noise_is_one_flat_curve_and_not_two_round_ones():
+    rng = np.random.default_rng(0)
+    x = rng.random(2000)
+    fit = bf.fit(bf.Linear(), x, x + rng.uniform(-1, 1, 2000), noise="mixture")
+    assert fit.noise["components"] == 1
+    assert fit.predictive([0.5]).logpdf(0.8) == pytest.approx(np.log(0.5), abs=0.06)
+
+
+def test_weights_scale_shaped_noise():
+    rng = np.random.default_rng(0)
+    x, weights = rng.random(1500), rng.choice([1.0, 25.0], 1500)
+    y = x + rng.choice([-2, 2], 1500) + rng.uniform(-1, 1, 1500) / np.sqrt(weights)
+    noise = bf.fit(bf.Linear(), x, y, weights=weights, noise="mixture").noise
+    assert noise["flatness"] > 0.9
+    assert noise["sds"] == pytest.approx([3**-0.5] * 2, rel=0.06)
+
+
+@pytest.mark.parametrize(("half", "blur"), [(1, 0.1), (1, 1), (0.01, 2), (1e-9, 1)])
+@pytest.mark.parametrize("error", [0, -0.5, 0.99, -1.3, 1.8])
+def test_a_plateau_is_a_uniform_plus_a_gaussian(half, blur, error):
+    def average(function, at):
+        return mpmath.quad(lambda u: function(at, half * u, blur), mpmath.linspace(-1, 1, 9)) / 2
+
+    def cost(at):
+        edges = (mpmath.ncdf(at, side * half, blur) for side in (-1, 1))
+        return -mpmath.log((next(edges) - next(edges)) / (2 * half))
+
+    plateau, errors = Plateau(np.array([half]), np.array([blur])), np.array([error])
+    with mpmath.workdps(30):
+        density, below = (float(average(f, error)) for f in (mpmath.npdf, mpmath.ncdf))
+    with mpmath.workdps(90):
+        slopes = [float(mpmath.diff(cost, error, order)) for order in (1, 2)]
+    assert np.exp(plateau.log_density(errors)) == pytest.approx(density, rel=1e-8, abs=0)
+    assert plateau.below(errors) == pytest.approx(below, rel=1e-8, abs=0)
+    assert np.ravel(plateau.slopes(errors)) == pytest.approx(slopes, rel=1e-4, abs=1e-5)
 
 
 def test_lines_that_cross_are_told_apart():

@@ -1,9 +1,4 @@
-"""EM for a mixture of curves whose chances depend on the inputs (a mixture of experts).
-
-A search takes thousands of small solves, so they use Gram matrices. That is safe because the
-coordinates come from the rows' summary, in which the free directions are orthonormal. Each λ
-climbs the evidence by the Fellner–Schall update, one step in each round.
-"""
+"""EM for a mixture of curves whose chances depend on the inputs (a mixture of experts)."""
 
 from __future__ import annotations
 
@@ -16,62 +11,22 @@ from basisfit._numerics.qr import squared_norms
 from basisfit._types import Floats
 from basisfit.data.rows import Rows
 from basisfit.fitting.noise import passes
-from basisfit.model.noise.mixture import log_normal, log_sum_exp
-from basisfit.model.noise.surface import Surface
-from basisfit.solvers.solve import Setup
+from basisfit.fitting.noise.coordinates import Coordinates, penalised_inverses
+from basisfit.fitting.noise.shapes import Shape
+from basisfit.model.noise.mixture import log_sum_exp
+from basisfit.model.noise.plateau import Plateau
 
 # Priors so weak that they matter only where a curve has no rows, or a gate is a clean cut:
 # the root mean square of a free direction, in σ of the plain fit and in logits.
 _CURVE_REACH = 30.0
 _GATE_REACH = 10.0
 _LONGEST_GATE_STEP = 3.0
-_LAMBDA_RANGE = 1e9
 # The log of a chance that is nil, but whose products are not slow subnormal numbers.
 _NEVER = -150.0
-LEAST_SD = 1e-6
+_LEAST_SD = 1e-6
+_SLIGHT_LEVERAGE = 0.003
 
 _nothing = partial(np.zeros, 0)
-
-
-class Coordinates:
-    """Directions for a design's weights: free ones of unit mean square, then penalised ones."""
-
-    def __init__(self, setup: Setup) -> None:
-        problem, self._setup = setup.problem, setup
-        self.base = problem.base
-        self.moves = np.hstack([problem.root * np.sqrt(setup.summary.count), problem.moves])
-        self.free = np.arange(self.moves.shape[1]) < problem.root.shape[1]
-        self.diagonals = np.zeros((len(problem.diagonals) * (not self.free.all()), len(self.free)))
-        self.diagonals[:, ~self.free] = problem.diagonals[: len(self.diagonals)]
-        information = squared_norms(setup.summary.design @ self.moves) / setup.summary.count
-        # The λ at which one row weighs as much as the penalty does, in a typical direction.
-        ratios = [information[d > 0] / d[d > 0] for d in self.diagonals]
-        self.unit = np.array([max(np.median(r), 1e-9 * r.max(), 1e-300) for r in ratios])
-
-    def matrices(self, rows: Rows) -> tuple[Floats, Floats]:
-        """Each direction at the rows, and the target less the free part's least-squares fit."""
-        summary = self._setup.summary
-        matrix = self._setup.design.evaluate(rows.batch, summary.design_shift)
-        targets = rows.targets - summary.target_shift - matrix @ self.base
-        return (self.moves.T @ matrix.T).T, targets[:, 0]  # by columns, which broadcast faster
-
-    def surface(self, steps: Floats, roots: Floats, with_base: bool) -> Surface:
-        """The functions that lie these steps along, one for each row of ``steps``."""
-        summary, weights = self._setup.summary, self.moves @ steps.T
-        if with_base:
-            weights += self.base
-            weights[0] += summary.target_shift
-        return Surface(self._setup.design, summary.design_shift, weights, tuple(self.moves @ roots))
-
-    def climbed(self, lam: Floats, spent: Floats, squares: Floats) -> Floats:
-        """λⱼ times (the freedom that term j spends)/(its penalty), for each row of ``lam``."""
-        parts = lam[:, :, None] * self.diagonals
-        shares = parts / np.maximum(parts.sum(1, keepdims=True), 1e-300)
-        freedom, cost = (shares * spent[:, None]).sum(2), (parts * squares[:, None]).sum(2)
-        # A term that has become a straight line is left there, while it can still come back.
-        ratio = np.clip(np.maximum(freedom, 0) / np.maximum(cost, 1e-300), 0.01, 100)
-        ratio = np.where(freedom < 1e-3, np.minimum(ratio, 1), ratio)
-        return np.maximum(lam * ratio, self.unit / _LAMBDA_RANGE)
 
 
 @dataclass(frozen=True)
@@ -87,7 +42,10 @@ class Block:
 
 @dataclass(frozen=True)
 class Experts:
-    """A mixture's parameters; the first axis is the curve's. Inverses are for unit noise."""
+    """A mixture's parameters; the first axis is the curve's. Inverses are for unit noise.
+
+    Once there is a ``shape`` it alone moves the widths, and ``variances`` are its units.
+    """
 
     curves: Floats
     variances: Floats
@@ -99,11 +57,18 @@ class Experts:
     members: Floats = field(default_factory=_nothing)
     curve_edf: Floats = field(default_factory=_nothing)
     gate_edf: float = 0.0
+    shape: Shape | None = None
+
+    @property
+    def flatness(self) -> float:
+        """The share of each curve's noise variance that is uniform."""
+        return self.shape.flatness if self.shape else 0.0
 
     @property
     def parameters(self) -> float:
-        """The degrees of freedom of the curves, their variances and the gates."""
-        return float(self.curve_edf.sum() + len(self.variances) + self.gate_edf)
+        """The degrees of freedom of the curves, their noise and the gates."""
+        widths = self.shape.edf if self.shape else len(self.variances)
+        return float(self.curve_edf.sum() + widths + (self.flatness > 0) + self.gate_edf)
 
 
 @dataclass(frozen=True)
@@ -117,6 +82,8 @@ class Moments:
     squares: Floats
     gate_gradient: Floats
     gate_hessian: Floats
+    width_grams: Floats
+    width_pulls: Floats
 
     def __add__(self, other: Moments) -> Moments:
         return Moments(*(getattr(self, f.name) + getattr(other, f.name) for f in fields(self)))
@@ -135,6 +102,10 @@ class Model:
         """Evaluate both bases."""
         gates = self.gates.matrices(rows)[0]
         return Block(*self.curves.matrices(rows), gates, passes.weights(rows), passes.counts(rows))
+
+    def is_noiseless(self, experts: Experts) -> bool:
+        """Whether some curve passes through its rows exactly."""
+        return bool(experts.variances.min() <= 2 * _LEAST_SD**2 * self.variance)
 
     def start(self, block: Block, membership: Floats) -> Experts:
         """The mixture fitted to rows that have been dealt among the curves."""
@@ -155,19 +126,23 @@ class Model:
         """The M step: a penalised fit for each curve, and a Newton step for the gates."""
         prior = old.variances[:, None] / self.variance / _CURVE_REACH**2
         penalty = old.curve_lam @ self.curves.diagonals + prior * self.curves.free
-        inverses = _inverse(found.grams + penalty[:, :, None] * np.eye(penalty.shape[1]))
+        inverses = penalised_inverses(found.grams, penalty)
         step = np.einsum("kij,kj->ki", inverses, found.pulls - penalty * old.curves)
         curves, spent = old.curves + step, 1 - penalty * np.einsum("kii->ki", inverses)
-        gain = (step * (2 * found.pulls - np.einsum("kij,kj->ki", found.grams, step))).sum(1)
-        variances = (found.squares - gain) / np.maximum(found.members - spent.sum(1), 0.5)
-        variances = np.clip(variances, LEAST_SD**2 * self.variance, None)
+        variances, shape = old.variances, old.shape
+        if shape is None:
+            gain = (step * (2 * found.pulls - np.einsum("kij,kj->ki", found.grams, step))).sum(1)
+            variances = (found.squares - gain) / np.maximum(found.members - spent.sum(1), 0.5)
+            variances = np.clip(variances, _LEAST_SD**2 * self.variance, None)
+        else:
+            shape = shape.improved(self.gates, found.width_grams, found.width_pulls)
         curve_lam = old.curve_lam
         if self.lam is None:
             curve_lam = self.curves.climbed(curve_lam, spent, curves**2 / variances[:, None])
 
         penalty = (old.gate_lam @ self.gates.diagonals)[0] + self.gates.free / _GATE_REACH**2
         penalties = np.tile(penalty, len(curves))
-        inverse = _inverse(found.gate_hessian + np.diag(penalties))
+        inverse = penalised_inverses(found.gate_hessian, penalties)
         step = inverse @ (found.gate_gradient - penalty * old.gates).ravel()
         step = step.reshape(old.gates.shape)
         # Newton's method overshoots once chances near 0 or 1, where the curvature vanishes.
@@ -179,6 +154,7 @@ class Model:
             *(curves, variances, gates, curve_lam, gate_lam, inverses, inverse, found.members),
             curve_edf=spent.sum(1),
             gate_edf=float(gate_spent.sum()),
+            shape=shape,
         )
 
 
@@ -187,7 +163,7 @@ def expectation(experts: Experts, block: Block) -> tuple[Floats, Floats, Floats,
     residuals = block.targets[:, None] - (experts.curves @ block.curves.T).T
     logits = (experts.gates @ block.gates.T).T
     logits -= log_sum_exp(logits)[:, None]
-    joint = logits + log_normal(residuals, experts.variances / block.weights[:, None])
+    joint = logits + Plateau.of(_sds(experts, block), experts.flatness).log_density(residuals)
     density = log_sum_exp(joint)
     chances, posterior = (np.exp(np.maximum(v, _NEVER)) for v in (logits, joint - density[:, None]))
     return density, residuals, chances, posterior
@@ -199,6 +175,19 @@ def moments(experts: Experts, block: Block, membership: Floats | None = None) ->
     counts, size = block.counts[:, None], block.gates.shape[1]
     members = counts * (posterior if membership is None else membership)
     precisions = members * block.weights[:, None]
+    pulls, width_grams, width_pulls = precisions * residuals, _nothing(), _nothing()
+    if experts.shape is not None:
+        sds = _sds(experts, block)
+        pull, curvature, width_pull, width_curvature = experts.shape.newton(residuals / sds)
+        pulls = members * pull * experts.variances / sds
+        precisions = members * curvature * experts.variances / sds**2
+        width_pull = members * width_pull
+        # As in REML, a row that draws its curve toward it stands for more spread than it shows.
+        if (experts.curve_edf > _SLIGHT_LEVERAGE * experts.members).any():
+            reach = ((block.curves @ experts.curve_inverses) * block.curves).sum(2).T
+            width_pull += precisions * reach
+        width_pulls = width_pull.T @ block.gates
+        width_grams = _grams(block.gates, members * width_curvature)
     # The softmax's Hessian is Σ (diag π − ππᵀ) ⊗ ψψᵀ.
     spread = (chances.T[:, None] * block.gates.T).reshape(-1, len(counts)).T
     weighted = spread * counts
@@ -208,16 +197,20 @@ def moments(experts: Experts, block: Block, membership: Floats | None = None) ->
     return Moments(
         log_likelihood=float(block.counts @ density),
         members=members.sum(0),
-        grams=np.array([(block.curves.T * column) @ block.curves for column in precisions.T]),
-        pulls=(precisions * residuals).T @ block.curves,
+        grams=_grams(block.curves, precisions),
+        pulls=pulls.T @ block.curves,
         squares=(precisions * residuals**2).sum(0),
         gate_gradient=(members - counts * chances).T @ block.gates,
         gate_hessian=hessian,
+        width_grams=width_grams,
+        width_pulls=width_pulls,
     )
 
 
-def _inverse(matrices: Floats) -> Floats:
-    """Of positive definite matrices, scaled to a unit diagonal and kept from being singular."""
-    scales = 1 / np.sqrt(np.einsum("...ii->...i", matrices))
-    outer = scales[..., None] * scales[..., None, :]
-    return np.linalg.inv(matrices * outer + 1e-12 * np.eye(matrices.shape[-1])) * outer
+def _grams(directions: Floats, precisions: Floats) -> Floats:
+    return np.array([(directions.T * column) @ directions for column in precisions.T])
+
+
+def _sds(experts: Experts, block: Block) -> Floats:
+    sds = np.sqrt(experts.variances / block.weights[:, None])
+    return sds if experts.shape is None else sds * experts.shape.stretch(block.gates)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +13,7 @@ from basisfit._types import Floats
 from basisfit.data.batch import Batch
 from basisfit.data.sample import Sample
 from basisfit.model.noise.base import Noise, normal_scores
+from basisfit.model.noise.plateau import Plateau, log_normal
 from basisfit.model.noise.surface import Surface
 from basisfit.model.predictive import Predictive
 
@@ -23,6 +24,8 @@ _BISECTIONS = 64
 _MOST_CLIMBS = 2_000
 # A curve less likely than this at a row has no mode there.
 _FAINTEST = 0.02
+# How far the log of a curve's width may move with the inputs.
+WIDTH_RANGE = 3.0
 
 
 def log_sum_exp(values: Floats) -> Floats:
@@ -36,43 +39,54 @@ def softmax(values: Floats) -> Floats:
     return np.exp(values - log_sum_exp(values)[..., None])
 
 
-def log_normal(errors: Floats, variances: Floats) -> Floats:
-    """The log density of a centred Gaussian."""
-    return -(errors**2 / variances + np.log(2 * np.pi * variances)) / 2
-
-
 @storable("mixture-noise")
 @dataclass(frozen=True, eq=False)
 class MixtureNoise(Noise):
-    """p(t | x) = Σₖ πₖ(x) · N(t | μₖ(x), σₖ²/w), with π the softmax of ``gates``.
+    """p(t | x) = Σₖ πₖ(x) · f(t − μₖ(x)), where f is a `Plateau` of variance σₖ(x)²/w.
 
-    ``shares`` are the πₖ averaged over the rows.
+    Attributes
+    ----------
+    gates
+        π is their softmax, and ``shares`` are the πₖ averaged over the rows.
+    widths
+        ln(σₖ(x)/``sds``), where that is not zero. ``spreads`` are the σₖ's root mean squares.
     """
 
     curves: Surface
     gates: Surface
     sds: Floats
     shares: Floats
+    widths: Surface | None = None
+    spreads: Floats | None = None
+    flatness: float = 0.0
     keyword = "mixture"
+
+    def _sds(self, batch: Batch) -> Floats:
+        if self.widths is None:
+            return np.tile(self.sds, (batch.length, 1))
+        return self.sds * np.exp(np.clip(self.widths.values(batch), -WIDTH_RANGE, WIDTH_RANGE))
 
     def mean(self, batch: Batch) -> Floats:
         return (softmax(self.gates.values(batch)) * self.curves.values(batch)).sum(1, keepdims=True)
 
     def standardised(self, state: State, sample: Sample) -> Floats:
-        from scipy.special import ndtr
-
         rows = sample.rows
-        z = (rows.targets - self.curves.values(rows.batch)) / self.sds
+        z = (rows.targets - self.curves.values(rows.batch)) / self._sds(rows.batch)
         if rows.weights is not None:
             z *= np.sqrt(rows.weights)[:, None]
-        chances = softmax(self.gates.values(rows.batch))
-        return normal_scores((chances * ndtr(z)).sum(1), (chances * ndtr(-z)).sum(1))[:, None]
+        chances, unit = (
+            softmax(self.gates.values(rows.batch)),
+            Plateau.of(np.ones(1), self.flatness),
+        )
+        return normal_scores(*((chances * unit.below(side)).sum(1) for side in (z, -z)))[:, None]
 
     def description(self, state: State) -> dict[str, Any]:
         return {
             "components": len(self.sds),
             "shares": self.shares.tolist(),
-            "sds": self.sds.tolist(),
+            "sds": (self.sds if self.spreads is None else self.spreads).tolist(),
+            "widths": "constant" if self.widths is None else "varying",
+            "flatness": self.flatness,
         }
 
     def at(self, batch: Batch) -> Floats:
@@ -81,12 +95,16 @@ class MixtureNoise(Noise):
         # The mean moves with logit k by πₖ (μₖ − mean).
         slopes = chances * (means - (chances * means).sum(1, keepdims=True))
         mean_doubt = chances**2 * doubts + self.gates.variances(batch, slopes) / len(self.sds)
-        return np.stack([means, chances, self.sds**2 + doubts, mean_doubt], axis=1)
+        own = Plateau.of(self._sds(batch), self.flatness)
+        if self.widths is not None:  # an uncertain width blurs the edges
+            doubts += own.half**2 * np.minimum(self.widths.variances(batch), 1)
+        return np.stack([means, chances, own.half, own.blur**2 + doubts, mean_doubt], axis=1)
 
     def distribution(self, state: State, plain: Predictive, at: Floats) -> Predictive:
-        means, chances, variances, mean_doubt = at.transpose(1, 0, 2)
+        means, chances, halves, blurs, mean_doubt = at.transpose(1, 0, 2)
+        variances = halves**2 / 3 + blurs
         scatter = variances + (means - plain.mean.reshape(-1, 1)) ** 2
-        known = {field.name: getattr(plain, field.name) for field in fields(plain)}
+        known = {one.name: getattr(plain, one.name) for one in fields(plain)}
         known["sd"] = np.sqrt((chances * scatter).sum(1)).reshape(plain.mean.shape)
         known["mean_sd"] = np.sqrt(mean_doubt.sum(1)).reshape(plain.mean.shape)
         return MixturePredictive(
@@ -94,13 +112,15 @@ class MixtureNoise(Noise):
             component_means=means,
             component_weights=chances,
             component_sds=np.sqrt(variances),
+            _errors=Plateau(halves, np.sqrt(blurs)),
         )
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class MixturePredictive(Predictive):
-    """Σₖ πₖ · N(μₖ, sₖ²) at each row. `Fit.predictive` returns it for ``noise="mixture"``.
+    """Σₖ πₖ · f(t | μₖ, sₖ²) at each row. `Fit.predictive` returns it for ``noise="mixture"``.
 
+    f is the Gaussian, unless ``fit.noise["flatness"]`` says that its top is flat.
     ``mean`` and ``sd`` are those of the whole mixture, and the mean may lie where no data do.
 
     Attributes
@@ -121,10 +141,14 @@ class MixturePredictive(Predictive):
     component_means: Floats
     component_weights: Floats
     component_sds: Floats
+    _errors: Plateau = field(repr=False)
 
     @cached_property
     def modes(self) -> list[Floats]:
-        """For each row, the peaks of the density, ascending. Curves under 2% likely start none."""
+        """For each row, the peaks of the density, ascending. Curves under 2% likely start none.
+
+        A flat top has no one peak, so here each curve counts as the Gaussian of its sd.
+        """
         means, variances = self.component_means, self.component_sds**2
         peaks, moving = means.copy(), np.arange(len(means))
         narrowest = self.component_sds.min(1)
@@ -148,26 +172,29 @@ class MixturePredictive(Predictive):
         return np.log(np.maximum(self.component_weights, 1e-300))
 
     def _quantile(self, q: float) -> Floats:
-        from scipy.special import ndtr, ndtri
+        from scipy.special import ndtri
 
-        own = self.component_means + self.component_sds * ndtri(q)
-        low, high = own.min(1), own.max(1)
+        own = self.component_means + self._errors.blur * ndtri(q)
+        low, high = (own - self._errors.half).min(1), (own + self._errors.half).max(1)
         for _ in range(_BISECTIONS):
             middle = (low + high) / 2
-            z = (middle[:, None] - self.component_means) / self.component_sds
-            below = (self.component_weights * ndtr(z)).sum(1) < q
+            each = self._errors.below(middle[:, None] - self.component_means)
+            below = (self.component_weights * each).sum(1) < q
             low, high = np.where(below, middle, low), np.where(below, high, middle)
         return high.reshape(self.mean.shape)
 
     def _logpdf(self, t: Floats) -> Floats:
-        shape = (*self.mean.shape, self.component_means.shape[1])
-        errors = t[..., None] - self.component_means.reshape(shape)
-        densities = log_normal(errors, self.component_sds.reshape(shape) ** 2)
-        return log_sum_exp(self._log_weights.reshape(shape) + densities)
+        def shaped(values: Floats) -> Floats:
+            return values.reshape(*self.mean.shape, self.component_means.shape[1])
+
+        noise = Plateau(shaped(self._errors.half), shaped(self._errors.blur))
+        densities = noise.log_density(t[..., None] - shaped(self.component_means))
+        return log_sum_exp(shaped(self._log_weights) + densities)
 
     def _sample(self, size: int, generator: np.random.Generator) -> Floats:
         rows = np.arange(len(self.mean))
         edges = self.component_weights.cumsum(1)[:, :-1]
         chosen = (generator.random((size, len(rows), 1)) > edges).sum(-1)
-        noise = self.component_sds[rows, chosen] * generator.standard_normal(chosen.shape)
+        noise = self._errors.blur[rows, chosen] * generator.standard_normal(chosen.shape)
+        noise += self._errors.half[rows, chosen] * generator.uniform(-1, 1, chosen.shape)
         return (self.component_means[rows, chosen] + noise).reshape(size, *self.mean.shape)
