@@ -96,7 +96,7 @@ class Design:
         """Write Φ − shift into ``out``."""
         for run, columns in self._runs:
             values = batch.matrix(run) if isinstance(run, list) else run.evaluate(batch)
-            np.subtract(values, shift[columns], out=out[:, columns])
+            np.subtract(values.T, shift[columns, None], out=out[:, columns].T)
 
     def evaluate(self, batch: Batch, shift: Floats | None = None) -> Floats:
         """[1 | Φ − shift], the matrix that working weights multiply."""

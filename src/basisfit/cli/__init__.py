@@ -1,5 +1,7 @@
 """The ``basisfit`` command. Its modules import nothing heavy until a command runs."""
 
+import atexit
+import gc
 import os
 import sys
 import warnings
@@ -31,6 +33,9 @@ def main() -> None:
     from basisfit.cli.console import say
 
     warnings.simplefilter("ignore", BasisfitWarning)  # each command prints its notes itself
+    # Imports make many lasting objects. Scanning them, now and at exit, costs tenths of a second.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     try:
         app(prog_name="basisfit")
     except BasisfitError as error:

@@ -35,7 +35,7 @@ class Table(Source):
         extra = {key: value for key, value in (extra or {}).items() if value is not None}
         self._wanted, self._offset = request.wanted, offset
         self._held: dict[str, Held] = {}
-        self._shape = shape = shape_of(data, request)
+        shape = shape_of(data, request)
         self.length = shape.length
         if shape.names is not None:
             names = distinct_names(shape.names, request, "the data")
@@ -51,6 +51,8 @@ class Table(Source):
         self.names = tuple(self._homes)
         require_columns(request.wanted, self.names)
         shapes = [shape, *(self._homes[names[0]][0] for names in self.extras.values())]
+        # A batch keeps one array whole, and the widest gains most by it.
+        self._widest = max(shapes, key=lambda each: 1 if each.sheet is None else each.width)
         _require_same_order([index for each in shapes for index in each.indexes])
         for name, kind in request.wanted.items():
             if kind is not None and not self._in_sheet(name):
@@ -89,9 +91,9 @@ class Table(Source):
 
     def _in_sheet(self, name: str) -> bool:
         return (
-            self._shape.sheet is not None
+            self._widest.sheet is not None
             and name in self._homes
-            and self._homes[name][0] is self._shape
+            and self._homes[name][0] is self._widest
             and self._wanted.get(name) is not Kind.TEXT
         )
 
@@ -111,7 +113,7 @@ class Table(Source):
         places = {name: self._homes[name][1] for name in names if self._in_sheet(name)}
         loose = {name: self._column(name) for name in names if name not in places}
         converted = sum(not held.free for held in loose.values())
-        sheet, chosen = self._shape.sheet if places else None, slice(None)
+        sheet, chosen = self._widest.sheet if places else None, slice(None)
         if sheet is not None and (sheet.dtype != np.float64 or np.ma.isMaskedArray(sheet)):
             first, last = min(places.values()), max(places.values())
             if sheet.dtype.kind in "iu" and sheet.itemsize == 8 and self.length:

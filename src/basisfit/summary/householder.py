@@ -33,7 +33,8 @@ def fill_block(design: Design, rows: Rows, shift: Floats, out: Floats) -> None:
     """Write [1 | Φ − shift | T − shift] into ``out``."""
     out[:, 0] = 1
     design.fill(rows.batch, shift, out[:, 1 : 1 + design.size])
-    np.subtract(rows.targets, shift[design.size :], out=out[:, 1 + design.size :])
+    # Transposed, so that where the layouts differ NumPy's inner loop runs along the rows.
+    np.subtract(rows.targets.T, shift[design.size :, None], out=out[:, 1 + design.size :].T)
 
 
 def by_householder(design: Design, rows: Rows) -> Summary:
