@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.interpolate import make_lsq_spline
 
 import basisfit as bf
+from basisfit._numerics.ranges import column_ranges
 from basisfit._numerics import kernel
 from basisfit.summary import building
 
@@ -106,3 +107,14 @@ def test_the_curve_is_right_when_x_is_tightly_clustered(rng):
     knots = np.r_[0, 0, 0, np.linspace(0, 1, 8), 1, 1, 1]
     spline = bf.fit(bf.Spline(size=10), x, y, penalty=None)
     assert_allclose(spline.predict(grid), make_lsq_spline(x, y, knots)(grid), atol=1e-9)
+
+
+@pytest.mark.parametrize("odd", [1e9, -np.inf, np.inf, np.nan])
+@pytest.mark.parametrize("row", [0, 50, 77, 399])
+def test_compiled_ranges_are_numpys(odd, row, rng, monkeypatch):
+    monkeypatch.setattr("basisfit._numerics.kernel.COMPILE_FROM_ROWS", 0)
+    monkeypatch.setattr("basisfit._numerics.ranges._TASK_CELLS", 50 * 37)
+    monkeypatch.setattr("basisfit._numerics.ranges._by_blocks", None)
+    matrix = rng.normal(size=(400, 37))
+    matrix[row, [0, 36]] = odd
+    np.testing.assert_array_equal(column_ranges(matrix), [matrix.min(0), matrix.max(0)])

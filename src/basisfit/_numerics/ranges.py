@@ -2,12 +2,15 @@
 
 import numpy as np
 
+from basisfit._numerics.kernel import kernel, uniform, worth_compiling
 from basisfit._numerics.threads import blocks, ordered_map
 from basisfit._types import Floats
 
 _CACHED_CELLS = 1 << 17
 _TASK_CELLS = 1 << 22
 _VECTOR = 1024
+# With fewer columns than this, a row is too short for the compiled loop to vectorise.
+_WIDE = 16
 
 
 def column_ranges(matrix: Floats) -> Floats:
@@ -15,7 +18,25 @@ def column_ranges(matrix: Floats) -> Floats:
     if matrix.size <= _CACHED_CELLS // 16:
         return np.array([matrix.min(0), matrix.max(0)])
     tasks = blocks(len(matrix), max(_TASK_CELLS // matrix.shape[1], 1))
-    return _overall(list(ordered_map(lambda task: _by_blocks(matrix[task]), tasks)))
+    by_rows = matrix.flags.c_contiguous and matrix.shape[1] >= _WIDE
+    scan = _by_rows if by_rows and len(tasks) > 4 and worth_compiling(len(matrix)) else _by_blocks
+    return _overall(list(ordered_map(lambda task: scan(matrix[task]), tasks)))
+
+
+def _by_rows(matrix: Floats) -> Floats:
+    ranges = matrix[[0, 0]]
+    _widen(uniform(matrix), *ranges)
+    return ranges
+
+
+@kernel
+def _widen(matrix: Floats, lowest: Floats, highest: Floats) -> None:
+    for i in range(len(matrix)):
+        for j in range(matrix.shape[1]):
+            value = matrix[i, j]
+            missing = value != value
+            lowest[j] = value if (value < lowest[j]) | missing else lowest[j]
+            highest[j] = value if (value > highest[j]) | missing else highest[j]
 
 
 def _by_blocks(matrix: Floats) -> Floats:

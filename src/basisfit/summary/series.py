@@ -12,7 +12,7 @@ from basisfit._types import Floats
 from basisfit.bases.fourier import FourierTerm
 from basisfit.bases.polynomial import PolynomialTerm
 from basisfit.data.rows import Rows
-from basisfit.summary.gram import Gram
+from basisfit.summary.gram import TASK_ROWS, Gram
 
 _BLOCK = 32_768
 _STRIP = 512
@@ -24,11 +24,19 @@ def polynomial_gram(term: PolynomialTerm, rows: Rows, target_shift: Floats) -> G
     count = 2 * (degree // 2 + 1)
     products, crosses = np.zeros((count, 2)), np.zeros((count, outputs))
     squares = np.zeros((outputs, outputs))
-    for piece in blocks(len(rows), _BLOCK):
+    # One output needs no NumPy between calls, so one call frees the GIL for all the rows.
+    for piece in blocks(len(rows), TASK_ROWS if outputs == 1 else _BLOCK):
         part = rows.take(piece)
-        weights, weighted = _weighted_targets(part, target_shift, squares)
-        x = uniform(term.points(part.batch)[:, 0])
-        _chebyshev_sums(x, term.centres[0], term.scales[0], weights, weighted, products, crosses)
+        x, precisions = uniform(term.points(part.batch)[:, 0]), part.precisions
+        weights = uniform(np.empty(0) if precisions is None else precisions)
+        scaling, targets = (term.centres[0], term.scales[0]), uniform(part.targets.T)
+        square = _chebyshev_sums(
+            x, *scaling, weights, targets, uniform(target_shift), products, crosses
+        )
+        if outputs == 1:
+            squares += square
+        else:
+            _weighted_targets(part, target_shift, squares)
     products, crosses = products[: degree + 1], crosses[: degree + 1]
     # Σ w Tₖ for k up to twice the degree, from Σ w Tₖ² and Σ w TₖTₖ₋₁.
     sums = np.empty(2 * degree + 1)
@@ -81,16 +89,24 @@ def _chebyshev_sums(
     centre: float,
     scale: float,
     weights: Floats,
-    weighted: Floats,
+    targets: Floats,
+    shift: Floats,
     products: Floats,
     crosses: Floats,
-) -> None:
-    """Two degrees at a time, each overwriting the one two below it."""
+) -> float:
+    """Two degrees at a time, each overwriting the one two below it. Returns Σ w (T − shift)²."""
+    weighted, total = np.empty((len(targets), _STRIP)), 0.0
     twice, even, odd = np.empty(_STRIP), np.empty(_STRIP), np.empty(_STRIP)
     for start in range(0, len(x), _STRIP):
         count = min(_STRIP, len(x) - start)
-        xs, t = x[start : start + count], weighted[0, start : start + count]
-        w = weights[start : start + count]
+        xs, w, t = x[start : start + count], weights[start : start + count], weighted[0]
+        for output in range(len(targets)):
+            given, origin, square = targets[output, start : start + count], shift[output], 0.0
+            for i in range(count):
+                value = given[i] - origin
+                weighted[output, i] = w[i] * value if len(w) else value
+                square += weighted[output, i] * value
+            total += square
         for i in range(count):  # T₋₂ and T₋₁, from which the recurrence gives T₀ = 1
             u = (xs[i] - centre) * scale
             twice[i], even[i], odd[i] = 2 * u, 2 * u * u - 1, u
@@ -112,11 +128,12 @@ def _chebyshev_sums(
             crosses[k, 0] += cross
             crosses[k + 1, 0] += next_cross
             for output in range(1, len(weighted)):
-                other, cross, next_cross = weighted[output, start : start + count], 0.0, 0.0
+                other, cross, next_cross = weighted[output], 0.0, 0.0
                 for i in range(count):
                     cross, next_cross = cross + other[i] * even[i], next_cross + other[i] * odd[i]
                 crosses[k, output] += cross
                 crosses[k + 1, output] += next_cross
+    return total
 
 
 @kernel
