@@ -10,8 +10,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.interpolate import make_lsq_spline
 
 import basisfit as bf
-from basisfit._numerics.ranges import column_ranges
 from basisfit._numerics import kernel
+from basisfit._numerics.ranges import column_ranges
 from basisfit.summary import building
 
 pytestmark = pytest.mark.filterwarnings("ignore::basisfit.BasisfitWarning")
@@ -117,4 +117,4 @@ def test_compiled_ranges_are_numpys(odd, row, rng, monkeypatch):
     monkeypatch.setattr("basisfit._numerics.ranges._by_blocks", None)
     matrix = rng.normal(size=(400, 37))
     matrix[row, [0, 36]] = odd
-    np.testing.assert_array_equal(column_ranges(matrix), [matrix.min(0), matrix.max(0)])
+    assert_array_equal(column_ranges(matrix), [matrix.min(0), matrix.max(0)])
