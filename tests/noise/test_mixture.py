@@ -112,8 +112,25 @@ def test_bounded_noise_is_one_flat_curve_and_not_two_round_ones():
     rng = np.random.default_rng(0)
     x = rng.random(2000)
     fit = bf.fit(bf.Linear(), x, x + rng.uniform(-1, 1, 2000), noise="mixture")
-    assert fit.noise["components"] == 1
+    assert (fit.noise["components"], fit.noise["widths"]) == (1, "constant")
     assert fit.predictive([0.5]).logpdf(0.8) == pytest.approx(np.log(0.5), abs=0.06)
+
+
+@pytest.mark.parametrize("outlier", [0.8, 5, 15])
+@pytest.mark.parametrize("widening", [0, 1])
+def test_an_outlier_that_the_search_did_not_see_leaves_the_curve_alone(outlier, widening):
+    rng = np.random.default_rng(0)
+    x = rng.random(10_000)
+    y = np.sin(6 * x) + rng.uniform(-0.3, 0.3, 10_000) * (1 - widening * x / 1.2)
+    y[5000] += outlier
+    fit = bf.fit(bf.Spline(), x, y, noise="mixture")
+    assert np.abs(fit.predict(x) - np.sin(6 * x)).max() < 0.07
+    assert fit.log_likelihood > bf.fit(bf.Spline(), x, y).log_likelihood - 1
+
+
+def test_no_rows_still_get_a_mixture(fit):
+    p = fit.predictive([])
+    assert (p.modes, p.component_means.shape, p.quantile(0.5).shape) == ([], (0, 2), (0,))
 
 
 def test_weights_scale_shaped_noise():

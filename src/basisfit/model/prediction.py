@@ -73,8 +73,9 @@ def predictive(state: State, chunks: Iterable[Chunk]) -> Predictive:
         _why_no_intervals=state.why_no_intervals,
         _noise_covariance=covariance,
     )
-    if state.noise is None or not local:
+    if state.noise is None:
         return plain
+    local = local or [state.noise.at(Batch(0, {}))]
     return state.noise.distribution(state, plain, np.concatenate(local))
 
 

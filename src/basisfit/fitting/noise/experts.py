@@ -24,6 +24,8 @@ _LONGEST_GATE_STEP = 3.0
 # The log of a chance that is nil, but whose products are not slow subnormal numbers.
 _NEVER = -150.0
 _LEAST_SD = 1e-6
+# Minus the log density, in units of its curve's sd, beyond which a row is a stray.
+_STRAY_COST = 10.0
 _SLIGHT_LEVERAGE = 0.003
 
 _nothing = partial(np.zeros, 0)
@@ -169,10 +171,20 @@ def expectation(experts: Experts, block: Block) -> tuple[Floats, Floats, Floats,
     return density, residuals, chances, posterior
 
 
-def moments(experts: Experts, block: Block, membership: Floats | None = None) -> Moments:
-    """The E step; ``membership`` overrules the posterior chances."""
+def moments(
+    experts: Experts, block: Block, membership: Floats | None = None, *, resistant: bool = False
+) -> Moments:
+    """The E step; ``membership`` overrules the posterior chances.
+
+    With ``resistant``, the cost of a row far from every curve levels off, and so its pull fades.
+    """
     density, residuals, chances, posterior = expectation(experts, block)
     counts, size = block.counts[:, None], block.gates.shape[1]
+    if resistant:
+        cost = -density - (posterior * np.log(_sds(experts, block))).sum(1)
+        excess = np.maximum(cost / _STRAY_COST - 1, 0)
+        density = density + _STRAY_COST * (excess - np.arctan(excess))
+        counts = counts / (1 + excess[:, None] ** 2)
     members = counts * (posterior if membership is None else membership)
     precisions = members * block.weights[:, None]
     pulls, width_grams, width_pulls = precisions * residuals, _nothing(), _nothing()

@@ -18,7 +18,7 @@ from basisfit.fitting.estimation import read_rows
 from basisfit.fitting.noise import designs, passes
 from basisfit.fitting.noise.coordinates import Coordinates
 from basisfit.fitting.noise.experts import Block, Experts, Model, Moments, expectation, moments
-from basisfit.fitting.noise.search import MOST_CURVES, converged, search
+from basisfit.fitting.noise.search import MOST_CURVES, Fitted, converged, search
 from basisfit.model.noise import MixtureNoise
 from basisfit.model.state import State
 from basisfit.solvers.penalties import Smooth
@@ -46,12 +46,12 @@ def _fit(size: int | None, plain: State, dataset: Dataset, look: PlannedLook) ->
     if len(rows) > _SEARCH_ROWS:  # scrambled, since a stride could keep to one branch
         order = np.argsort(scramble(np.arange(len(rows)), 0), kind="stable")
         rows = rows.take(np.sort(order[:_SEARCH_ROWS]))
-    experts, _, settled = search(model, rows, size)
+    fitted, unshaped = search(model, rows, size)
     if len(rows) < look.survey.length:
         whole = Dataset.of(look.sample) if look.survey.sample.is_complete else dataset
-        measure = partial(_moments_of_all, model, whole)
         rounds = int(np.clip(_ROWS_TO_REFINE // look.survey.length, *_PASSES))
-        experts, _, settled = converged(model, experts, measure, rounds)
+        fitted = _refined(model, fitted.experts, unshaped.experts, whole, rounds)
+    experts, _, settled = fitted
 
     notes = [] if settled else [passes.unsettled("mixture", "try fewer curves, as in 'mixture(2)'")]
     if model.is_noiseless(experts):
@@ -102,15 +102,35 @@ def _model(plain: State, dataset: Dataset, look: PlannedLook) -> Model:
     return Model(curves, gates, float(plain.sigma[0] ** 2), lam)
 
 
+def _refined(
+    model: Model, chosen: Experts, unshaped: Experts, dataset: Dataset, rounds: int
+) -> Fitted:
+    """EM on all the rows, which may hold outliers that the search never saw.
+
+    A shape would bend far to take one in. So it resists them, and is given up if they refute it.
+    """
+    measure = partial(_moments_of_all, model, dataset)
+    if chosen.shape is None:
+        return converged(model, chosen, measure, rounds)
+    fitted = converged(model, chosen, partial(measure, resistant=True), rounds)
+    if measure(fitted.experts).log_likelihood > measure(unshaped).log_likelihood:
+        return fitted
+    return converged(model, unshaped, measure, rounds)
+
+
 def _pieces(model: Model, rows: Rows) -> list[Rows]:
     width = len(model.curves.moves) + 4 * len(model.gates.moves)
     return [rows.take(piece) for piece in blocks(len(rows), block_length(width))]
 
 
-def _moments_of_all(model: Model, dataset: Dataset, experts: Experts) -> Moments:
+def _moments_of_all(
+    model: Model, dataset: Dataset, experts: Experts, resistant: bool = False
+) -> Moments:
     def of_chunk(chunk: Chunk) -> list[Moments]:
         pieces = _pieces(model, chunk.rows)
-        parts = ordered_map(lambda rows: moments(experts, model.block(rows)), pieces)
+        parts = ordered_map(
+            lambda rows: moments(experts, model.block(rows), resistant=resistant), pieces
+        )
         return [reduce(operator.add, parts)] if pieces else []
 
     def merge(first: list[Moments], second: list[Moments]) -> list[Moments]:
@@ -138,6 +158,8 @@ def _noise(model: Model, experts: Experts, block: Block, plain_edf: float) -> Mi
     if (shape := experts.shape) is None:
         return noise
     spreads = sds * np.sqrt(np.average(shape.stretch(block.gates) ** 2, axis=0, weights=members))
+    if shape.level is not None:
+        return replace(noise, sds=spreads[order], flatness=shape.flatness)
     widths = model.gates.surface(shape.widths[order], _root(shape.inverses)[order], with_base=False)
     return replace(noise, widths=widths, spreads=spreads[order], flatness=shape.flatness)
 

@@ -48,8 +48,8 @@ class Fitted(NamedTuple):
         return self.log_likelihood - price * experts.parameters
 
 
-def search(model: Model, rows: Rows, size: int | None) -> Fitted:
-    """The mixture of this size, or of the best size."""
+def search(model: Model, rows: Rows, size: int | None) -> tuple[Fitted, Fitted]:
+    """The mixture of this size or of the best size, and the best one with no shape."""
     block = model.block(rows)
     measure = partial(moments, block=block)
     score = partial(Fitted.score, price=np.log(rows.count) / 2)
@@ -73,38 +73,50 @@ def search(model: Model, rows: Rows, size: int | None) -> Fitted:
             "ask for fewer, or let noise='mixture' choose"
         )
     if model.is_noiseless(best.experts):
-        return best
+        return best, best
     # Odd noise about one curve can pass for several curves, so fewer are shaped too.
     chosen, *more = (_shaped(model, one, block) for one in ([best] if size else improvements))
     for fitted in more:
         gain = max(fitted.score() - chosen.score(), score(fitted) - score(chosen))  # AIC or BIC
         if gain > _WORTH_A_SECOND * rows.count:
             chosen = fitted
-    return chosen
+    return chosen, best
 
 
 def _shaped(model: Model, plain: Fitted, block: Block) -> Fitted:
     """With varying widths and a flat top, as far as each clearly improves AIC."""
-    measure, count = partial(moments, block=block), block.counts.sum()
-    start = replace(plain.experts, shape=Shape.plain(model.gates, len(plain.experts.members)))
-    flat = varying = converged(model, start, measure, _MOST_ROUNDS)
+    shape = Shape.plain(model.gates, len(plain.experts.members))
+    start = replace(plain.experts, shape=shape)
+    varying = converged(model, start, partial(moments, block=block), _MOST_ROUNDS)
+    best = _clearly_better(plain, varying, block)
+    if best is plain:
+        level = np.linalg.lstsq(block.gates * model.gates.free, np.ones(len(block.gates)))[0]
+        even = plain._replace(experts=replace(start, shape=replace(shape, level=level)))
+        best = _clearly_better(plain, _flattened(model, even, block) or plain, block)
+    return _clearly_better(best, _flattened(model, varying, block) or best, block)
+
+
+def _flattened(model: Model, start: Fitted, block: Block) -> Fitted | None:
+    """Sharpen the edges for as long as that helps, if it does at all."""
+    best = start
     for edge in _EDGES:
-        experts = flat.experts
-        if experts.shape is None or edge < _SHARPEST * experts.parameters / count:
+        experts = best.experts
+        if experts.shape is None or edge < _SHARPEST * experts.parameters / block.counts.sum():
             break
-        start = replace(experts, shape=replace(experts.shape, flatness=1 - edge**2))
-        sharper = converged(model, start, measure, _MOST_ROUNDS)
-        if not (sharper.settled and sharper.score() > flat.score()):
+        experts = replace(experts, shape=replace(experts.shape, flatness=1 - edge**2))
+        sharper = converged(model, experts, partial(moments, block=block), _MOST_ROUNDS)
+        if not (sharper.settled and sharper.score() > best.score()):
             break
-        flat = sharper
-    best = plain
-    for fitted in (varying, flat):
-        # A gain that a few wild rows account for has a large standard error.
-        gains = expectation(fitted.experts, block)[0] - expectation(best.experts, block)[0]
-        error = np.sqrt(block.counts @ (gains - np.average(gains, weights=block.counts)) ** 2)
-        if fitted.settled and fitted.score() > best.score() + _WORTH_A_SHAPE * count + 2 * error:
-            best = fitted
-    return best
+        best = sharper
+    return None if best is start else best
+
+
+def _clearly_better(simpler: Fitted, richer: Fitted, block: Block) -> Fitted:
+    # A gain that a few wild rows account for has a large standard error.
+    gains = expectation(richer.experts, block)[0] - expectation(simpler.experts, block)[0]
+    error = np.sqrt(block.counts @ (gains - np.average(gains, weights=block.counts)) ** 2)
+    margin = _WORTH_A_SHAPE * block.counts.sum() + 2 * error
+    return richer if richer.settled and richer.score() > simpler.score() + margin else simpler
 
 
 def _memberships(rows: Rows, block: Block, residuals: Floats, last: Experts) -> Iterator[Floats]:

@@ -20,19 +20,23 @@ from basisfit.model.noise.plateau import Plateau
 
 @dataclass(frozen=True)
 class Shape:
-    """``widths`` has the steps of ln(σₖ(x)/σₖ) for each curve, and ``flatness`` is shared."""
+    """``widths`` has the steps of ln(σₖ(x)/σₖ) for each curve, and ``flatness`` is shared.
+
+    Widths that are to stay constant step only along ``level``, the constant function.
+    """
 
     widths: Floats
     lam: Floats
     inverses: Floats
     flatness: float = 0.0
     edf: float = 0.0
+    level: Floats | None = None
 
     @staticmethod
     def plain(coordinates: Coordinates, curves: int) -> Shape:
         """Gaussians of constant width, to start from."""
         size, lam = len(coordinates.free), np.tile(100 * coordinates.unit, (curves, 1))
-        return Shape(np.zeros((curves, size)), lam, np.zeros((curves, size, size)))
+        return Shape(np.zeros((curves, size)), lam, np.zeros((curves, size, size)), edf=curves)
 
     def stretch(self, directions: Floats) -> Floats:
         """σₖ(x)/σₖ, shape (rows, curves)."""
@@ -47,6 +51,10 @@ class Shape:
     def improved(self, coordinates: Coordinates, grams: Floats, pulls: Floats) -> Shape:
         """A step for the widths and for their λ. A free direction has a prior of unit size."""
         penalty = self.lam @ coordinates.diagonals + coordinates.free
+        if (level := self.level) is not None:
+            information = (grams @ level + penalty * level) @ level
+            steps = (pulls - penalty * self.widths) @ level / information
+            return replace(self, widths=self.widths + np.outer(steps, level), edf=len(steps))
         inverses = penalised_inverses(grams, penalty)
         widths = self.widths + np.einsum("kij,kj->ki", inverses, pulls - penalty * self.widths)
         spent = 1 - penalty * np.einsum("kii->ki", inverses)
