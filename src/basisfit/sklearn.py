@@ -14,7 +14,7 @@ import numpy as np
 from basisfit._errors import BasisfitError, BasisfitWarning
 from basisfit._numerics.threads import single_threaded_blas
 from basisfit._types import Floats
-from basisfit.bases.basis import Basis
+from basisfit.bases.basis import Basis, families_of
 from basisfit.bases.formula import Formula
 from basisfit.bases.freezing import freeze
 from basisfit.bases.linear import Linear
@@ -280,7 +280,7 @@ def _has_names(X: Any) -> bool:
 
 def _mentions_x(formula: Formula) -> bool:
     """A lone column is x elsewhere in basisfit and x0 in scikit-learn; either name will do."""
-    families = (family for product in formula.basis.products for family in product)
+    families = families_of(formula.basis)
     return any(variable.column == "x" for family in families for variable in family.variables)
 
 

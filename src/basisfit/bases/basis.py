@@ -155,3 +155,8 @@ class Family(Basis, ABC):
     def refined(self, look: Look, ratio: float) -> Family:
         """A rung of `ladders`, chosen on a sample, adjusted for ``ratio`` times as many rows."""
         return self
+
+
+def families_of(basis: Basis) -> list[Family]:
+    """Every factor of every product, in order."""
+    return [family for product in basis.products for family in product]

@@ -18,7 +18,7 @@ from basisfit._errors import BasisfitError
 from basisfit._numerics.double_double import DoubleDouble
 from basisfit._types import Floats, Integers
 from basisfit.bases.bspline import SplineTerm
-from basisfit.bases.product import ProductTerm, kronecker, product_identities
+from basisfit.bases.product import ProductTerm, factors_of, kronecker, product_identities
 from basisfit.bases.term import EXTENDED, Conversion, Identity, Term
 
 # A function of the other factors, times the variation in some factors that sum to one.
@@ -49,7 +49,7 @@ class Layout:
         has_product = any(isinstance(term, ProductTerm) for term in terms)
         for place in sorted(range(len(terms)), key=lambda place: _precedence(terms[place])):
             term = terms[place]
-            factors = term.factors if isinstance(term, ProductTerm) else (term,)
+            factors = factors_of(term)
             spanning = any(factor.sums_to_one for factor in factors)
             if spanning:
                 self._constrain(place, factors)
@@ -139,7 +139,7 @@ class Layout:
 
 def _precedence(term: Term) -> tuple[int, bool]:
     """Of two terms that overlap, the simpler keeps what they share."""
-    return len(term.factors) if isinstance(term, ProductTerm) else 1, isinstance(term, SplineTerm)
+    return len(factors_of(term)), isinstance(term, SplineTerm)
 
 
 def _component(factors: Sequence[Term], varies: Sequence[bool], units: Sequence[Floats]) -> Floats:

@@ -157,6 +157,11 @@ class ProductTerm(Term):
         return whole[:, 1:] if self.skipped else np.pad(whole, ((1, 0), (0, 0)))
 
 
+def factors_of(term: Term) -> tuple[Term, ...]:
+    """The terms that this one is the product of; itself, if it is no product."""
+    return term.factors if isinstance(term, ProductTerm) else (term,)
+
+
 def kronecker(matrices: Iterable[Floats]) -> Floats:
     """The matrix that acts on a grid of weights as each of these does along its own axis."""
     return reduce(lambda left, right: np.asarray(np.kron(left, right), dtype=float), matrices)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from basisfit._errors import BasisfitError, listing
 from basisfit._limits import MOST_OUTPUTS
-from basisfit.bases.basis import Basis, Family
+from basisfit.bases.basis import Basis, families_of
 from basisfit.bases.categorical import Categorical
 from basisfit.bases.formula import Formula, parse
 from basisfit.bases.freezing import Plan, plan
@@ -59,7 +59,7 @@ def open_requests(
         raise BasisfitError(f"missing must be 'drop' or 'error', not {missing!r}")
     extra, named = split_arguments({"y": y, "weights": weights, "counts": counts})
     wanted: dict[str, Kind | None] = {name: None for names in named.values() for name in names}
-    families = [family for formula in formulas for family in _families(formula)]
+    families = [family for formula in formulas for family in families_of(formula.basis)]
     for formula in formulas:
         if "y" not in extra:
             wanted |= dict.fromkeys(target.column for target in formula.targets)
@@ -75,12 +75,8 @@ def open_requests(
     return source, [_request(f, source, columns, matrix, missing) for f in formulas]
 
 
-def _families(formula: Formula) -> list[Family]:
-    return [family for product in formula.basis.products for family in product]
-
-
 def _named_categories(formula: Formula) -> set[str]:
-    families = _families(formula)
+    families = families_of(formula.basis)
     categories = {v.column for f in families if isinstance(f, Categorical) for v in f.variables}
     measured = [f for f in families if not isinstance(f, Categorical)]
     if both := categories.intersection(v.column for f in measured for v in f.variables):
@@ -92,7 +88,7 @@ def _named_categories(formula: Formula) -> set[str]:
 
 
 def _may_use(formula: Formula, name: str) -> bool:
-    families = _families(formula)
+    families = families_of(formula.basis)
     variables = [*formula.targets, *(v for family in families for v in family.variables)]
     return any(f.takes_all_columns for f in families) or any(v.column == name for v in variables)
 
@@ -133,7 +129,7 @@ def _request(
         raise BasisfitError(f"there are more than {MOST_OUTPUTS:,} outputs; fit them in groups")
     reserved = {*(target.column for target in targets), *columns["weights"], *columns["counts"]}
     offered = tuple(name for name in source.names if name not in reserved)
-    families = _families(formula)
+    families = families_of(formula.basis)
     named = {variable.column for family in families for variable in family.variables}
     if clash := named.intersection(target.column for target in targets):
         raise BasisfitError(

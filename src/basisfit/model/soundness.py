@@ -4,7 +4,7 @@ import numpy as np
 
 from basisfit.bases.categorical import CategoricalTerm
 from basisfit.bases.design import Design
-from basisfit.bases.product import ProductTerm
+from basisfit.bases.product import factors_of
 from basisfit.data.batch import Batch, Column, Kind, Labels
 from basisfit.data.rows import Chunk, Rows
 from basisfit.model import prediction, statistics
@@ -48,7 +48,7 @@ def typical_row(design: Design, ranges: dict[str, tuple[float, float]]) -> Batch
     """One row that the design can evaluate: the top of each range, and each first level."""
     columns: dict[str, Column] = {key: np.array([high]) for key, (_, high) in ranges.items()}
     for term in design.terms:
-        for factor in term.factors if isinstance(term, ProductTerm) else (term,):
+        for factor in factors_of(term):
             if isinstance(factor, CategoricalTerm):
                 columns[factor.variable.key] = Labels(
                     np.zeros(1, dtype=np.int32), factor.levels[:1]

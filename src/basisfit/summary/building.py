@@ -41,16 +41,6 @@ def whole_chunk(chunk: Chunk) -> list[Integers | None]:
     return [None]
 
 
-def summarise(
-    design: Design, dataset: Dataset, survey: Survey, penalised: Solver | None = None
-) -> Summary:
-    """The summary of a dataset that can be read again.
-
-    ``penalised`` lets a Gram matrix pass that only the penalty makes well conditioned.
-    """
-    return summarise_groups(design, dataset, survey, whole_chunk, penalised)[0]
-
-
 def summarise_groups(
     design: Design,
     dataset: Dataset,
@@ -58,7 +48,10 @@ def summarise_groups(
     split: Splitter,
     penalised: Solver | None = None,
 ) -> list[Summary]:
-    """A summary for each group of rows, from the same pass."""
+    """A summary for each group of rows, from one pass over a dataset that can be read again.
+
+    ``penalised`` lets a Gram matrix pass that only the penalty makes well conditioned.
+    """
     if worth_compiling(survey.length, design.size + survey.sample.rows.targets.shape[1]):
         fast = _by_gram(design, dataset, survey.sample.rows, split, penalised)
         if fast is not None:

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from basisfit._errors import BasisfitError, listing
-from basisfit.bases.basis import Basis, Family
+from basisfit.bases.basis import Basis, Family, families_of
 from basisfit.bases.categorical import Categorical
 from basisfit.bases.design import Design
 from basisfit.bases.freezing import PlannedLook, freeze, plan
@@ -87,7 +87,7 @@ def given_design(basis: Basis, plain: State, look: PlannedLook) -> Design:
     """The user's basis for the noise, which can use only what the model reads."""
     schema = plain.schema
     readable = {*schema.inputs, *map(Variable, schema.input_columns)}
-    for family in (family for product in basis.products for family in product):
+    for family in families_of(basis):
         for variable in family.variables:
             if variable not in readable:
                 inputs = listing(v.label for v in schema.inputs) or "none"

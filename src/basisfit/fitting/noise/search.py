@@ -92,8 +92,8 @@ def _shaped(model: Model, plain: Fitted, block: Block) -> Fitted:
     if best is plain:
         level = np.linalg.lstsq(block.gates * model.gates.free, np.ones(len(block.gates)))[0]
         even = plain._replace(experts=replace(start, shape=replace(shape, level=level)))
-        best = _clearly_better(plain, _flattened(model, even, block) or plain, block)
-    return _clearly_better(best, _flattened(model, varying, block) or best, block)
+        best = _clearly_better(plain, _flattened(model, even, block), block)
+    return _clearly_better(best, _flattened(model, varying, block), block)
 
 
 def _flattened(model: Model, start: Fitted, block: Block) -> Fitted | None:
@@ -111,12 +111,14 @@ def _flattened(model: Model, start: Fitted, block: Block) -> Fitted | None:
     return None if best is start else best
 
 
-def _clearly_better(simpler: Fitted, richer: Fitted, block: Block) -> Fitted:
+def _clearly_better(simpler: Fitted, richer: Fitted | None, block: Block) -> Fitted:
+    if richer is None or not richer.settled:
+        return simpler
     # A gain that a few wild rows account for has a large standard error.
     gains = expectation(richer.experts, block)[0] - expectation(simpler.experts, block)[0]
     error = np.sqrt(block.counts @ (gains - np.average(gains, weights=block.counts)) ** 2)
     margin = _WORTH_A_SHAPE * block.counts.sum() + 2 * error
-    return richer if richer.settled and richer.score() > simpler.score() + margin else simpler
+    return richer if richer.score() > simpler.score() + margin else simpler
 
 
 def _memberships(rows: Rows, block: Block, residuals: Floats, last: Experts) -> Iterator[Floats]:

@@ -14,7 +14,7 @@ import numpy as np
 
 from basisfit._types import Floats
 from basisfit.fitting.noise.coordinates import Coordinates, penalised_inverses
-from basisfit.model.noise.mixture import WIDTH_RANGE
+from basisfit.model.noise.mixture import bounded_stretch
 from basisfit.model.noise.plateau import Plateau
 
 
@@ -40,7 +40,7 @@ class Shape:
 
     def stretch(self, directions: Floats) -> Floats:
         """σₖ(x)/σₖ, shape (rows, curves)."""
-        return np.exp(np.clip((self.widths @ directions.T).T, -WIDTH_RANGE, WIDTH_RANGE))
+        return bounded_stretch((self.widths @ directions.T).T)
 
     def newton(self, z: Floats) -> tuple[Floats, Floats, Floats, Floats]:
         """At errors in sds, the pull and the curvature for the centre, then for the log width."""

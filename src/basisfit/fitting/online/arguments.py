@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from basisfit._errors import BasisfitError
+from basisfit.bases.basis import families_of
 from basisfit.bases.formula import Formula
 from basisfit.data.batch import Batch, Kind
 from basisfit.data.cleaning import RowError, clean
@@ -52,7 +53,7 @@ def as_tables(x: Any, y: Any, model: Formula | Schema) -> tuple[object, object]:
     if isinstance(model, Schema):
         several_inputs = len(model.offered) > 1
     else:
-        named = {v.column for product in model.basis.products for f in product for v in f.variables}
+        named = {v.column for f in families_of(model.basis) for v in f.variables}
         several_inputs = len(named) > 1
     has_values = y is not None and not isinstance(y[0] if _is_flat(y) else y, str)
     if _is_flat(x) and not isinstance(x[0], str):

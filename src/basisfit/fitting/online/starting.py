@@ -45,7 +45,8 @@ def begin(
     chunks = complete_chunks(dataset, None if once else 1)
     if (first := next(chunks, None)) is None:
         return None, None
-    seen = Dataset([_first_row(first)])  # so the basis is the same however the rows are cut
+    row = _first_row(first)
+    seen = Dataset([row])  # so the basis is the same however the rows are cut
     if in_order or any(map(_needs_rows, families)):
         seen = Dataset([first]) if once else dataset
     look = Look(survey(seen), request.schema.kinds, seen)
@@ -57,8 +58,7 @@ def begin(
         if isinstance(rule, RLS)
         else Descent.begin(rule, design, outputs, coef)
     )
-    ranges = _first_row(first).ranges
-    progress = Progress(request.schema, memory, tuple(look.notes), ranges)
+    progress = Progress(request.schema, memory, tuple(look.notes), row.ranges)
     return progress, chain([first], chunks) if once else None
 
 

@@ -2,6 +2,7 @@
 
 from basisfit._errors import BasisfitError
 from basisfit._types import Floats
+from basisfit.bases.basis import families_of
 from basisfit.bases.categorical import Categorical
 from basisfit.bases.formula import parse
 from basisfit.data.batch import Column, Kind
@@ -18,7 +19,7 @@ def reading_request(text: str, learner: Online) -> Request:
     formula = parse(text)
     if not formula.targets:
         raise BasisfitError("there is no target; write the formula as 'y ~ ...'")
-    families = [family for product in formula.basis.products for family in product]
+    families = families_of(formula.basis)
     wanted: dict[str, Kind | None] = {v.column: None for f in families for v in f.variables}
     wanted |= {
         v.column: Kind.TEXT for f in families if isinstance(f, Categorical) for v in f.variables

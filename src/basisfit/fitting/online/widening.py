@@ -14,7 +14,7 @@ from basisfit._limits import MOST_LEVELS
 from basisfit.bases.categorical import CategoricalTerm
 from basisfit.bases.design import Design
 from basisfit.bases.polynomial import PolynomialTerm
-from basisfit.bases.product import ProductTerm
+from basisfit.bases.product import ProductTerm, factors_of
 from basisfit.bases.term import Term
 from basisfit.data.batch import Batch, Labels
 from basisfit.data.survey import Ranges
@@ -28,10 +28,10 @@ class Reach:
     levels: dict[str, frozenset[str]]
 
 
-def factors_of(design: Design) -> Iterator[Term]:
+def _all_factors(design: Design) -> Iterator[Term]:
     """Every term, with products taken apart."""
     for term in design.terms:
-        yield from term.factors if isinstance(term, ProductTerm) else (term,)
+        yield from factors_of(term)
 
 
 def _changed(design: Design, change: Callable[[Term], Term]) -> Design:
@@ -48,7 +48,7 @@ def reach_of(design: Design) -> Reach:
     """Its levels, and how far each polynomial stays well conditioned."""
     ranges: Ranges = {}
     levels = {}
-    for term in factors_of(design):
+    for term in _all_factors(design):
         if isinstance(term, CategoricalTerm):
             levels[term.variable.key] = frozenset(term.levels)
         elif isinstance(term, PolynomialTerm) and term.degree:

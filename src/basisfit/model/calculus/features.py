@@ -13,7 +13,7 @@ from basisfit.bases.centred import CentredTerm
 from basisfit.bases.fourier import FourierTerm
 from basisfit.bases.function import FunctionTerm
 from basisfit.bases.mds import MDSTerm
-from basisfit.bases.product import ProductTerm
+from basisfit.bases.product import factors_of
 from basisfit.bases.term import Term
 from basisfit.data.variable import Variable
 from basisfit.model.calculus.line import Line
@@ -29,7 +29,7 @@ def cuts(
     """Ascending positions from ``low`` to ``high``; refused if repetition needs over ``most``."""
     found = [np.array([low, high])]
     for term in terms:
-        for factor in term.factors if isinstance(term, ProductTerm) else (term,):
+        for factor in factors_of(term):
             for variable in set(factor.variables).intersection(line.variables):
                 ends = variable.forward(np.array([low, high]))
                 found.append(variable.inverse(_features(factor, variable, line, ends, most)))

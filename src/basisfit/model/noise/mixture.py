@@ -25,7 +25,7 @@ _MOST_CLIMBS = 2_000
 # A curve less likely than this at a row has no mode there.
 _FAINTEST = 0.02
 # How far the log of a curve's width may move with the inputs.
-WIDTH_RANGE = 3.0
+_WIDTH_RANGE = 3.0
 
 
 def log_sum_exp(values: Floats) -> Floats:
@@ -37,6 +37,11 @@ def log_sum_exp(values: Floats) -> Floats:
 def softmax(values: Floats) -> Floats:
     """exp, scaled to add up to one over the last axis."""
     return np.exp(values - log_sum_exp(values)[..., None])
+
+
+def bounded_stretch(log_widths: Floats) -> Floats:
+    """σₖ(x)/σₖ from its log, which the fit and the prediction must bound alike."""
+    return np.exp(np.clip(log_widths, -_WIDTH_RANGE, _WIDTH_RANGE))
 
 
 @storable("mixture-noise")
@@ -64,7 +69,7 @@ class MixtureNoise(Noise):
     def _sds(self, batch: Batch) -> Floats:
         if self.widths is None:
             return np.tile(self.sds, (batch.length, 1))
-        return self.sds * np.exp(np.clip(self.widths.values(batch), -WIDTH_RANGE, WIDTH_RANGE))
+        return self.sds * bounded_stretch(self.widths.values(batch))
 
     def mean(self, batch: Batch) -> Floats:
         return (softmax(self.gates.values(batch)) * self.curves.values(batch)).sum(1, keepdims=True)

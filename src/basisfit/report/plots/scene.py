@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -14,7 +14,7 @@ from basisfit.bases.bspline import SplineTerm
 from basisfit.bases.categorical import CategoricalTerm
 from basisfit.bases.fourier import FourierTerm
 from basisfit.bases.options import roomy
-from basisfit.bases.product import ProductTerm
+from basisfit.bases.product import factors_of
 from basisfit.bases.term import Term
 from basisfit.data.batch import Batch, Column, Kind, Labels
 from basisfit.data.rows import Chunk, Rows
@@ -117,7 +117,7 @@ class Scene:
         categories = {
             factor.variable.column: factor
             for term in design.terms
-            for factor in factors(term)
+            for factor in factors_of(term)
             if isinstance(factor, CategoricalTerm)
         }
         return {
@@ -145,7 +145,7 @@ class Scene:
         """A term's columns. One that repeats many times is folded into a single period."""
         inputs = [self.inputs[name] for name in dict.fromkeys(v.column for v in term.variables)]
         for place, axis in enumerate(inputs):
-            own = [f for f in factors(term) if axis.name in {v.column for v in f.variables}]
+            own = [f for f in factors_of(term) if axis.name in {v.column for v in f.variables}]
             period = _period(own[0]) if len(own) == 1 else None
             if period and axis.high - axis.low > 2 * period:
                 inputs[place] = Input(axis.name, 0, period, is_date=axis.is_date, folded=True)
@@ -155,7 +155,7 @@ class Scene:
         """How fine a grid must be to follow the quickest function along this axis."""
         bends = [0.0]
         for term in self.state.design.terms:
-            for factor in factors(term):
+            for factor in factors_of(term):
                 if any(variable.column == axis.name for variable in factor.variables):
                     period = _period(factor)
                     bends.append(factor.size * ((axis.high - axis.low) / period if period else 1))
@@ -188,11 +188,6 @@ class Scene:
         """The model's distribution at each row."""
         rows = Rows(batch, np.empty((batch.length, 0)))
         return prediction.predictive(self.state, [Chunk(rows, batch.length)])
-
-
-def factors(term: Term) -> Iterable[Term]:
-    """The terms that this one is the product of."""
-    return term.factors if isinstance(term, ProductTerm) else (term,)
 
 
 def _period(term: Term) -> float | None:
