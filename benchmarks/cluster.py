@@ -14,9 +14,9 @@ import polars as pl
 
 import basisfit as bf
 from basisfit.cli.cluster import local_client, on_cluster
-from basisfit.data.source import Source
-from basisfit.fitting.batch import fit_request
+from basisfit.fitting.pipeline import fit_request
 from basisfit.fitting.request import as_formula, open_requests
+from basisfit.rows.source import Source
 
 BLOCK = 1_000_000
 

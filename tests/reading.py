@@ -1,6 +1,6 @@
 """Read a source into plain lists, with None for what is missing."""
 
-from basisfit.data.batch import Labels
+from basisfit.io.batch import Labels
 
 
 def read(source, names=None):

@@ -25,10 +25,10 @@ from threadpoolctl import threadpool_info
 import basisfit as bf
 from basisfit._numerics.threads import thread_count
 from basisfit.cli import cluster
-from basisfit.data.opening import open_source
-from basisfit.data.survey import Survey
-from basisfit.fitting.batch import fit_request
+from basisfit.fitting.pipeline import fit_request
 from basisfit.fitting.request import as_formula, open_requests
+from basisfit.rows.opening import open_source
+from basisfit.rows.survey import Survey
 
 pytestmark = pytest.mark.filterwarnings("ignore::basisfit.BasisfitWarning")
 
@@ -293,9 +293,9 @@ def test_prediction_at_an_array(here):
 
 @pytest.fixture
 def small_parts(monkeypatch, tmp_path):
-    monkeypatch.setattr("basisfit.data.file_parts.PART_BYTES", 10_000)
-    monkeypatch.setattr("basisfit.data.parquet_parts.PART_ROWS", 200)
-    monkeypatch.setattr("basisfit.data.files.reading.HELD_BYTES", 0)
+    monkeypatch.setattr("basisfit.rows.file_parts.PART_BYTES", 10_000)
+    monkeypatch.setattr("basisfit.rows.parquet_parts.PART_ROWS", 200)
+    monkeypatch.setattr("basisfit.io.files.reading.HELD_BYTES", 0)
     monkeypatch.chdir(tmp_path)  # not the workers' folder
 
 

@@ -13,6 +13,8 @@ from typing import TYPE_CHECKING, Any
 from basisfit._errors import BasisfitError, BasisfitWarning, Note
 
 if TYPE_CHECKING:
+    from basisfit.api.fit import Fit, merge
+    from basisfit.api.loading import load
     from basisfit.bases.categorical import Categorical
     from basisfit.bases.fourier import Fourier
     from basisfit.bases.function import Function
@@ -23,11 +25,9 @@ if TYPE_CHECKING:
     from basisfit.bases.polynomial import Polynomial
     from basisfit.bases.sigmoid import Sigmoid, Tanh
     from basisfit.bases.spline import Spline
-    from basisfit.data.file import File
-    from basisfit.fitting.batch import fit
-    from basisfit.fitting.loading import load
     from basisfit.fitting.online import LMS, NLMS, RLS, Online
-    from basisfit.model.fit import Fit, merge
+    from basisfit.fitting.pipeline import fit
+    from basisfit.io.file import File
     from basisfit.model.predictive import Predictive
     from basisfit.solvers.penalties import ElasticNet, Lasso, Lq, Ridge, Smooth
 
@@ -77,11 +77,11 @@ _HOMES = {
     "bases.polynomial": "Polynomial",
     "bases.sigmoid": "Sigmoid Tanh",
     "bases.spline": "Spline",
-    "data.file": "File",
-    "fitting.batch": "fit",
-    "fitting.loading": "load",
+    "io.file": "File",
+    "fitting.pipeline": "fit",
+    "api.loading": "load",
     "fitting.online": "LMS NLMS RLS Online",
-    "model.fit": "Fit merge",
+    "api.fit": "Fit merge",
     "model.predictive": "Predictive",
     "solvers.penalties": "ElasticNet Lasso Lq Ridge Smooth",
 }

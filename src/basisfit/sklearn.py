@@ -14,17 +14,17 @@ import numpy as np
 from basisfit._errors import BasisfitError, BasisfitWarning
 from basisfit._numerics.threads import single_threaded_blas
 from basisfit._types import Floats
+from basisfit.api.fit import Fit
 from basisfit.bases.basis import Basis, families_of
 from basisfit.bases.formula import Formula
 from basisfit.bases.freezing import freeze
 from basisfit.bases.linear import Linear
-from basisfit.data.survey import Look
-from basisfit.fitting import batch
+from basisfit.fitting import pipeline
 from basisfit.fitting.default_basis import default_basis
 from basisfit.fitting.request import Request, as_formula, open_requests
-from basisfit.model.fit import Fit
+from basisfit.fitting.updating import require_mergeable
 from basisfit.model.prediction import joined
-from basisfit.model.updating import require_mergeable
+from basisfit.rows.survey import Look
 from basisfit.solvers.penalties import Penalty
 
 try:
@@ -66,7 +66,7 @@ class _OnBasis(BaseEstimator):
 
     def _look(self, formula: Formula, table: Any, y: Any, counts: Any) -> tuple[Request, Look]:
         source, (request,) = open_requests([formula], table, y, None, counts, self.missing)
-        return request, batch.first_look(request, source)[1]
+        return request, pipeline.first_look(request, source)[1]
 
     def _formula_for(self, table: Any, y: Any, counts: Any, *, to_be_fitted: bool) -> Formula:
         formula = self._formula()
@@ -160,7 +160,7 @@ class BasisRegressor(MultiOutputMixin, RegressorMixin, _OnBasis):
         with self._all_or_nothing():
             table, y, counts = self._rows(X, y, sample_weight, reset=True)
             formula = self._formula_for(table, y, counts, to_be_fitted=True)
-            self.fit_: Fit = batch.fit(
+            self.fit_: Fit = pipeline.fit(
                 formula.basis,
                 table,
                 y,

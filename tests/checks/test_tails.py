@@ -1,7 +1,7 @@
 import pytest
 from scipy import stats
 
-from basisfit.model.checks.tails import log_f_tail, log_normal_tails
+from basisfit.analysis.checks.tails import log_f_tail, log_normal_tails
 
 
 @pytest.mark.parametrize("ratio", [0.01, 0.9, 1.3, 4, 30])

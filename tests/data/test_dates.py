@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from basisfit._errors import BasisfitError
-from basisfit.data.cells.spelling import read_date
-from basisfit.data.dates import duration_in_days, iso_dates, to_days
+from basisfit.io.cells.spelling import read_date
+from basisfit.io.dates import duration_in_days, iso_dates, to_days
 
 
 @given(st.datetimes(dt.datetime(1900, 1, 1), dt.datetime(2100, 1, 1)))

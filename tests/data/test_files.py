@@ -14,10 +14,10 @@ from hypothesis import strategies as st
 from reading import read
 
 from basisfit._errors import BasisfitError
-from basisfit.data import File
-from basisfit.data.batch import Kind
-from basisfit.data.files import delimited, parquet, reading, storage
-from basisfit.data.opening import open_source
+from basisfit.io.batch import Kind
+from basisfit.io.file import File
+from basisfit.io.files import delimited, parquet, reading, storage
+from basisfit.rows.opening import open_source
 
 CLEAN = "t,v\n1,0.5\n2,760\n3,-1234.5\n"
 VALUES = {"t": [1, 2, 3], "v": [0.5, 760, -1234.5]}

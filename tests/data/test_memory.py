@@ -12,9 +12,9 @@ import pytest
 from reading import read
 
 from basisfit._errors import BasisfitError
-from basisfit.data import table
-from basisfit.data.batch import Kind
-from basisfit.data.opening import open_source
+from basisfit.io.batch import Kind
+from basisfit.rows import table
+from basisfit.rows.opening import open_source
 
 BIG = 2**62 + np.arange(3)
 NOON = dt.datetime(1970, 1, 11, 12)
@@ -124,7 +124,7 @@ def test_junk_in_other_columns_does_not_matter():
 def test_small_data_imports_no_frame_library(tmp_path):
     (tmp_path / "a.csv").write_text("a,b\n1,2024-01-01\n")
     code = (
-        "import sys; from basisfit.data.opening import open_source\n"
+        "import sys; from basisfit.rows.opening import open_source\n"
         "for data in {'a': [1, None], 'b': ['u', 'v'], 'c': '2024-01-01'}, [[1, 2]], 'a.csv':\n"
         "    source = open_source(data, {}); list(source.batches(source.names))\n"
         "print({'polars', 'pandas', 'narwhals'} & set(sys.modules))"

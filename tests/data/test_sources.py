@@ -12,8 +12,8 @@ import pytest
 from reading import read
 
 from basisfit._errors import BasisfitError
-from basisfit.data.batch import Kind
-from basisfit.data.opening import open_source
+from basisfit.io.batch import Kind
+from basisfit.rows.opening import open_source
 
 DATES = np.array(["2024-03-01", "2024-03-02", "NaT", "2024-03-14", "2024-04-01"], "M8[s]")
 COLUMNS = {

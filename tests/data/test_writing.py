@@ -5,8 +5,8 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from basisfit.data.labels import label_texts
-from basisfit.data.writing import write_csv
+from basisfit.io.labels import label_texts
+from basisfit.io.writing import write_csv
 
 
 def written(columns, dates=(), header=True):

@@ -67,8 +67,8 @@ def test_times_that_repeat_or_cannot_be_sorted_are_refused(tmp_path, monkeypatch
     y = rng.standard_normal(50)
     with pytest.raises(bf.BasisfitError, match="'t' repeat"):
         bf.fit("y ~ t", {"t": np.arange(50) // 2, "y": y}, noise="ar1")
-    monkeypatch.setattr("basisfit.fitting.noise.series._MOST_SORTED_CELLS", 0)
-    monkeypatch.setattr("basisfit.data.files.reading.HELD_BYTES", 0)
+    monkeypatch.setattr("basisfit.noise.series._MOST_SORTED_CELLS", 0)
+    monkeypatch.setattr("basisfit.io.files.reading.HELD_BYTES", 0)
     path = tmp_path / "shuffled.csv"
     np.savetxt(path, np.c_[rng.permutation(50), y], delimiter=",", header="t,y", comments="")
     with pytest.raises(bf.BasisfitError, match="sort the data"):
@@ -92,8 +92,8 @@ def test_white_noise_at_random_times_is_left_alone():
 
 
 def test_a_basis_cut_down_for_speed_grows_until_it_holds_the_curve(monkeypatch):
-    monkeypatch.setattr("basisfit.fitting.noise.ar1._AFFORDABLE_WORK", 0)
-    monkeypatch.setattr("basisfit.fitting.noise.ar1._ALWAYS_AFFORDABLE", 8)
+    monkeypatch.setattr("basisfit.noise.ar1._AFFORDABLE_WORK", 0)
+    monkeypatch.setattr("basisfit.noise.ar1._ALWAYS_AFFORDABLE", 8)
     x = np.linspace(0, 1, 300)
     truth = np.sin(4 * np.pi * x)
     y = truth + 0.03 * red_noise(np.random.default_rng(6), 300, 0.6)

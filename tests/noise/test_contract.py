@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import basisfit as bf
-from basisfit.data import sample
+from basisfit.rows import sample
 
 FORMULA = "y ~ spline(x, size=10)"
 KINDS = ["varying", "student", "ar1", "mixture(2)"]
@@ -84,8 +84,8 @@ def test_counts_are_repeats(kind):
 def test_passes_over_a_file_agree_with_rows_at_hand(case, tmp_path, monkeypatch):
     kind, data, fit = case
     monkeypatch.setattr(sample, "_capacity", lambda rows: 200)
-    monkeypatch.setattr("basisfit.fitting.noise.series._MOST_SORTED_CELLS", 0)
-    monkeypatch.setattr("basisfit.data.files.reading.HELD_BYTES", 0)
+    monkeypatch.setattr("basisfit.noise.series._MOST_SORTED_CELLS", 0)
+    monkeypatch.setattr("basisfit.io.files.reading.HELD_BYTES", 0)
     for part, rows in enumerate(np.array_split(np.column_stack([*data.values()]), 3)):
         np.savetxt(tmp_path / f"{part}.csv", rows, delimiter=",", header="x,y", comments="")
     other = bf.fit(FORMULA, str(tmp_path / "*.csv"), noise=kind)
@@ -163,7 +163,7 @@ def test_a_bad_option_is_named(noise, message):
 
 @pytest.mark.parametrize("kind", ["varying", "student", "mixture(2)"])
 def test_running_out_of_rounds_is_a_note(kind, monkeypatch):
-    monkeypatch.setattr("basisfit.fitting.noise.passes._SAMPLE_ROUNDS", 1)
-    monkeypatch.setattr("basisfit.fitting.noise.search._MOST_ROUNDS", 1)
+    monkeypatch.setattr("basisfit.noise.passes._SAMPLE_ROUNDS", 1)
+    monkeypatch.setattr("basisfit.noise.search._MOST_ROUNDS", 1)
     with pytest.warns(bf.BasisfitWarning, match="not-converged"):
         bf.fit(FORMULA, draw(kind, 100), noise=kind)

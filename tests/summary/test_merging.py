@@ -52,7 +52,7 @@ def test_any_chunking_gives_the_whole_fit(cuts, penalty):
 
 @pytest.mark.parametrize("penalty", ["auto", bf.Smooth("cv")])
 def test_a_long_stream_widens_its_polynomial_and_levels(monkeypatch, either_path, penalty):
-    monkeypatch.setattr("basisfit.data.dataset.COPIED_CELLS", 100)
+    monkeypatch.setattr("basisfit.rows.dataset.COPIED_CELLS", 100)
     rows = table()
     streamed = bf.fit(FORMULA, iter(split(rows, range(20, 400, 37))), penalty=penalty)
     whole = bf.fit(FORMULA, rows, penalty=penalty)

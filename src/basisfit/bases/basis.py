@@ -10,9 +10,9 @@ from typing import ClassVar, Self
 from basisfit._errors import BasisfitError
 from basisfit._limits import require_few_functions
 from basisfit.bases.term import Term
-from basisfit.data.batch import Kind
-from basisfit.data.survey import Look
-from basisfit.data.variable import Variable
+from basisfit.formula.variable import Variable
+from basisfit.io.batch import Kind
+from basisfit.rows.survey import Look
 
 
 class Basis:

@@ -8,9 +8,9 @@ import numpy as np
 from basisfit._numerics.kernel import kernel, uniform, worth_compiling
 from basisfit._plain import storable
 from basisfit._types import EPSILON, Floats, Integers
-from basisfit.bases.term import PiecewiseTerm, Roughness
-from basisfit.data.batch import Batch
-from basisfit.data.variable import Variable
+from basisfit.bases.term import PenaltyBlock, PiecewiseTerm
+from basisfit.formula.variable import Variable
+from basisfit.io.batch import Batch
 
 _CELLS_PER_INTERVAL = 8
 
@@ -141,7 +141,7 @@ class SplineTerm(PiecewiseTerm):
             return values
         return _horner(curve, segments, u)
 
-    def roughness(self) -> list[Roughness]:
+    def penalty_blocks(self) -> list[PenaltyBlock]:
         """Changes of slope of the control polygon, each times the local spacing.
 
         The weights of a straight line lie on it at the knot averages, so a line costs nothing.
@@ -158,7 +158,7 @@ class SplineTerm(PiecewiseTerm):
         gaps = np.resize(gaps[: self.size], count - 1)
         weights = np.eye(self.size)[np.arange(count) % self.size]
         slopes = np.diff(weights, axis=0) / gaps[:, None]
-        return [Roughness(np.diff(slopes, axis=0) * ((gaps[1:] + gaps[:-1]) / 2)[:, None])]
+        return [PenaltyBlock(np.diff(slopes, axis=0) * ((gaps[1:] + gaps[:-1]) / 2)[:, None])]
 
 
 def _cox_de_boor(knots: Floats, degree: int) -> Floats:

@@ -14,9 +14,9 @@ from basisfit._plain import storable
 from basisfit._types import Floats, Integers
 from basisfit.bases.basis import Family
 from basisfit.bases.term import Identity, PiecewiseTerm, Term
-from basisfit.data.batch import Batch, Labels
-from basisfit.data.survey import Look, Survey
-from basisfit.data.variable import Variable
+from basisfit.formula.variable import Variable
+from basisfit.io.batch import Batch, Labels
+from basisfit.rows.survey import Look, Survey
 
 
 class Categorical(Family):

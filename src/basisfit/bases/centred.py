@@ -15,9 +15,9 @@ from basisfit.bases import options
 from basisfit.bases.basis import Family
 from basisfit.bases.placement import cluster_centres, fill_box, typical_spacing
 from basisfit.bases.sizes import factor_size, pilot_size, refined_size, size_ladder
-from basisfit.bases.term import JointTerm, Roughness, Term
-from basisfit.data.survey import Look
-from basisfit.data.variable import Variable
+from basisfit.bases.term import JointTerm, PenaltyBlock, Term
+from basisfit.formula.variable import Variable
+from basisfit.rows.survey import Look
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,9 +49,9 @@ class CentredTerm(JointTerm):
         """(x − μⱼ)/s along one input, shape (rows, size)."""
         return ((values - self.centres[:, axis, None]) / self.widths[axis]).T
 
-    def roughness(self) -> list[Roughness]:
+    def penalty_blocks(self) -> list[PenaltyBlock]:
         # The functions are smooth already, so it is their weights that are kept small.
-        return [Roughness(np.eye(self.size))]
+        return [PenaltyBlock(np.eye(self.size))]
 
 
 class CentredFamily(Family):

@@ -18,9 +18,9 @@ from basisfit._types import Floats
 from basisfit.bases.layout import Layout
 from basisfit.bases.linear import LinearTerm
 from basisfit.bases.term import PiecewiseTerm, Term
-from basisfit.data.batch import Batch
-from basisfit.data.survey import Ranges, Survey
-from basisfit.data.variable import Variable
+from basisfit.formula.variable import Variable
+from basisfit.io.batch import Batch
+from basisfit.rows.survey import Ranges, Survey
 
 _CACHED_CELLS = 1 << 17
 _BLOCKS_PER_TASK = 8

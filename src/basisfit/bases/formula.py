@@ -27,7 +27,7 @@ from basisfit.bases.pca import PCA
 from basisfit.bases.polynomial import Polynomial
 from basisfit.bases.sigmoid import Sigmoid, Tanh
 from basisfit.bases.spline import Spline
-from basisfit.data.variable import TRANSFORMS, Variable
+from basisfit.formula.variable import TRANSFORMS, Variable
 
 FAMILIES: dict[str, type[Family]] = {
     family.keyword: family

@@ -11,9 +11,9 @@ from basisfit._types import EPSILON, Floats
 from basisfit.bases.basis import Family
 from basisfit.bases.options import length, length_along, roomy, whole_number
 from basisfit.bases.term import OneInputTerm, Term
-from basisfit.data.batch import Batch
-from basisfit.data.survey import Look, Ranges
-from basisfit.data.variable import Variable
+from basisfit.formula.variable import Variable
+from basisfit.io.batch import Batch
+from basisfit.rows.survey import Look, Ranges
 
 
 class Fourier(Family):

@@ -12,9 +12,9 @@ from basisfit.bases.design import Design
 from basisfit.bases.linear import Constant, ConstantTerm
 from basisfit.bases.product import ProductTerm
 from basisfit.bases.term import Term
-from basisfit.data.batch import Kind
-from basisfit.data.survey import Look
-from basisfit.data.variable import Variable
+from basisfit.formula.variable import Variable
+from basisfit.io.batch import Kind
+from basisfit.rows.survey import Look
 
 # One entry for each term to come: its factors, each with its columns filled in.
 Plan = list[tuple[Family, ...]]

@@ -8,8 +8,8 @@ import numpy as np
 from basisfit._plain import storable
 from basisfit._types import Floats
 from basisfit.bases.centred import CentredFamily, CentredTerm
-from basisfit.data.batch import Batch
-from basisfit.data.variable import Variable
+from basisfit.formula.variable import Variable
+from basisfit.io.batch import Batch
 
 # Expanding ‖x − μ‖² costs about ε‖μ‖² (in widths), so centres farther out are subtracted.
 _FARTHEST_EXPANDED = 1e3

@@ -11,9 +11,9 @@ from basisfit.bases.basis import Family
 from basisfit.bases.categorical import Categorical
 from basisfit.bases.polynomial import PolynomialTerm
 from basisfit.bases.term import Identity, OneInputTerm, Term
-from basisfit.data.batch import Batch, Kind
-from basisfit.data.survey import Look, Ranges, Survey
-from basisfit.data.variable import Variable
+from basisfit.formula.variable import Variable
+from basisfit.io.batch import Batch, Kind
+from basisfit.rows.survey import Look, Ranges, Survey
 
 
 class Constant(Family):

@@ -13,9 +13,9 @@ from basisfit.bases.options import whole_number
 from basisfit.bases.pca import available_components, with_fixed_signs
 from basisfit.bases.placement import some_of
 from basisfit.bases.term import JointTerm, Term
-from basisfit.data.batch import Batch
-from basisfit.data.survey import Look, Ranges
-from basisfit.data.variable import Variable
+from basisfit.formula.variable import Variable
+from basisfit.io.batch import Batch
+from basisfit.rows.survey import Look, Ranges
 
 _MOST_LANDMARKS = 500
 _METRICS = ("euclidean", "manhattan", "cityblock", "chebyshev", "cosine")

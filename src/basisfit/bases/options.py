@@ -10,9 +10,9 @@ import numpy as np
 from basisfit._errors import BasisfitError
 from basisfit._limits import MOST_FUNCTIONS
 from basisfit._types import EPSILON
-from basisfit.data.dates import duration_in_days, to_days
-from basisfit.data.survey import Look
-from basisfit.data.variable import Variable
+from basisfit.formula.variable import Variable
+from basisfit.io.dates import duration_in_days, to_days
+from basisfit.rows.survey import Look
 
 Domain = tuple[float, float]
 

@@ -20,9 +20,9 @@ from basisfit._types import EPSILON, Floats, Integers
 from basisfit.bases.basis import Family
 from basisfit.bases.options import is_flat, roomy, whole_number
 from basisfit.bases.term import EXTENDED, Conversion, Identity, JointTerm, Term
-from basisfit.data.batch import Batch
-from basisfit.data.survey import Look, Ranges, Survey
-from basisfit.data.variable import Variable
+from basisfit.formula.variable import Variable
+from basisfit.io.batch import Batch
+from basisfit.rows.survey import Look, Ranges, Survey
 
 _HIGHEST_AUTOMATIC_DEGREE = 15
 _MOST_AUTOMATIC_FUNCTIONS = 300

@@ -13,10 +13,10 @@ import numpy as np
 from basisfit._limits import require_few_functions
 from basisfit._plain import storable
 from basisfit._types import Floats
-from basisfit.bases.term import EXTENDED, Conversion, Identity, Roughness, Term
-from basisfit.data.batch import Batch
-from basisfit.data.survey import Ranges, Survey
-from basisfit.data.variable import Variable
+from basisfit.bases.term import EXTENDED, Conversion, Identity, PenaltyBlock, Term
+from basisfit.formula.variable import Variable
+from basisfit.io.batch import Batch
+from basisfit.rows.survey import Ranges, Survey
 
 
 @storable("product")
@@ -119,14 +119,14 @@ class ProductTerm(Term):
         first = 1 - self.skipped
         return [(row + first, column + first, value) for row, column, value in entries]
 
-    def roughness(self) -> list[Roughness]:
+    def penalty_blocks(self) -> list[PenaltyBlock]:
         """Each smooth factor's penalty, along every line through the grid of weights."""
         penalties = []
         for place, factor in enumerate(self.factors):
-            for own in factor.roughness():
+            for own in factor.penalty_blocks():
                 roots = [other.metric() for other in self.factors]
                 roots[place] = np.pad(own.root, ((0, 0), (self.shape[place] - factor.size, 0)))
-                penalties.append(Roughness(kronecker(roots)[:, self.skipped :], factor.label))
+                penalties.append(PenaltyBlock(kronecker(roots)[:, self.skipped :], factor.label))
         return penalties
 
     def rounding(self, ranges: Ranges) -> Floats:

@@ -7,8 +7,8 @@ import numpy as np
 from basisfit._plain import storable
 from basisfit._types import Floats
 from basisfit.bases.centred import CentredFamily, CentredTerm
-from basisfit.data.batch import Batch
-from basisfit.data.variable import Variable
+from basisfit.formula.variable import Variable
+from basisfit.io.batch import Batch
 
 
 class Sigmoid(CentredFamily):

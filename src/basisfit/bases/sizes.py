@@ -1,6 +1,6 @@
 """How many functions to try when the user gives no size."""
 
-from basisfit.data.survey import Look
+from basisfit.rows.survey import Look
 
 _LADDER = (4, 6, 8, 11, 15, 21, 30, 43, 62, 90, 130, 190, 280, 400)
 _MODEST = 62

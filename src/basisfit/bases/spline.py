@@ -14,8 +14,8 @@ from basisfit.bases.basis import Family
 from basisfit.bases.bspline import SplineTerm
 from basisfit.bases.sizes import factor_size, pilot_size, refined_size, size_ladder
 from basisfit.bases.term import Term
-from basisfit.data.survey import Look
-from basisfit.data.variable import Variable
+from basisfit.formula.variable import Variable
+from basisfit.rows.survey import Look
 
 # Quantile knots are tried where some quantile lies this share of the range from its even place.
 _NOTABLY_UNEVEN = 0.15

@@ -13,9 +13,9 @@ from basisfit._numerics.double_double import DoubleDouble
 from basisfit._plain import to_plain
 from basisfit._types import EPSILON, Floats, Integers
 from basisfit.bases.options import is_flat
-from basisfit.data.batch import Batch
-from basisfit.data.survey import Ranges, Survey
-from basisfit.data.variable import Variable
+from basisfit.formula.variable import Variable
+from basisfit.io.batch import Batch
+from basisfit.rows.survey import Ranges, Survey
 
 # Working weights hold 32 digits at best, so 60 lose none however their conversion cancels.
 EXTENDED = Context(prec=60)
@@ -28,7 +28,7 @@ Identity = frozenset[tuple[Hashable, int]]
 
 
 @dataclass(frozen=True)
-class Roughness:
+class PenaltyBlock:
     """The penalty ‖root · w‖² on a term's working weights. It has a λ of its own."""
 
     root: Floats
@@ -110,7 +110,7 @@ class Term(ABC):
         """Each working function as a sum of the user's; None where they are the same."""
         return None
 
-    def roughness(self) -> list[Roughness]:
+    def penalty_blocks(self) -> list[PenaltyBlock]:
         """The penalties that smoothing applies; none for a term that it leaves alone."""
         return []
 

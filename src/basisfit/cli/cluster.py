@@ -10,9 +10,9 @@ from basisfit._errors import BasisfitError
 from basisfit.cli.console import say
 
 if TYPE_CHECKING:
-    from basisfit.data.file import File
-    from basisfit.data.partitioned import Partitioned
-    from basisfit.data.source import Source
+    from basisfit.io.file import File
+    from basisfit.rows.partitioned import Partitioned
+    from basisfit.rows.source import Source
 
 CONNECT_SECONDS = 10
 WORKER_SECONDS = 60
@@ -115,9 +115,9 @@ def _require_workers(client: Any, address: str) -> None:
 
 
 def _in_parts(source: "Source", file: "File") -> "Partitioned":
-    from basisfit.data.file_parts import FileParts
-    from basisfit.data.files.reading import FileSource
-    from basisfit.data.parquet_parts import ParquetParts
+    from basisfit.io.files.reading import FileSource
+    from basisfit.rows.file_parts import FileParts
+    from basisfit.rows.parquet_parts import ParquetParts
 
     if isinstance(source, FileSource):
         return FileParts(source, file)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from basisfit._errors import Note, printable
 
 if TYPE_CHECKING:
-    from basisfit.data.source import Source
+    from basisfit.rows.source import Source
 
 
 def say(message: str) -> None:

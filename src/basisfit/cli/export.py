@@ -24,9 +24,9 @@ def export(
 ) -> None:
     """Write source code, or a spreadsheet formula, that predicts without basisfit."""
     from basisfit.cli.models import load_state
-    from basisfit.data.batch import Kind
-    from basisfit.model.export import export as written
-    from basisfit.model.export.spreadsheet import cell
+    from basisfit.export import export as written
+    from basisfit.export.spreadsheet import cell
+    from basisfit.io.batch import Kind
     from basisfit.model.file import replacing
 
     require_distinct([output], [model])

@@ -13,7 +13,7 @@ from basisfit.cli.options import Data, Json, SavedAs, reads_data, require_distin
 from basisfit.cli.showing import show_fit
 
 if TYPE_CHECKING:
-    from basisfit.data.source import Source
+    from basisfit.rows.source import Source
     from basisfit.solvers.penalties import Penalty
 
 _FINDINGS_STATUS = 3
@@ -57,7 +57,7 @@ def fit(
 ) -> None:
     """Fit a formula to a file, check the residuals, and report."""
     from basisfit._numerics.threads import single_threaded_blas
-    from basisfit.fitting.batch import fit_request
+    from basisfit.fitting.pipeline import fit_request
     from basisfit.fitting.request import as_formula, open_requests
     from basisfit.model.file import write_atomically
 
@@ -132,8 +132,8 @@ def _penalty(name: str, options: dict[str, Any]) -> "Penalty | str | None":
 
 
 def _two_columns(file: object, reserved: list[str | None]) -> tuple["Source", str]:
-    from basisfit.data.opening import open_source
-    from basisfit.data.variable import Variable
+    from basisfit.formula.variable import Variable
+    from basisfit.rows.opening import open_source
 
     source = open_source(file, dict.fromkeys(filter(None, reserved)), others=True)
     names = [Variable(name).formula for name in source.names if name not in reserved]

@@ -10,7 +10,7 @@ from basisfit.cli.console import print_json, say
 from basisfit.cli.options import Json, Level, Model
 
 if TYPE_CHECKING:
-    from basisfit.model.inversion import Solution
+    from basisfit.analysis.inversion import Solution
     from basisfit.model.schema import Schema
 
 
@@ -29,10 +29,10 @@ def invert(
     as_json: Json = False,
 ) -> None:
     """Find every x in the fitted range that gives a reading, each with its interval."""
+    from basisfit.analysis.inversion.section import Section
+    from basisfit.analysis.inversion.solutions import solve
     from basisfit.cli.models import load_state
-    from basisfit.data.batch import Kind
-    from basisfit.model.inversion.section import Section
-    from basisfit.model.inversion.solutions import solve
+    from basisfit.io.batch import Kind
 
     state = load_state(model)
     held = _held(at or [], state.schema)
@@ -69,7 +69,7 @@ def invert(
 
 
 def _held(pairs: list[str], schema: "Schema") -> dict[str, Any] | None:
-    from basisfit.data.batch import Kind
+    from basisfit.io.batch import Kind
 
     held: dict[str, Any] = {}
     for pair in pairs:
@@ -117,6 +117,6 @@ def _iso(days: float) -> str:
     """To the millisecond; empty where there is no such date."""
     import numpy as np
 
-    from basisfit.data.dates import iso_dates
+    from basisfit.io.dates import iso_dates
 
     return iso_dates(np.round(np.array([days]) * 86_400_000) / 86_400_000)[0]

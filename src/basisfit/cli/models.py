@@ -11,14 +11,14 @@ from basisfit.cli.options import Data, Json, Model, SavedAs, reads_data, require
 from basisfit.cli.showing import show_fit
 
 if TYPE_CHECKING:
-    from basisfit.model.fit import Fit
+    from basisfit.api.fit import Fit
     from basisfit.model.state import State
 
 
 def load_fit(path: Path) -> "Fit":
     """A saved fit."""
-    from basisfit.fitting.loading import load
-    from basisfit.model.fit import Fit
+    from basisfit.api.fit import Fit
+    from basisfit.api.loading import load
 
     loaded = load(path)
     if not isinstance(loaded, Fit):
@@ -28,7 +28,7 @@ def load_fit(path: Path) -> "Fit":
 
 def load_state(path: Path) -> "State":
     """What a saved fit, or a saved RLS learner, predicts with."""
-    from basisfit.fitting.loading import load
+    from basisfit.api.loading import load
     from basisfit.fitting.online import RLS, Online
 
     loaded = load(path)
@@ -44,8 +44,8 @@ def load_state(path: Path) -> "State":
 
 def show(model: Model, as_json: Json = False) -> None:
     """Report on a saved model."""
-    from basisfit.fitting.loading import load
-    from basisfit.model.fit import Fit
+    from basisfit.api.fit import Fit
+    from basisfit.api.loading import load
 
     loaded: Any = load(model)
     if isinstance(loaded, Fit):
@@ -69,8 +69,8 @@ def update(
 ) -> None:
     """Add rows to a saved model."""
     from basisfit._numerics.threads import single_threaded_blas
-    from basisfit.model import updating
-    from basisfit.model.fit import Fit
+    from basisfit.api.fit import Fit
+    from basisfit.fitting import updating
 
     file: Any = data
     require_distinct([output], [file.path])
@@ -90,7 +90,7 @@ def merge(
     as_json: Json = False,
 ) -> None:
     """Combine saved models into the fit of all their rows."""
-    from basisfit.model.fit import merge as merge_fits
+    from basisfit.api.fit import merge as merge_fits
 
     require_distinct([output], [])
     merged = merge_fits(*map(load_fit, models))

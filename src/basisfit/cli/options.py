@@ -33,7 +33,7 @@ def reads_data(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def with_file(**arguments: Any) -> None:
-        from basisfit.data.file import File
+        from basisfit.io.file import File
 
         options = {name: arguments.pop(name) for name in _READING}
         options["na"] = options["na"] or None

@@ -11,8 +11,8 @@ from basisfit.cli.console import progress_of, say, say_notes
 from basisfit.cli.options import Data, Level, Model, reads_data, require_distinct
 
 if TYPE_CHECKING:
-    from basisfit.data.rows import Chunk
     from basisfit.model.state import State
+    from basisfit.rows.rows import Chunk
 
 
 @reads_data
@@ -27,8 +27,8 @@ def predict(
 ) -> None:
     """Write CSV: the inputs, then mean, sd, lower, upper and extrapolated."""
     from basisfit.cli.models import load_state
-    from basisfit.data.batch import Kind
-    from basisfit.data.writing import write_csv
+    from basisfit.io.batch import Kind
+    from basisfit.io.writing import write_csv
     from basisfit.model.file import replacing
     from basisfit.model.predictive import probability
 

@@ -8,7 +8,7 @@ from basisfit._errors import Note
 from basisfit.cli.console import print_json, say_notes
 
 if TYPE_CHECKING:
-    from basisfit.model.fit import Fit
+    from basisfit.api.fit import Fit
 
 _KEYS = (
     *("formula", "outputs", "names", "coef", "stderr", "covariance"),

@@ -16,9 +16,9 @@ from basisfit.cli.console import say
 from basisfit.cli.options import require_distinct
 
 if TYPE_CHECKING:
-    from basisfit.data.files.live import LiveTable, Stretch
     from basisfit.fitting.online import Online
     from basisfit.fitting.online.rules import Rule
+    from basisfit.io.files.live import LiveTable, Stretch
 
 
 class RuleName(StrEnum):
@@ -48,9 +48,9 @@ def stream(
     na: Annotated[list[str] | None, Option(help="A cell that means missing, such as -999.")] = None,
 ) -> None:
     """Learn from CSV on standard input, printing each row's prediction as it arrives."""
-    from basisfit.data.file import File
-    from basisfit.data.files.live import LiveTable, arriving
     from basisfit.fitting.online.streaming import reading_request
+    from basisfit.io.file import File
+    from basisfit.io.files.live import LiveTable, arriving
 
     require_distinct([checkpoint], [])
     options: dict[str, Any] = {"encoding": encoding, "separator": separator, "decimal": decimal}
@@ -68,7 +68,7 @@ def stream(
 def _learner(
     formula: str, name: RuleName | None, given: dict[str, float], checkpoint: Path | None
 ) -> "Online":
-    from basisfit.fitting.loading import load
+    from basisfit.api.loading import load
     from basisfit.fitting.online import Online
     from basisfit.fitting.online.streaming import disagreement
 
@@ -149,8 +149,8 @@ class _Run:
                 return
 
     def _learn(self, stretch: "Stretch") -> None:
-        from basisfit.data.writing import write_csv
         from basisfit.fitting.online.streaming import report_columns
+        from basisfit.io.writing import write_csv
 
         is_first = self.learner.n == self._first
         try:

@@ -3,9 +3,9 @@
 from basisfit.bases.basis import Basis, Family
 from basisfit.bases.linear import Linear
 from basisfit.bases.spline import Spline
-from basisfit.data.batch import Kind
-from basisfit.data.survey import Look
-from basisfit.data.variable import Variable
+from basisfit.formula.variable import Variable
+from basisfit.io.batch import Kind
+from basisfit.rows.survey import Look
 
 _FEWEST_VALUES = 5
 _ROWS_PER_SPLINE = 5

@@ -6,10 +6,10 @@ from weakref import WeakKeyDictionary
 from basisfit._errors import BasisfitError
 from basisfit._types import Floats
 from basisfit.bases.design import Design
-from basisfit.data.dataset import Dataset
-from basisfit.data.survey import Ranges, Survey
 from basisfit.fitting.refinement import refined
 from basisfit.fitting.validation import Folds, LeaveOneOut
+from basisfit.rows.dataset import Dataset
+from basisfit.rows.survey import Ranges, Survey
 from basisfit.solvers.estimate import Estimate
 from basisfit.solvers.penalties import FOLD_RULES, Penalty
 from basisfit.solvers.solve import solve

@@ -12,7 +12,7 @@ from basisfit._numerics.double_double import DoubleDouble
 from basisfit._numerics.qr import squared_norms
 from basisfit._numerics.threads import blocks
 from basisfit._types import Floats
-from basisfit.data.dataset import Dataset
+from basisfit.rows.dataset import Dataset
 from basisfit.solvers.estimate import Estimate
 from basisfit.summary.digest import Digest
 

@@ -10,10 +10,8 @@ from basisfit.bases.categorical import Categorical
 from basisfit.bases.formula import Formula, parse
 from basisfit.bases.freezing import Plan, plan
 from basisfit.bases.linear import Linear
-from basisfit.data.batch import Kind
-from basisfit.data.opening import open_source
-from basisfit.data.source import Source
-from basisfit.data.variable import Variable
+from basisfit.formula.variable import Variable
+from basisfit.io.batch import Kind
 from basisfit.model.schema import (
     Schema,
     matched_targets,
@@ -21,6 +19,8 @@ from basisfit.model.schema import (
     require_numbers,
     split_arguments,
 )
+from basisfit.rows.opening import open_source
+from basisfit.rows.source import Source
 
 
 @dataclass(frozen=True)

@@ -13,9 +13,9 @@ from basisfit.bases.bspline import SplineTerm
 from basisfit.bases.design import Design
 from basisfit.bases.freezing import Plan, freeze
 from basisfit.bases.term import PiecewiseTerm, Term
-from basisfit.data.rows import Rows
-from basisfit.data.survey import Look
-from basisfit.data.variable import Variable
+from basisfit.formula.variable import Variable
+from basisfit.rows.rows import Rows
+from basisfit.rows.survey import Look
 from basisfit.solvers.penalties import Smooth
 from basisfit.solvers.solve import solve
 from basisfit.solvers.spectrum import Spectrum
@@ -77,7 +77,7 @@ def _pilot(design: Design, sample: Rows, look: Look) -> tuple[list[Floats], floa
     residuals = sample.targets - design.combine(sample.batch, weights, shift, summary.target_shift)
     partial = [
         residuals + term.combine(sample.batch, weights[1:][columns], shift[columns])
-        if term.roughness()
+        if term.penalty_blocks()
         else residuals
         for term, columns in zip(design.terms, design.slices, strict=True)
     ]
@@ -182,7 +182,7 @@ def _spectrum(term: Term, rows: Rows) -> Spectrum | None:
     first = int(term.sums_to_one)
     information, moments = information[first:, first:], moments[first:]
     root = np.zeros((0, len(information)))
-    for roughness in term.roughness():
+    for roughness in term.penalty_blocks():
         root = np.pad(roughness.root, ((0, 0), (len(information) - term.size, 0)))
     penalty = root.T @ root
     balance = np.trace(information) / max(np.trace(penalty), 1)

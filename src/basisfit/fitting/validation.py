@@ -12,9 +12,9 @@ from basisfit._numerics.qr import squared_norms
 from basisfit._numerics.threads import blocks, ordered_map
 from basisfit._types import Floats, Integers
 from basisfit.bases.design import block_length
-from basisfit.data.dataset import Dataset
-from basisfit.data.rows import Chunk, Rows
-from basisfit.data.survey import Survey
+from basisfit.rows.dataset import Dataset
+from basisfit.rows.rows import Chunk, Rows
+from basisfit.rows.survey import Survey
 from basisfit.solvers.criteria import Criterion, Scores
 from basisfit.solvers.evidence import NormalEquations
 from basisfit.solvers.least_squares import Problem

@@ -8,11 +8,11 @@ from basisfit._errors import BasisfitError
 from basisfit._numerics.threads import blocks, run_all
 from basisfit._types import Floats, Mask
 from basisfit.bases.design import block_length
-from basisfit.data.batch import Batch
-from basisfit.data.rows import Chunk
+from basisfit.io.batch import Batch
 from basisfit.model.noise import MixtureNoise
 from basisfit.model.predictive import Predictive
 from basisfit.model.state import State
+from basisfit.rows.rows import Chunk
 
 # Gives, for each row of a batch, what the working weights are to be multiplied by.
 Functionals = Callable[[Batch], Floats]

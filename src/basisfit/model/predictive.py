@@ -10,7 +10,7 @@ import numpy as np
 
 from basisfit._errors import BasisfitError
 from basisfit._types import Floats, Mask
-from basisfit.data.variable import Variable
+from basisfit.formula.variable import Variable
 
 
 def probability(name: str, value: Any) -> float:

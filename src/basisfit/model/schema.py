@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 
 from basisfit._errors import BasisfitError
 from basisfit._plain import storable
-from basisfit.data.batch import Kind
-from basisfit.data.cleaning import Roles
-from basisfit.data.dataset import SourceDataset
-from basisfit.data.opening import open_source
-from basisfit.data.source import Source
-from basisfit.data.variable import Variable
+from basisfit.formula.variable import Variable
+from basisfit.io.batch import Kind
+from basisfit.rows.cleaning import Roles
+from basisfit.rows.dataset import SourceDataset
+from basisfit.rows.opening import open_source
+from basisfit.rows.source import Source
 
 
 @storable("schema")

@@ -5,10 +5,10 @@ import numpy as np
 from basisfit.bases.categorical import CategoricalTerm
 from basisfit.bases.design import Design
 from basisfit.bases.product import factors_of
-from basisfit.data.batch import Batch, Column, Kind, Labels
-from basisfit.data.rows import Chunk, Rows
+from basisfit.io.batch import Batch, Column, Kind, Labels
 from basisfit.model import prediction, statistics
 from basisfit.model.state import State
+from basisfit.rows.rows import Chunk, Rows
 
 
 def verify(state: State) -> None:

@@ -10,7 +10,7 @@ from basisfit._numerics.qr import squared_norms
 from basisfit._plain import storable
 from basisfit._types import Floats
 from basisfit.bases.design import Design
-from basisfit.data.batch import Batch
+from basisfit.io.batch import Batch
 from basisfit.model.noise import Noise, VaryingNoise
 from basisfit.model.schema import Schema
 from basisfit.solvers.estimate import Estimate

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.polynomial import chebyshev
 
+from basisfit.api.fit import Fit
 from basisfit.bases.polynomial import PolynomialTerm
-from basisfit.data.batch import Kind
-from basisfit.model.fit import Fit
+from basisfit.io.batch import Kind
 from basisfit.solvers.penalties import Smooth
 
 _MOST_OUTPUTS = 6

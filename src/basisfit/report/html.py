@@ -10,7 +10,7 @@ from importlib.resources import files
 import numpy as np
 
 from basisfit._errors import BasisfitError, Note
-from basisfit.model.fit import Fit
+from basisfit.api.fit import Fit
 from basisfit.report.content import Table, number, overview, remarks, tables
 from basisfit.report.plots import effects
 from basisfit.report.plots.canvas import ALONE_SIZE, PANEL_SIZE, Drawing

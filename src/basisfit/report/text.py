@@ -4,7 +4,7 @@ import textwrap
 from collections.abc import Sequence
 
 from basisfit._errors import Note, printable
-from basisfit.model.fit import Fit
+from basisfit.api.fit import Fit
 from basisfit.report.content import Table, overview, remarks, tables
 
 _WIDTH = 100

@@ -11,8 +11,8 @@ from scipy.linalg import null_space
 from basisfit._numerics.qr import squared_norms
 from basisfit._types import EPSILON, Floats, Integers, Mask
 from basisfit.bases.design import Design, distinct
-from basisfit.bases.term import Roughness
-from basisfit.data.survey import Ranges
+from basisfit.bases.term import PenaltyBlock
+from basisfit.rows.survey import Ranges
 from basisfit.summary.summary import Summary
 
 
@@ -72,7 +72,7 @@ def term_directions(design: Design, summary: Summary, ranges: Ranges, smooth: bo
         )
     free, penalised, diagonals, labels = [], [], [], []
     for place, (term, columns) in enumerate(zip(design.terms, design.slices, strict=True)):
-        roughness = term.roughness() if smooth else []
+        roughness = term.penalty_blocks() if smooth else []
         if roughness and not dropped[columns].all():
             dropped[columns] = False  # the penalty decides where there are no rows
         block = np.eye(term.size)[:, usable[columns] & ~dropped[columns]]
@@ -157,7 +157,7 @@ def _inverse(conversion: Floats) -> Floats:
     return np.linalg.inv(conversion / diagonal[:, None]) / diagonal
 
 
-def _diagonalised(block: Floats, roughness: list[Roughness]) -> tuple[Floats, Floats, Floats]:
+def _diagonalised(block: Floats, roughness: list[PenaltyBlock]) -> tuple[Floats, Floats, Floats]:
     """Split a term's directions into those that cost nothing and those that do."""
     roots = [one.root @ block for one in roughness]
     _, values, axes = np.linalg.svd(np.vstack(roots))

@@ -30,7 +30,7 @@ def about_columns(design: Design, directions: Directions, problem: Problem) -> I
     unpenalised = directions.penalised.size == 0
     for place in np.unique(owners[dropped | loose]):
         own = owners == place
-        if design.terms[place].roughness() and not dropped[own].all():
+        if design.terms[place].penalty_blocks() and not dropped[own].all():
             sparse = loose.any() and own[loose].all() and problem.count > design.size
             if unpenalised and ((dropped & own).any() or sparse):
                 yield Note(

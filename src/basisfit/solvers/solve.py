@@ -10,7 +10,7 @@ from basisfit._errors import BasisfitError, listing
 from basisfit._numerics.double_double import DoubleDouble
 from basisfit._types import Floats
 from basisfit.bases.design import Design
-from basisfit.data.survey import Ranges
+from basisfit.rows.survey import Ranges
 from basisfit.solvers import notes
 from basisfit.solvers.criteria import Criterion, Fold, GeneralisedCrossValidation, KFold
 from basisfit.solvers.directions import term_directions, weight_directions

@@ -15,9 +15,9 @@ from basisfit.bases.design import Design
 from basisfit.bases.fourier import FourierTerm
 from basisfit.bases.polynomial import PolynomialTerm
 from basisfit.bases.term import PiecewiseTerm, Term
-from basisfit.data.dataset import Dataset
-from basisfit.data.rows import Chunk, Rows
-from basisfit.data.survey import Survey
+from basisfit.rows.dataset import Dataset
+from basisfit.rows.rows import Chunk, Rows
+from basisfit.rows.survey import Survey
 from basisfit.summary.dense import dense_gram
 from basisfit.summary.gram import TASK_ROWS, Cholesky, Gram
 from basisfit.summary.householder import by_householder, typical_values

@@ -6,7 +6,7 @@ from basisfit._numerics.threads import blocks
 from basisfit._types import Floats
 from basisfit.bases.design import Design, block_length
 from basisfit.bases.linear import LinearTerm
-from basisfit.data.rows import Rows
+from basisfit.rows.rows import Rows
 from basisfit.summary.gram import Gram
 from basisfit.summary.householder import fill_block
 

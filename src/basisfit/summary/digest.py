@@ -10,8 +10,8 @@ import numpy as np
 from basisfit._errors import BasisfitError, Note, listing
 from basisfit._plain import storable
 from basisfit.bases.design import Design
-from basisfit.data.dataset import Dataset
-from basisfit.data.survey import Ranges, Survey, Surveyed, merge_ranges
+from basisfit.rows.dataset import Dataset
+from basisfit.rows.survey import Ranges, Survey, Surveyed, merge_ranges
 from basisfit.summary.building import Solver, Splitter, summarise_groups, whole_chunk
 from basisfit.summary.summary import Summary
 

@@ -11,7 +11,7 @@ from basisfit._numerics.qr import merge_factors, triangular_factor
 from basisfit._numerics.threads import blocks, ordered_map
 from basisfit._types import Floats
 from basisfit.bases.design import Design, block_length
-from basisfit.data.rows import Rows
+from basisfit.rows.rows import Rows
 from basisfit.summary.summary import Summary
 
 _BLOCKS_PER_TASK = 8

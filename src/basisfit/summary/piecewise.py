@@ -18,7 +18,7 @@ from basisfit._numerics.threads import blocks, ordered_map
 from basisfit._types import Floats, Integers
 from basisfit.bases.design import Design, block_length
 from basisfit.bases.term import PiecewiseTerm
-from basisfit.data.rows import Rows
+from basisfit.rows.rows import Rows
 from basisfit.summary.gram import TASK_ROWS, Gram
 from basisfit.summary.householder import fill_block
 

@@ -11,7 +11,7 @@ from basisfit._numerics.threads import blocks
 from basisfit._types import Floats
 from basisfit.bases.fourier import FourierTerm
 from basisfit.bases.polynomial import PolynomialTerm
-from basisfit.data.rows import Rows
+from basisfit.rows.rows import Rows
 from basisfit.summary.gram import TASK_ROWS, Gram
 
 _BLOCK = 32_768

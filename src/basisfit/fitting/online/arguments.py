@@ -10,12 +10,12 @@ import numpy as np
 from basisfit._errors import BasisfitError
 from basisfit.bases.basis import families_of
 from basisfit.bases.formula import Formula
-from basisfit.data.batch import Batch, Kind
-from basisfit.data.cleaning import RowError, clean
-from basisfit.data.dataset import SourceDataset
-from basisfit.data.rows import Chunk, Rows
-from basisfit.data.shapes import is_cell
+from basisfit.io.batch import Batch, Kind
 from basisfit.model.schema import Schema
+from basisfit.rows.cleaning import RowError, clean
+from basisfit.rows.dataset import SourceDataset
+from basisfit.rows.rows import Chunk, Rows
+from basisfit.rows.shapes import is_cell
 
 _NUMBERS = frozenset({float, int, np.float64, np.float32, np.int64, np.int32})
 _EXACT = 2.0**53

@@ -16,11 +16,11 @@ from basisfit._plain import storable
 from basisfit._types import Floats
 from basisfit.bases.design import Design, block_length
 from basisfit.bases.linear import LinearTerm
-from basisfit.data.batch import Batch
-from basisfit.data.rows import Chunk
-from basisfit.data.survey import Ranges
 from basisfit.fitting.online.rules import LMS, NLMS, steps
 from basisfit.fitting.online.widening import with_new_levels
+from basisfit.io.batch import Batch
+from basisfit.rows.rows import Chunk
+from basisfit.rows.survey import Ranges
 
 # A step diverges if it enlarges its own row's error, to this many times the largest target.
 _DIVERGED = 20.0

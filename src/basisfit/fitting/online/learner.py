@@ -13,8 +13,6 @@ from basisfit._errors import BasisfitError, BasisfitWarning, Note
 from basisfit._types import Floats
 from basisfit.bases.basis import Basis
 from basisfit.bases.formula import Formula
-from basisfit.data.dataset import SourceDataset
-from basisfit.data.rows import Chunk
 from basisfit.fitting.online.arguments import (
     RowReader,
     as_tables,
@@ -28,6 +26,8 @@ from basisfit.fitting.online.starting import begin
 from basisfit.fitting.request import as_formula, open_requests
 from basisfit.model import file, prediction
 from basisfit.model.predictive import Predictive, on_original_scale
+from basisfit.rows.dataset import SourceDataset
+from basisfit.rows.rows import Chunk
 
 
 class Online:

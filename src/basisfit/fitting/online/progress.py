@@ -12,14 +12,14 @@ from basisfit._errors import Note
 from basisfit._numerics.threads import single_threaded_blas
 from basisfit._plain import storable
 from basisfit._types import Floats
-from basisfit.data.rows import Chunk
-from basisfit.data.survey import Ranges, merge_ranges, require_ordinary_magnitudes
 from basisfit.fitting.online.descent import Descent
 from basisfit.fitting.online.history import History
 from basisfit.fitting.online.recursion import Recursion
 from basisfit.model.schema import Schema
 from basisfit.model.soundness import typical_row
 from basisfit.model.state import State
+from basisfit.rows.rows import Chunk
+from basisfit.rows.survey import Ranges, merge_ranges, require_ordinary_magnitudes
 from basisfit.solvers.solve import solve
 from basisfit.summary.digest import Digest
 

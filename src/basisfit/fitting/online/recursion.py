@@ -16,12 +16,12 @@ from basisfit.bases.design import Design, block_length
 from basisfit.bases.linear import LinearTerm
 from basisfit.bases.options import roomy
 from basisfit.bases.polynomial import PolynomialTerm
-from basisfit.data.batch import Batch
-from basisfit.data.rows import Chunk, Rows
-from basisfit.data.survey import Ranges, Survey, merge_ranges
 from basisfit.fitting.online.givens import Triangle
 from basisfit.fitting.online.rules import RLS
 from basisfit.fitting.online.widening import Reach, first_beyond, reach_of, with_ranges
+from basisfit.io.batch import Batch
+from basisfit.rows.rows import Chunk, Rows
+from basisfit.rows.survey import Ranges, Survey, merge_ranges
 from basisfit.solvers.solve import Setup
 from basisfit.summary.householder import fill_block
 from basisfit.summary.summary import Summary

@@ -17,15 +17,15 @@ from basisfit.bases.function import Function
 from basisfit.bases.linear import Constant
 from basisfit.bases.polynomial import Polynomial
 from basisfit.bases.spline import Spline
-from basisfit.data.dataset import Dataset, SourceDataset
-from basisfit.data.rows import Chunk
-from basisfit.data.survey import Look, survey
 from basisfit.fitting.online.arguments import complete_chunks
 from basisfit.fitting.online.descent import Descent
 from basisfit.fitting.online.progress import Progress
 from basisfit.fitting.online.recursion import Recursion
 from basisfit.fitting.online.rules import RLS, Rule
 from basisfit.fitting.request import Request
+from basisfit.rows.dataset import Dataset, SourceDataset
+from basisfit.rows.rows import Chunk
+from basisfit.rows.survey import Look, survey
 
 # Nothing smooths an online learner, and it cannot wait for the rows to choose a size.
 _SIZE, _SIZE_IN_A_PRODUCT = 10, 5

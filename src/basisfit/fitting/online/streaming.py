@@ -5,10 +5,10 @@ from basisfit._types import Floats
 from basisfit.bases.basis import families_of
 from basisfit.bases.categorical import Categorical
 from basisfit.bases.formula import parse
-from basisfit.data.batch import Column, Kind
-from basisfit.data.naming import Request, unused_name
-from basisfit.data.source import Source
 from basisfit.fitting.online.learner import Online
+from basisfit.io.batch import Column, Kind
+from basisfit.io.naming import Request, unused_name
+from basisfit.rows.source import Source
 
 
 def reading_request(text: str, learner: Online) -> Request:

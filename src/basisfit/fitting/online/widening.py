@@ -16,8 +16,8 @@ from basisfit.bases.design import Design
 from basisfit.bases.polynomial import PolynomialTerm
 from basisfit.bases.product import ProductTerm, factors_of
 from basisfit.bases.term import Term
-from basisfit.data.batch import Batch, Labels
-from basisfit.data.survey import Ranges
+from basisfit.io.batch import Batch, Labels
+from basisfit.rows.survey import Ranges
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from basisfit._types import Floats
-from basisfit.data.batch import Batch
-from basisfit.data.rows import Rows
-from basisfit.data.sample import Sample
+from basisfit.io.batch import Batch
 from basisfit.model.predictive import Predictive
+from basisfit.rows.rows import Rows
+from basisfit.rows.sample import Sample
 
 if TYPE_CHECKING:
     from basisfit.model.state import State

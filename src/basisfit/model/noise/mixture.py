@@ -10,12 +10,12 @@ import numpy as np
 
 from basisfit._plain import storable
 from basisfit._types import Floats
-from basisfit.data.batch import Batch
-from basisfit.data.sample import Sample
+from basisfit.io.batch import Batch
 from basisfit.model.noise.base import Noise, normal_scores
 from basisfit.model.noise.plateau import Plateau, log_normal
 from basisfit.model.noise.surface import Surface
 from basisfit.model.predictive import Predictive
+from basisfit.rows.sample import Sample
 
 if TYPE_CHECKING:
     from basisfit.model.state import State

@@ -9,9 +9,9 @@ import numpy as np
 
 from basisfit._plain import storable
 from basisfit._types import Floats
-from basisfit.data.sample import Sample
 from basisfit.model.noise.base import Noise, normal_scores, scaled_residuals
 from basisfit.model.predictive import Predictive
+from basisfit.rows.sample import Sample
 
 if TYPE_CHECKING:
     from basisfit.model.state import State

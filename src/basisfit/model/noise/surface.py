@@ -9,7 +9,7 @@ from basisfit._numerics.threads import blocks
 from basisfit._plain import storable
 from basisfit._types import Floats
 from basisfit.bases.design import Design, block_length
-from basisfit.data.batch import Batch
+from basisfit.io.batch import Batch
 
 
 @storable("surface")

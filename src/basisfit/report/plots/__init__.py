@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from basisfit._errors import BasisfitError, listing
 from basisfit._types import Floats
-from basisfit.model.fit import Fit
+from basisfit.api.fit import Fit
 from basisfit.report.plots import marks
 from basisfit.report.plots.canvas import Drawing
 from basisfit.report.plots.effects import fit_drawing, terms_drawing

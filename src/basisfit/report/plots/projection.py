@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from basisfit._types import Floats
-from basisfit.data.dataset import Dataset
-from basisfit.data.rows import Chunk
-from basisfit.model.geometry import geometry
+from basisfit.analysis.geometry import geometry
 from basisfit.report.plots import marks
 from basisfit.report.plots.canvas import MOST_PANELS, Drawing, first_outputs
 from basisfit.report.plots.marks import ACCENT, COLOURS, CURVE, ROWS
 from basisfit.report.plots.scene import Scene
+from basisfit.rows.dataset import Dataset
+from basisfit.rows.rows import Chunk
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

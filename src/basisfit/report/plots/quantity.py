@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from basisfit._types import Floats
-from basisfit.data.batch import Batch
-from basisfit.model.calculus.parts import Part, distribution
+from basisfit.analysis.calculus.parts import Part, distribution
+from basisfit.io.batch import Batch
 from basisfit.model.predictive import Predictive
 from basisfit.report.plots.marks import plain
 from basisfit.report.plots.scene import Scene

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from basisfit._types import Floats
-from basisfit.data.sample import Sample
 from basisfit.report.plots import marks
 from basisfit.report.plots.canvas import Drawing, Panel, first_outputs
 from basisfit.report.plots.marks import CURVE, FAINT
 from basisfit.report.plots.scene import Scene
+from basisfit.rows.sample import Sample
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -10,19 +10,19 @@ import numpy as np
 
 from basisfit._errors import BasisfitError
 from basisfit._types import Floats
+from basisfit.api.fit import Fit
 from basisfit.bases.bspline import SplineTerm
 from basisfit.bases.categorical import CategoricalTerm
 from basisfit.bases.fourier import FourierTerm
 from basisfit.bases.options import roomy
 from basisfit.bases.product import factors_of
 from basisfit.bases.term import Term
-from basisfit.data.batch import Batch, Column, Kind, Labels
-from basisfit.data.rows import Chunk, Rows
-from basisfit.data.sample import Sample
+from basisfit.io.batch import Batch, Column, Kind, Labels
 from basisfit.model import prediction
-from basisfit.model.fit import Fit
 from basisfit.model.predictive import Predictive
 from basisfit.model.state import State
+from basisfit.rows.rows import Chunk, Rows
+from basisfit.rows.sample import Sample
 
 _LOGARITHMS = ("log", "log2", "log10")
 _FEWEST_POINTS, _MOST_POINTS = 400, 8_000

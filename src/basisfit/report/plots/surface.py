@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from basisfit.data.batch import Batch
+from basisfit.io.batch import Batch
 from basisfit.report.plots import marks
 from basisfit.report.plots.quantity import Quantity
 from basisfit.report.plots.scene import Input, Scene

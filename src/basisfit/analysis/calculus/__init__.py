@@ -1,0 +1,6 @@
+"""Derivatives, integrals and parts of the fitted curve: each is linear in the weights."""
+
+from basisfit.analysis.calculus.integrals import integral
+from basisfit.analysis.calculus.pointwise import contributions, derivative
+
+__all__ = ["contributions", "derivative", "integral"]

@@ -1,0 +1,124 @@
+"""The area under the curve, or under one term, along a column."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from basisfit._errors import BasisfitError
+from basisfit._numerics.threads import blocks
+from basisfit._types import EPSILON, Floats, Integers, Mask
+from basisfit.analysis.calculus.line import Line, held_rows, moving_column, variables_of
+from basisfit.analysis.calculus.parts import Part, distribution, require_one_curve
+from basisfit.analysis.calculus.quadrature import Integrand
+from basisfit.bases.design import block_length
+from basisfit.bases.term import Term
+from basisfit.formula.variable import TRANSFORMS, Variable
+from basisfit.io.batch import Batch, Kind, Labels
+from basisfit.io.dates import array_to_days, to_days
+from basisfit.model.predictive import Predictive
+from basisfit.model.state import State
+
+
+def integral(
+    state: State, lower: object, upper: object, column: str | None, at: object, term: str | None
+) -> Predictive:
+    """∫ from ``lower`` to ``upper``, for each row of the limits and of ``at``."""
+    require_one_curve(state, "integrate")
+    part = Part.named(state, term)
+    column = moving_column(state.schema, part.design, column)
+    variables, kind = variables_of(part.design, column), state.schema.kinds[column]
+    held, places = held_rows(state.schema, part.design, column, at)
+    a, b = _limits("lower", lower, kind, variables), _limits("upper", upper, kind, variables)
+    try:
+        a, b, places = np.broadcast_arrays(a, b, places)
+    except ValueError:
+        raise BasisfitError(
+            f"lower, upper and at have {len(a)}, {len(b)} and {len(places)} rows; "
+            "give each of them one row, or the same number"
+        ) from None
+    means, leverage = np.full((2, len(a), state.summary.outputs), np.nan)
+    outside = np.zeros(len(a), dtype=bool)
+    usable = np.flatnonzero(~np.isnan(a) & ~np.isnan(b) & (places >= 0))
+    for block in blocks(len(usable), block_length(len(part.places))):
+        rows = usable[block]
+        low, high = np.minimum(a[rows], b[rows]), np.maximum(a[rows], b[rows])
+        others, length = held.take(places[rows]), (b[rows] - a[rows])[:, None]
+        areas = _areas(part, column, others, low, high)
+        # Averages are on the scale of a row, for which "undetermined" is defined.
+        averages = np.divide(areas, np.abs(length), out=np.zeros_like(areas), where=length != 0)
+        mean, variance, undetermined = part.moments(averages)
+        means[rows], leverage[rows] = (mean + part.offset) * length, variance * length**2
+        outside[rows] = undetermined | _leaves_range(part, column, others, low, high)
+    return distribution(state, means, leverage, outside, f"integral of {{}} along {column}")
+
+
+def _areas(part: Part, column: str, others: Batch, low: Floats, high: Floats) -> Floats:
+    """The integral of `Part.evaluate`."""
+    design, summary = part.design, part.state.summary
+    typical = np.sqrt(summary.sums_of_squares(centred=False) / summary.total_weight)
+    rounding = (
+        design.rounding(part.state.digest.ranges) + 8 * EPSILON * typical[part.places[1:] - 1]
+    )
+    areas = np.empty((len(low), 1 + design.size))
+    areas[:, 0] = part.constant * (high - low)
+    for term, columns in zip(design.terms, design.slices, strict=True):
+        shift, own = part.shift[columns], areas[:, 1:][:, columns]
+        moving = tuple(variable for variable in term.variables if variable.column == column)
+        if not moving:
+            own[:] = (term.evaluate(others) - shift) * (high - low)[:, None]
+            continue
+        for rows in _alike(term, column, others):
+            line = Line(column, moving, others.take(rows[:1]))
+            own[rows] = Integrand(term, line, shift, rounding[columns]).between(
+                low[rows], high[rows]
+            )
+    return areas
+
+
+def _alike(term: Term, column: str, others: Batch) -> Iterator[Integers]:
+    """Groups of rows that agree in the term's other inputs."""
+    columns = [others[variable.key] for variable in term.variables if variable.column != column]
+    values = [c.codes if isinstance(c, Labels) else c for c in columns] or [np.zeros(others.length)]
+    groups = np.unique(np.column_stack(values), axis=0, return_inverse=True)[1].ravel()
+    order = np.argsort(groups, kind="stable")
+    yield from np.split(order, np.flatnonzero(np.diff(groups[order])) + 1)
+
+
+def _leaves_range(part: Part, column: str, others: Batch, low: Floats, high: Floats) -> Mask:
+    variables = variables_of(part.design, column)
+    ends = ({variable.key: variable.forward(x) for variable in variables} for x in (low, high))
+    below, above = (part.outside(replace(others, loose={**others.loose, **end})) for end in ends)
+    return below | above
+
+
+def _limits(name: str, given: object, kind: Kind, variables: tuple[Variable, ...]) -> Floats:
+    """One limit or many, as numbers; NaN where one is missing."""
+    wanted = "date" if kind is Kind.DATE else "number"
+    refusal = BasisfitError(f"{name} must be a finite {wanted}, or a list of them")
+    try:
+        mixed = isinstance(given, list | tuple)
+        values = np.atleast_1d(np.asarray(given, dtype=object if mixed else None))
+        if given is None or values.ndim > 1 or values.dtype.kind in "cm":
+            raise refusal
+        if values.dtype.kind == "M":
+            if kind is not Kind.DATE:
+                raise refusal
+            values = array_to_days(values)
+        elif values.dtype.kind in "OU":
+            read = to_days if kind is Kind.DATE else float
+            values = np.array([np.nan if v is None else read(v) for v in values.tolist()])
+        limits = values.astype(float)
+    except BasisfitError:
+        raise
+    except (TypeError, ValueError, OverflowError):
+        raise refusal from None
+    if (np.abs(limits) > 1e150).any():
+        raise refusal
+    for variable in variables:
+        if (bad := ~np.isfinite(variable.forward(limits)) & ~np.isnan(limits)).any():
+            needs = " and ".join(
+                f"{t} needs values {TRANSFORMS[t].needs}" for t in variable.transforms
+            )
+            raise BasisfitError(f"{name} cannot be {limits[bad][0]:g}, as {needs}")
+    return limits

@@ -1,0 +1,139 @@
+"""The part of a model that a question is about, and the distribution of a linear function of it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from basisfit._errors import BasisfitError, listing
+from basisfit._types import Floats, Mask
+from basisfit.bases.design import Design
+from basisfit.formula.variable import Variable
+from basisfit.io.batch import Batch
+from basisfit.model.prediction import shaped
+from basisfit.model.predictive import Predictive
+from basisfit.model.state import State
+
+
+def require_one_curve(state: State, action: str) -> None:
+    """Refuse a mixture, whose mean runs between its branches where no row need lie."""
+    if state.noise is not None and state.noise.keyword == "mixture":
+        raise BasisfitError(
+            f"a mixture has a curve for each branch, so there is no one curve to {action}; "
+            "use predictive, or fit the rows of one branch"
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """Some terms of a model: the function ``[1 | φ − shift] · weights[places] + offset``.
+
+    Attributes
+    ----------
+    constant
+        1 where the constant's weight belongs to the part, and else 0.
+    """
+
+    state: State
+    design: Design
+    places: np.ndarray
+    shift: Floats
+    constant: float
+
+    @classmethod
+    def whole(cls, state: State) -> Part:
+        """The curve itself."""
+        summary = state.summary
+        return cls(state, state.design, np.arange(summary.width), summary.design_shift, 1.0)
+
+    @classmethod
+    def term(cls, state: State, position: int) -> Part:
+        """One term. Beside an intercept only its departure from its mean is determined."""
+        design, summary = state.design, state.summary
+        columns = np.arange(design.size)[design.slices[position]]
+        centre = (summary.design_shift + summary.offsets[: design.size])[columns]
+        own = Design((design.terms[position],), design.intercept)
+        return cls(state, own, np.r_[0, columns + 1], centre * design.intercept, 0.0)
+
+    @classmethod
+    def named(cls, state: State, term: str | None) -> Part:
+        """The term that the user means, or the whole model."""
+        return cls.whole(state) if term is None else cls.term(state, _position(state.design, term))
+
+    @property
+    def offset(self) -> Floats:
+        """What was taken off the targets."""
+        return self.constant * self.state.summary.target_shift
+
+    def evaluate(self, batch: Batch) -> Floats:
+        """What the weights multiply at each row."""
+        matrix = self.design.evaluate(batch, self.shift)
+        matrix[:, 0] = self.constant
+        return matrix
+
+    def moments(self, functionals: Floats, span: float = 1.0) -> tuple[Floats, Floats, Mask]:
+        """Each row times the weights: its value, its leverage, and whether it is undetermined."""
+        estimate, count = self.state.estimate, len(functionals)
+        means = functionals @ estimate.weights[self.places]
+        variances = [((functionals @ root[self.places]) ** 2).sum(1) for root in estimate.roots]
+        leverage = np.column_stack(variances or [np.full(count, np.nan)])
+        undetermined = np.zeros(count, dtype=bool)
+        if estimate.null.size:
+            reach = span * np.abs(functionals @ estimate.null[self.places])
+            undetermined = (reach > estimate.null_tolerance).any(1)
+        return means, np.broadcast_to(leverage, means.shape), undetermined
+
+    def outside(self, batch: Batch) -> Mask:
+        """Whether an input of the part lies beyond the fitted rows."""
+        outside = np.zeros(batch.length, dtype=bool)
+        for variable in self.design.variables:
+            if variable.key in self.state.digest.ranges:
+                low, high = self.state.digest.ranges[variable.key]
+                values = np.asarray(batch[variable.key])
+                outside |= (values < low) | (values > high)
+        return outside
+
+
+def distribution(
+    state: State, means: Floats, leverage: Floats, extrapolated: Mask, label: str
+) -> Predictive:
+    """Student's t with no noise in it. ``label`` names the quantity, with {} for an output."""
+    sd = shaped(state, state.sigma * np.sqrt(leverage))
+    covariance = None
+    if state.summary.outputs > 1:
+        covariance = state.residual_products / np.sqrt(np.outer(state.freedom, state.freedom))
+    # These carry no transform: undoing a log makes no sense of a slope or an area.
+    names = (Variable(label.replace("{}", target.label, 1)) for target in state.schema.targets)
+    return Predictive(
+        mean=shaped(state, means),
+        sd=sd,
+        mean_sd=sd,
+        extrapolated=extrapolated,
+        _freedom=state.freedom,
+        _targets=tuple(names),
+        _why_no_intervals=state.why_no_intervals,
+        _noise_covariance=covariance,
+    )
+
+
+def _position(design: Design, term: object) -> int:
+    if term in design.labels:
+        return design.labels.index(str(term))
+    wanted = str(term).replace(" ", "")
+    found = [place for place, label in enumerate(design.labels) if _abbreviates(wanted, label)]
+    if len(found) == 1:
+        return found[0]
+    if found:
+        choices = listing(design.labels[place] for place in found)
+        raise BasisfitError(f"term={term!r} could mean {choices}; name one of them in full")
+    raise BasisfitError(f"the model has no term {term!r}; its terms are {listing(design.labels)}")
+
+
+def _abbreviates(short: str, label: str) -> bool:
+    """Whether each factor is the label's own, less some or all of its last arguments."""
+    parts, factors = short.split("*"), label.split(" #")[0].replace(" ", "").split("*")
+    return len(parts) == len(factors) and all(
+        factor == part or factor.startswith((f"{part}(", f"{part.removesuffix(')')},"))
+        for part, factor in zip(parts, factors, strict=True)
+    )

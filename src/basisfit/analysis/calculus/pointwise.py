@@ -1,0 +1,76 @@
+"""The slope of the curve, and each term's share of it, at given rows."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from basisfit._numerics.threads import blocks
+from basisfit._types import Floats
+from basisfit.analysis.calculus.line import moving_column
+from basisfit.analysis.calculus.parts import Part, distribution, require_one_curve
+from basisfit.bases.design import block_length
+from basisfit.io.batch import Batch
+from basisfit.model.prediction import Functionals, joined
+from basisfit.model.predictive import Predictive
+from basisfit.model.state import State
+from basisfit.rows.rows import Chunk
+
+
+def contributions(state: State, new: object) -> dict[str, Predictive]:
+    """The intercept's and each term's part of the prediction at new rows."""
+    require_one_curve(state, "split into terms")
+    design, chunks = state.design, list(state.schema.open_inputs(new).chunks())
+    found = {}
+    if design.intercept:
+        name = "(Intercept)" if "Intercept" in design.labels else "Intercept"
+        found[name] = _level(state, chunks)
+    for position, label in enumerate(design.labels):
+        part = Part.term(state, position)
+        found[label] = _at_rows(part, chunks, part.evaluate, f"{{}}: {label}")
+    return found
+
+
+def derivative(state: State, new: object, column: str | None, term: str | None) -> Predictive:
+    """The slope along a column at new rows, per unit of the column itself."""
+    require_one_curve(state, "differentiate")
+    part = Part.named(state, term)
+    column = moving_column(state.schema, part.design, column)
+    # A slope times the column's range is on the scale of a row, as "undetermined" needs.
+    low, high = state.digest.ranges[column]
+
+    def slopes(batch: Batch) -> Floats:
+        with np.errstate(invalid="ignore"):  # sqrt has no slope at 0
+            matrix = part.design.derivative(batch, column)
+        return np.where(np.isfinite(matrix), matrix, np.nan)
+
+    chunks = state.schema.open_inputs(new).chunks()
+    return _at_rows(part, chunks, slopes, f"slope of {{}} along {column}", high - low or 1.0)
+
+
+def _level(state: State, chunks: Sequence[Chunk]) -> Predictive:
+    """What is left when every term is centred: the curve's mean over the fitted rows."""
+    whole, summary = Part.whole(state), state.summary
+    mean, leverage, _ = whole.moments(np.r_[1, summary.offsets[: summary.width - 1]][None])
+    ones = joined([chunk.spread(np.ones((len(chunk.rows), 1))) for chunk in chunks], 1)
+    inside = np.zeros(len(ones), dtype=bool)
+    return distribution(state, ones * (mean + whole.offset), ones * leverage, inside, "{}: mean")
+
+
+def _at_rows(
+    part: Part, chunks: Iterable[Chunk], functionals: Functionals, label: str, span: float = 1.0
+) -> Predictive:
+    outputs = part.state.summary.outputs
+    means, leverages, flags = [], [], [np.zeros(0, dtype=bool)]
+    for chunk in chunks:
+        batch = chunk.rows.batch
+        mean, leverage = np.empty((2, batch.length, outputs))
+        outside = part.outside(batch)
+        for rows in blocks(batch.length, block_length(part.state.summary.width)):
+            matrix = functionals(batch.take(rows))
+            mean[rows], leverage[rows], undetermined = part.moments(matrix, span)
+            outside[rows] |= undetermined
+        means.append(chunk.spread(mean))
+        leverages.append(chunk.spread(leverage))
+        flags.append(chunk.spread(outside, fill=False))
+    mean, leverage = joined(means, outputs), joined(leverages, outputs)
+    return distribution(part.state, mean, leverage, np.concatenate(flags), label)

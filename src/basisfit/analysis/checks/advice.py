@@ -1,0 +1,101 @@
+"""The words for findings whose remedy depends on the model: which term, and which option."""
+
+from basisfit.analysis.checks.axes import Axis, Role
+from basisfit.analysis.checks.curve import Shape
+from basisfit.bases.bspline import SplineTerm
+from basisfit.bases.centred import CentredTerm
+from basisfit.bases.fourier import FourierTerm
+from basisfit.bases.polynomial import PolynomialTerm
+from basisfit.bases.term import Term
+from basisfit.io.batch import Kind
+from basisfit.model.state import State
+
+
+def describe(state: State, shape: Shape, share: float) -> str:
+    """What the residuals follow, how much of their variance that is, and the remedy."""
+    axis, size = shape.axes[0], f"({share:.0%} of their variance)"
+    if len(shape.axes) > 1:
+        names = " and ".join(axis.label for axis in shape.axes)
+        return f"the residuals depend on {names} jointly {size}; {_joint_remedy(state, shape)}"
+    if shape.period is not None:
+        period = f"{shape.period:.4g}"
+        length, option = (f"{period} days", f"'{period}d'") if axis.is_date else (period, period)
+        return (
+            f"the residuals repeat every {length} in {axis.label} {size}; add "
+            f"fourier({_written(axis)}, period={option}), or {_remedy(state, axis)}"
+        )
+    return f"the residuals follow a curve in {axis.label} {size}; {_remedy(state, axis)}"
+
+
+def describe_detail(state: State, axis: Axis, row: int, ratio: float) -> str:
+    """The same, for detail about one row that is too fine to trace."""
+    return (
+        f"the residuals swing smoothly {axis.near(row)}, {ratio:.0f} times as far as elsewhere; "
+        + _remedy(state, axis)
+    )
+
+
+def describe_noiseless(state: State, axis: Axis) -> str:
+    """The same, for targets whose whole error is misfit."""
+    return f"the residuals are smooth in {axis.label}, with no noise; {_remedy(state, axis)}"
+
+
+def describe_correlation(state: State, axis: Axis | None, rho: float) -> str:
+    """The correlation of neighbours along an axis or in the rows' order, and the option for it."""
+    times = state.schema.time_columns
+    dates = [name for name in times if state.schema.kinds[name] is Kind.DATE]
+    # Unless it is told otherwise, 'ar1' follows the only date or number, or else the rows.
+    wanted = axis.variable.column if axis and axis.variable else ""
+    plain = wanted == (times[0] if len(times) == 1 else "") and len(dates) < 2
+    spelling = "" if plain else f", written 'ar1({wanted})' for that order"
+    effect = "small" if rho > 0 else "large"
+    return (
+        f"neighbours in the order of {axis.label if axis else 'the rows'} have noise with a "
+        f"correlation of about {rho:.2g}, so standard errors are too {effect}; "
+        f"use noise='ar1'{spelling}"
+    )
+
+
+def terms_of(state: State, shape: Shape) -> list[Term]:
+    """The terms that take all of the shape's inputs."""
+    wanted = {axis.variable for axis in shape.axes}
+    return [term for term in state.design.terms if wanted <= set(term.variables)]
+
+
+def _written(axis: Axis) -> str:
+    return axis.variable.formula if axis.variable else axis.label
+
+
+def _remedy(state: State, axis: Axis) -> str:
+    terms = [term for term in state.design.terms if axis.variable in term.variables]
+    spline = f"spline({_written(axis)})"
+    periodic = [term for term in terms if isinstance(term, FourierTerm)]
+    others = [term for term in terms if not isinstance(term, FourierTerm)]
+    if axis.role is Role.PHASE:
+        return f"give {periodic[0].label} more than harmonics={periodic[0].harmonics}"
+    if not others:
+        return f"add {spline}, or give {periodic[0].label} more harmonics or another period"
+    term = max(others, key=lambda term: (bool(term.penalty_blocks()), term.size))
+    if isinstance(term, PolynomialTerm) and term.size > 1:
+        return f"give {term.label} more than degree={term.degree}, or use {spline}"
+    return _enlarged(state, term) or f"use {spline} in place of {term.label}"
+
+
+def _joint_remedy(state: State, shape: Shape) -> str:
+    for term in terms_of(state, shape):
+        if isinstance(term, PolynomialTerm):
+            return f"give {term.label} more than degree={term.degree}"
+        if remedy := _enlarged(state, term):
+            return remedy
+    product = " * ".join(_written(axis) for axis in shape.axes)
+    return f"add their product, {product}"
+
+
+def _enlarged(state: State, term: Term) -> str | None:
+    if not term.penalty_blocks():
+        return None
+    sized = isinstance(term, SplineTerm | CentredTerm)
+    larger = f"more than size={term.size}" if sized else "larger sizes"
+    edf = state.estimate.term_edf.get(term.label)
+    held_back = edf is not None and edf.max() < term.size / 2
+    return f"give {term.label} {larger}" + ", or a smaller lam" * bool(held_back)

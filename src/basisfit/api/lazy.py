@@ -1,0 +1,71 @@
+"""Prediction at the rows of a Dask collection, as another collection."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from basisfit._errors import BasisfitError
+from basisfit._numerics.threads import serial
+from basisfit._types import Floats
+from basisfit.io.naming import Request
+from basisfit.model import prediction
+from basisfit.model.predictive import on_original_scale
+from basisfit.model.state import State
+from basisfit.rows.dask_data import Partition, blank_of, whole_rows
+
+
+def predict_lazily(state: State, new: Any, original: bool) -> Any:
+    """A Dask array for an array, and for a frame a series (or a frame of outputs) on its index."""
+    schema, blank = state.schema, blank_of(new)
+    schema.open_inputs(blank)  # an absent column is refused now, not when the result is computed
+    if not hasattr(new, "chunks"):
+        predict = partial(_at_partition, state, original)
+        return new.map_partitions(predict, meta=predict(blank))
+    new = whole_rows(new if new.ndim == 2 else new[:, None])
+    outputs = ((state.summary.outputs,),) * schema.matrix
+    return new.map_blocks(
+        _AtBlock(state, original),
+        chunks=(new.chunks[0], *outputs),
+        drop_axis=() if schema.matrix else 1,
+        meta=np.empty((0,) * (1 + schema.matrix)),
+    )
+
+
+class _AtBlock:
+    def __init__(self, state: State, original: bool) -> None:
+        self._state, self._original = state, original
+
+    def __call__(self, rows: np.ndarray, block_info: Any = None) -> Floats:
+        offset = block_info[0]["array-location"][0][0]
+        if not np.isnan(offset):
+            return _mean(self._state, self._original, rows, int(offset))
+        try:
+            return _mean(self._state, self._original, rows, 0)
+        except BasisfitError as error:
+            number = block_info[0]["chunk-location"][0]
+            raise BasisfitError(f"within .blocks[{number}]: {error}") from None
+
+
+def _at_partition(state: State, original: bool, rows: Any) -> Any:
+    import pandas as pd
+
+    try:
+        mean = _mean(state, original, rows, 0)
+    except BasisfitError as error:
+        where = f"the partition whose index starts at {rows.index[0]}" if len(rows) else "the data"
+        raise BasisfitError(f"within {where}: {error}") from None
+    names = [target.column if original else target.label for target in state.schema.targets]
+    if state.schema.matrix:
+        return pd.DataFrame(mean, rows.index, names)
+    return pd.Series(mean, rows.index, name=names[0])
+
+
+def _mean(state: State, original: bool, rows: Any, offset: int) -> Floats:
+    schema = state.schema
+    wanted = {name: schema.kinds[name] for name in schema.input_columns}
+    request = Request(wanted, unnamed=[schema.offered, schema.input_columns])
+    with serial():
+        source = Partition(request, (rows, {}), offset)
+        mean = prediction.mean(state, schema.open_inputs(source).chunks())
+    return on_original_scale(mean, schema.targets) if original else mean

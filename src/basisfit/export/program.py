@@ -1,0 +1,164 @@
+"""An export as a function with statements, loops and tables, in any `Syntax`."""
+
+import itertools
+import math
+import textwrap
+from collections.abc import Callable, Iterator, Sequence
+from functools import reduce
+
+from basisfit._types import Floats
+from basisfit.export.expression import Expression, Index, Writer, as_numbers
+from basisfit.export.formulas import outputs
+from basisfit.export.languages import Syntax
+from basisfit.export.names import PREFIX, identifiers, quoted
+from basisfit.io.batch import Kind
+from basisfit.model.state import State
+
+_INDENT = "    "
+_LONGEST_SUM = 80
+_ITEMS_IN_A_LINE = 4
+
+
+def program(syntax: Syntax, state: State) -> str:
+    """The whole source file."""
+    out = _Program(syntax, state)
+    out.write(out.give([result.text for result in outputs(state, out)]))
+    arguments = [
+        (syntax.text_argument if column in out.texts else syntax.number_argument).format(name)
+        for column, name in out.names.items()
+    ]
+    function = (syntax.one if out.count == 1 else syntax.several).format(
+        arguments=", ".join(arguments) or syntax.no_arguments,
+        before_last="".join(f"{argument}, " for argument in arguments),
+        count=out.count,
+        body="\n".join(out.lines),
+    )
+    header = "\n".join(f"{syntax.comment} {line}".rstrip() for line in _header(state, out))
+    helpers = [text for name, text in syntax.helpers.items() if name in out.helpers]
+    tables = "\n".join(form.format(name, items) for (form, items), name in out.tables.items())
+    sections = [header, syntax.imports, tables, *helpers, function, syntax.ending]
+    return syntax.between.join(filter(None, sections)) + "\n"
+
+
+def _header(state: State, out: "_Program") -> Iterator[str]:
+    # Python reads an encoding from the first two lines, so they hold nothing of the user's.
+    yield from ("A model fitted by basisfit.", "")
+    schema = state.schema
+    yield f"Formula: {quoted(schema.formula)}"
+    for k, target in enumerate(schema.targets):
+        scale = f", on that scale and not as {quoted(target.column)}" * bool(target.transforms)
+        days = ", in days since 1970-01-01 UTC" * (schema.kinds.get(target.column) is Kind.DATE)
+        yield f"Result{f' {k}' * (out.count > 1)}: {quoted(target.label)}{scale}{days}"
+    for column, name in out.names.items():
+        yield f"Argument {name}: column {quoted(column)}, {_meaning(state, column, out)}"
+    yield "A missing number or an unknown level gives NaN."
+
+
+def _meaning(state: State, column: str, out: "_Program") -> str:
+    if column not in state.digest.ranges:
+        return f"a category, given as {'text' if column in out.texts else 'a number'}"
+    low, high = state.digest.ranges[column]
+    unit = "in days since 1970-01-01 UTC, " * (state.schema.kinds[column] is Kind.DATE)
+    return f"{unit}fitted from {low:.12g} to {high:.12g}"
+
+
+class _Program(Writer):
+    def __init__(self, syntax: Syntax, state: State) -> None:
+        self.syntax, self.count = syntax, state.summary.outputs
+        cleaned = identifiers(state.schema.input_columns)
+        self.names = {column: syntax.name(name) for column, name in cleaned.items()}
+        self.lines: list[str] = []
+        self.tables: dict[tuple[str, str], str] = {}
+        self.helpers: set[str] = set()
+        self.texts: set[str] = set()
+        self._variables: dict[tuple[str, ...], Expression] = {}
+        self._serial, self._depth = itertools.count(1), 1
+
+    def write(self, statement: str) -> None:
+        if statement:
+            self.lines.append(textwrap.indent(statement, _INDENT * self._depth))
+
+    def give(self, values: list[str]) -> str:
+        """The statement that returns these results."""
+        syntax = self.syntax
+        return syntax.give_one.format(*values) if self.count == 1 else syntax.give_several(values)
+
+    def number(self, value: float) -> Expression:
+        return self.expression(repr(float(value)))
+
+    def let(self, value: Expression) -> Expression:
+        return value if value.text.isidentifier() else self._named(self.syntax.let, "v", value.text)
+
+    def variable(self, column: str, transforms: Sequence[str]) -> Expression:
+        key = (column, *transforms)
+        if key not in self._variables:
+            given = self.expression(self.names[column])
+            value = self.let(reduce(lambda x, name: self.call(name, x), transforms, given))
+            self._give_up(self.syntax.unless_finite, value)
+            self._variables[key] = value
+        return self._variables[key]
+
+    def level(self, column: str, levels: Sequence[str]) -> Expression:
+        if (numbers := as_numbers(levels)) is None:
+            self.texts.add(column)
+            find, table = "find_text", self._table(self.syntax.texts, levels, self.syntax.string)
+        else:
+            find, table = "find_number", self._numbers(numbers)
+        index = self._search(find, table, len(levels), self.names[column])
+        self._give_up(self.syntax.unless_found, index)
+        return index
+
+    def call(self, function: str, *arguments: Expression) -> Expression:
+        texts = [argument.text for argument in arguments]
+        if function in self.syntax.functions:
+            return self.expression(self.syntax.functions[function].format(*texts))
+        self.helpers.add(function)
+        return self.expression(f"{PREFIX}{function}({', '.join(texts)})")
+
+    def locate(self, x: Expression, starts: Floats) -> tuple[Expression, Expression]:
+        index = self._search("locate", self._numbers(starts.tolist()), len(starts), x.text)
+        return index, x - self.entry(starts, [index])
+
+    def entry(self, table: Floats, indices: Sequence[Expression]) -> Expression:
+        strides = [math.prod(table.shape[axis + 1 :]) for axis in range(table.ndim)]
+        pairs = zip(indices, strides, strict=True)
+        place = " + ".join(index.text + f" * {stride}" * (stride > 1) for index, stride in pairs)
+        return self.expression(f"{self._numbers(table.ravel().tolist())}[{place}]")
+
+    def add(self, parts: Sequence[Expression]) -> Expression:
+        if len(parts) < 2 or sum(len(part.text) for part in parts) <= _LONGEST_SUM:
+            return super().add(parts)
+        total = self._named(self.syntax.start_total, "sum")
+        for part in parts:
+            self.write(self.syntax.add_to_total.format(total.text, part.text))
+        return total
+
+    def loop(self, count: int, body: Callable[[Index], Expression]) -> Expression:
+        total = self._named(self.syntax.start_total, "sum")
+        index = self._named(self.syntax.loop, "j", count)
+        self._depth += 1
+        self.write(self.syntax.add_to_total.format(total.text, body(index).text))
+        self._depth -= 1
+        self.write(self.syntax.end_loop)
+        return total
+
+    def _named(self, template: str, stem: str, *values: object) -> Expression:
+        name = f"{PREFIX}{stem}{next(self._serial)}"
+        self.write(template.format(name, *values))
+        return self.expression(name)
+
+    def _search(self, helper: str, table: str, count: int, value: str) -> Expression:
+        found = self.call(helper, *map(self.expression, (table, str(count), value)))
+        return self._named(self.syntax.let_index, "i", found.text)
+
+    def _give_up(self, template: str, value: Expression) -> None:
+        self.write(template.format(value.text, self.give([self.syntax.nan] * self.count)))
+
+    def _numbers(self, values: Sequence[float]) -> str:
+        return self._table(self.syntax.numbers, values, repr)
+
+    def _table(self, template: str, values: Sequence, spell: Callable[..., str]) -> str:
+        starts = range(0, len(values), _ITEMS_IN_A_LINE)
+        lines = (", ".join(map(spell, values[k : k + _ITEMS_IN_A_LINE])) for k in starts)
+        items = ",\n".join(_INDENT + line for line in lines)
+        return self.tables.setdefault((template, items), f"{PREFIX}table{len(self.tables) + 1}")

@@ -1,0 +1,89 @@
+"""More rows for a fitted model, from data or from another fit."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import reduce
+
+from basisfit._errors import BasisfitError, listing
+from basisfit.model.schema import Schema
+from basisfit.model.state import State
+from basisfit.rows.dataset import SourceDataset, StreamDataset, dataset_for
+from basisfit.rows.survey import Survey, Surveyed, require_ordinary_magnitudes
+from basisfit.solvers.penalties import FOLD_RULES
+from basisfit.solvers.solve import solve
+from basisfit.summary.digest import Digest, digest_groups
+
+
+def require_mergeable(state: State) -> None:
+    """Refuse a fit that its summary alone cannot reproduce."""
+    if state.noise is not None:
+        raise BasisfitError(
+            f"a fit with noise={state.noise.keyword!r} cannot be updated or merged, because its "
+            "rows were weighted by that fit itself; fit all the rows afresh"
+        )
+    if state.penalty is not None and state.penalty.rule in ("loo", *FOLD_RULES):
+        raise BasisfitError(
+            f"this fit cannot be updated or merged: lam={state.penalty.rule!r} needs rows or folds "
+            "that are no longer held; fit with a number, 'gcv' or 'evidence' as lam"
+        )
+
+
+def update(state: State, rows: SourceDataset) -> State:
+    """The fit of the earlier rows and these, with λ chosen afresh."""
+    dataset = dataset_for(rows.source, rows.roles)
+    streaming = isinstance(dataset, StreamDataset)
+    first = dataset.head if isinstance(dataset, StreamDataset) else dataset
+    seen = first.reduce(Survey.of, Survey.merge)
+    if seen is None or (seen.length == 0 and not streaming):
+        missing = state.digest.missing + (seen.missing if seen else 0)
+        return replace(state, digest=replace(state.digest, missing=missing))
+    require_ordinary_magnitudes(seen.ranges)
+    design = state.design if streaming else state.design.covering(seen)
+    (digest,) = digest_groups(design, Surveyed(dataset) if streaming else dataset, seen)
+    notes = tuple(dict.fromkeys(state.notes + rows.source.notes))
+    return _solved(replace(state, notes=notes), state.digest.merge(digest))
+
+
+def merge(states: Sequence[State]) -> State:
+    """The fit of all the fits' rows, with λ chosen afresh."""
+    first = states[0]
+    for state in states:
+        require_mergeable(state)
+        if state.schema.targets != first.schema.targets:
+            own, theirs = (listing(t.label for t in s.schema.targets) for s in (first, state))
+            raise BasisfitError(f"the fits have different targets, {own} and {theirs}; rename one")
+        for name, kind in first.schema.kinds.items():
+            if (other := state.schema.kinds.get(name, kind)) != kind:
+                raise BasisfitError(
+                    f"column {name!r} holds a {kind} in one fit and a {other} in another; "
+                    "give it the same form in both"
+                )
+    digest = reduce(Digest.merge, (state.digest for state in states))
+    for state in states:
+        if state.penalty != first.penalty:
+            raise BasisfitError(
+                f"the fits have different penalties, {first.penalty!r} and {state.penalty!r}; "
+                "fit them with the same one"
+            )
+    notes = tuple(dict.fromkeys(note for state in states for note in state.notes))
+    return _solved(replace(first, schema=_joint_schema(states), notes=notes), digest)
+
+
+def _joint_schema(states: Sequence[State]) -> Schema:
+    """Further rows are expected to have the weights and counts that any of the fits had."""
+    schemas = [state.schema for state in states]
+    weights, counts = {s.weights for s in schemas} - {None}, {s.counts for s in schemas} - {None}
+    if len(counts) > 1:
+        raise BasisfitError(
+            f"the fits have different columns of counts, {listing(counts)}; rename one"
+        )
+    apart = len(weights) > 1 or any(schema.weighted_apart for schema in schemas)
+    weight = None if apart else next(iter(weights), None)
+    return replace(
+        schemas[0], weights=weight, counts=next(iter(counts), None), weighted_apart=apart
+    )
+
+
+def _solved(state: State, digest: Digest) -> State:
+    estimate = solve(digest.design, digest.summary, digest.ranges, state.penalty)
+    return replace(state, digest=digest, estimate=estimate, degrees=())

@@ -1,0 +1,178 @@
+"""AR(1) noise: ρ by restricted likelihood jointly with λ, and the fit to the whitened rows.
+
+With φ the correlation across a gap, (rowᵢ − φ · rowᵢ₋₁)/√(1 − φ²) has independent noise. One
+pass factors [rowᵢ | rowᵢ₋₁] for each class of like gaps, which gives that summary for any ρ.
+A second pass whitens with every gap's own φ. A count repeats a row's step from the one before.
+"""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from basisfit._errors import BasisfitError, Note
+from basisfit._numerics.qr import merge_factors, squared_norms, triangular_factor
+from basisfit._types import Floats
+from basisfit.bases.freezing import PlannedLook
+from basisfit.fitting.estimation import read_rows
+from basisfit.model.noise import AR1Noise
+from basisfit.model.noise.ar1 import carried
+from basisfit.model.state import State
+from basisfit.noise import designs, passes
+from basisfit.noise.series import Series, time_column
+from basisfit.rows.dataset import Dataset
+from basisfit.solvers.least_squares import reduce_to_penalised
+from basisfit.solvers.penalties import FOLD_RULES
+from basisfit.solvers.solve import Setup, solve
+from basisfit.solvers.spectrum import Spectrum
+from basisfit.summary.summary import Summary
+
+# In artanh ρ. A wiggly curve in white noise and a stiff one in red are often both local optima.
+_GRID = np.r_[-4, -2.5, -1.5, -0.75, 0, 0.4, 0.8, 1.2, 1.6, 2, 2.5, 3, 4, 5.5, 7]
+_CLASSES_PER_DOUBLING = 2
+_CLASS_RANGE = (-60, 16)
+_FEWEST_INDEPENDENT = 3
+# Rows times functions squared. A basis cut down to that grows again while most of it is used.
+_AFFORDABLE_WORK = 5e8
+_ALWAYS_AFFORDABLE = 60
+_MOST_USED = 0.6
+
+
+def fitter(time: str | None) -> passes.Refit:
+    """For the name of the time column; "" for the rows' order, and None to choose."""
+    return partial(_fit, time and time.strip("`"))
+
+
+@dataclass
+class _LikeGaps:
+    """The factor of [rowᵢ | rowᵢ₋₁] over gaps of about one length."""
+
+    factor: Floats
+    count: float = 0.0
+    total_gap: float = 0.0
+    whole_steps: bool = True
+
+
+def _fit(named: str | None, plain: State, dataset: Dataset, look: PlannedLook) -> State:
+    penalty = plain.penalty
+    if penalty is not None and penalty.rule in ("loo", *FOLD_RULES):
+        raise BasisfitError(
+            f"lam={penalty.rule!r} takes the rows as independent, which noise='ar1' denies; "
+            "use lam='evidence', 'gcv' or a number"
+        )
+    time = None if named == "" else time_column(plain.schema, named)
+    series = Series(dataset, look, time)
+    # Correlated noise looks like detail, so the plain fit may have a far larger basis than needed.
+    most = max(_ALWAYS_AFFORDABLE, np.sqrt(_AFFORDABLE_WORK / look.survey.length))
+    while True:
+        sizes = _sizes(plain).items()
+        capped = {
+            t: most for t, size in sizes if size > 1.5 * most and t in plain.estimate.term_edf
+        }
+        design, start = designs.with_sizes(plain, look, capped), plain
+        if design is not plain.design:
+            start = replace(plain, digest=read_rows(design, dataset, look.survey, penalty)[0])
+        state, rho = _generalised_fit(start, series)
+        used = (state.estimate.term_edf[term][0] / _sizes(state)[term] for term in capped)
+        if design is plain.design or max(used) < _MOST_USED:
+            break
+        most *= 2
+
+    notes = []
+    if look.survey.length * (1 - rho) / (1 + rho) < _FEWEST_INDEPENDENT:
+        message = (
+            f"with a correlation of {rho:.6g} the noise wanders like a trend, so σ and the "
+            "intervals are poorly known; add a term for the trend, or fit the differences"
+        )
+        notes.append(Note("noise-at-edge", message))
+    noise = AR1Noise(rho, series.step, time)
+    return passes.finished(plain, state, noise, dataset, notes=tuple(notes))
+
+
+def _sizes(state: State) -> dict[str, int]:
+    design = state.design
+    return {label: term.size for label, term in zip(design.labels, design.terms, strict=True)}
+
+
+def _generalised_fit(plain: State, series: Series) -> tuple[State, float]:
+    rho = _best_rho(plain, _by_gap(plain, series))
+    summary = _whitened(plain, series, rho)
+    estimate = solve(plain.design, summary, plain.digest.ranges, plain.penalty)
+    return replace(plain, digest=replace(plain.digest, summary=summary), estimate=estimate), rho
+
+
+def _by_gap(plain: State, series: Series) -> list[_LikeGaps]:
+    classes: dict[float, _LikeGaps] = {}
+    for pairs in series.pairs(plain.design, plain.summary.shift):
+        repeats = passes.counts(pairs.rows)
+        both = np.hstack([pairs.current, pairs.previous]) * np.sqrt(repeats)[:, None]
+        keys = np.round(_CLASSES_PER_DOUBLING * np.log2(pairs.gaps))
+        keys = np.where(np.isinf(keys), keys, np.clip(keys, *_CLASS_RANGE))
+        for key in np.unique(keys):
+            own = keys == key
+            like = classes.setdefault(key, _LikeGaps(both[:0]))
+            like.factor = np.vstack([like.factor, both[own]])
+            if len(like.factor) > both.shape[1]:
+                like.factor = triangular_factor(like.factor)
+            like.count += repeats[own].sum()
+            like.total_gap += repeats[own] @ pairs.gaps[own]
+            if key <= 2 * _CLASSES_PER_DOUBLING:
+                slips = pairs.gaps[own] - np.maximum(np.round(pairs.gaps[own]), 1)
+                like.whole_steps &= bool(np.abs(slips).max() < 0.2)
+    return list(classes.values())
+
+
+def _best_rho(plain: State, classes: list[_LikeGaps]) -> float:
+    from scipy.optimize import minimize_scalar
+
+    width, repeats = len(plain.summary.factor), np.array([like.count for like in classes])
+    gaps = np.array([like.total_gap for like in classes]) / repeats
+
+    setup = Setup(plain.design, plain.summary, plain.digest.ranges, plain.penalty)
+
+    def deviance(point: float) -> float:
+        correlations, fresh = carried(np.tanh(point), gaps)
+        parts = [
+            (like.factor[:, :width] - phi * like.factor[:, width:]) / np.sqrt(share)
+            for like, phi, share in zip(classes, correlations, fresh, strict=True)
+        ]
+        summary = replace(plain.summary, factor=triangular_factor(np.vstack(parts)))
+        return _restricted_deviance(setup, summary) + repeats @ np.log(fresh)
+
+    # Signs can alternate only from one whole step to the next.
+    grid = _GRID if all(like.whole_steps for like in classes) else _GRID[_GRID >= 0]
+    scores = [deviance(point) for point in grid]
+    best = int(np.argmin(scores))
+    bounds = grid[max(best - 1, 0)], grid[min(best + 1, len(grid) - 1)]
+    found = minimize_scalar(deviance, bounds=bounds, options={"xatol": 1e-3})
+    return float(np.tanh(found.x if found.fun < scores[best] else grid[best]))
+
+
+def _restricted_deviance(plain: Setup, summary: Summary) -> float:
+    """−2 ln of the marginal likelihood of whitened rows at their best λ, up to a constant."""
+    arguments = plain.design, summary, plain.ranges, plain.penalty
+    directions = Setup(*arguments).directions if plain.on_weights else plain.directions
+    problem = reduce_to_penalised(plain.design, summary, directions)
+    # The free weights add ln|ΦᵀΦ|, and their covariance's root is the inverse of its root.
+    lengths = np.sqrt(squared_norms(plain.summary.design))
+    volume = np.diagonal(triangular_factor(problem.root * lengths[:, None]))
+    free = -2 * np.log(volume).sum()
+    if problem.design.shape[1] == 0:
+        rss = problem.rss(np.zeros((0, 1))) + problem.floor
+        return float(free + problem.spare * np.log(rss[0]))
+    if len(problem.diagonals) == 1 and plain.penalty and plain.penalty.rule == "evidence":
+        spectrum = Spectrum.of(problem, np.ones(1))
+        return float(free + spectrum.evidence(spectrum.grid(step=0.05)).min())
+    lam = np.concatenate(list(solve(*arguments).lam.values()))[: len(problem.diagonals)]
+    return float(free + Spectrum.of(problem, lam).evidence(np.ones(1))[0])
+
+
+def _whitened(plain: State, series: Series, rho: float) -> Summary:
+    factor, log_weight = np.zeros_like(plain.summary.factor), plain.summary.log_weight
+    for pairs in series.pairs(plain.design, plain.summary.shift):
+        correlations, fresh = carried(rho, pairs.gaps)
+        repeats = passes.counts(pairs.rows)
+        block = pairs.current - correlations[:, None] * pairs.previous
+        factor = merge_factors(factor, triangular_factor(block * np.sqrt(repeats / fresh)[:, None]))
+        log_weight -= float(repeats @ np.log(fresh))
+    return replace(plain.summary, factor=factor, log_weight=log_weight)

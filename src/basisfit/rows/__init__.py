@@ -1,0 +1,1 @@
+"""Sources of rows, their batches and partitions, and the first survey of them."""

@@ -1,0 +1,164 @@
+"""From a source's batches to usable rows: transforms, missing values, infinities and weights."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from basisfit._errors import BasisfitError
+from basisfit._numerics.ranges import column_ranges
+from basisfit._numerics.threads import blocks
+from basisfit._types import Floats, Mask
+from basisfit.formula.variable import TRANSFORMS, Variable
+from basisfit.io.batch import Batch, Labels
+from basisfit.io.labels import label_numbers
+from basisfit.rows.rows import Chunk, Rows
+
+# Rows that must be copied are copied this many cells at a time.
+COPIED_CELLS = 1 << 21
+
+
+class RowError(BasisfitError):
+    """A bad cell, as ``(column, zero-based row, problem)``; the source knows the row's name."""
+
+
+@dataclass(frozen=True)
+class Roles:
+    """What each column of a source is for."""
+
+    inputs: tuple[Variable, ...]
+    targets: tuple[Variable, ...] = ()
+    weights: str | None = None
+    counts: str | None = None
+    missing: str = "drop"
+    categories: tuple[str, ...] = ()
+
+    @cached_property
+    def multipliers(self) -> tuple[str, ...]:
+        """The columns of weights and counts."""
+        return tuple(name for name in (self.weights, self.counts) if name is not None)
+
+    @cached_property
+    def columns(self) -> tuple[str, ...]:
+        """Every column to be read."""
+        names = [variable.column for variable in self.inputs + self.targets]
+        return tuple(dict.fromkeys([*names, *self.multipliers]))
+
+    @cached_property
+    def transformed(self) -> tuple[Variable, ...]:
+        """The variables that are computed from a column."""
+        return tuple(dict.fromkeys(v for v in self.inputs + self.targets if v.transforms))
+
+
+def clean(batches: Iterator[Batch], roles: Roles, partition: int = 0) -> Iterator[Chunk]:
+    """Yield the usable rows of each batch; a batch without faults is not copied."""
+    first_row = position = 0
+    for batch in batches:
+        for chunk in _chunks(_labelled(batch, roles), roles, first_row):
+            yield replace(chunk, partition=partition, position=position)
+            position += len(chunk.rows)
+        first_row += batch.length
+
+
+def _labelled(batch: Batch, roles: Roles) -> Batch:
+    """Numbers that are to be categories become labels."""
+    present = {name: batch[name] for name in roles.categories if name in roles.columns}
+    labels = {name: label_numbers(c) for name, c in present.items() if not isinstance(c, Labels)}
+    if not labels:
+        return batch
+    places = {name: place for name, place in batch.places.items() if name not in labels}
+    return replace(batch, loose={**batch.loose, **labels}, places=places)
+
+
+def _chunks(batch: Batch, roles: Roles, first_row: int) -> Iterator[Chunk]:
+    targets = [variable.key for variable in roles.targets]
+    views_only = not roles.transformed and (
+        len(targets) <= 1 or all(name in batch.places for name in targets)
+    )
+    if views_only and (chunk := _if_faultless(batch, roles)):
+        yield chunk
+        return
+    for piece in blocks(batch.length, max(COPIED_CELLS // max(len(roles.columns), 1), 64)):
+        part = _with_transforms(batch.take(piece), roles)
+        yield _if_faultless(part, roles) or _usable(part, roles, first_row + piece.start)
+
+
+def _with_transforms(batch: Batch, roles: Roles) -> Batch:
+    computed = {v.key: v.forward(np.asarray(batch[v.column])) for v in roles.transformed}
+    return replace(batch, loose={**batch.loose, **computed})
+
+
+def _ranges(batch: Batch, roles: Roles) -> dict[str, tuple[float, float]]:
+    if batch.length == 0:
+        return {}
+    names = [*roles.columns, *(variable.key for variable in roles.transformed)]
+    ranges = {}
+    if batch.sheet is not None and 4 * len(names) > batch.sheet.shape[1]:
+        lowest, highest = column_ranges(batch.sheet).tolist()
+        places = ((name, batch.places[name]) for name in names if name in batch.places)
+        ranges = {name: (lowest[place], highest[place]) for name, place in places}
+    for name in names:
+        if name not in ranges and not isinstance(column := batch[name], Labels):
+            (low,), (high,) = column_ranges(column[:, None]).tolist()
+            ranges[name] = (low, high)
+    return ranges
+
+
+def _if_faultless(batch: Batch, roles: Roles) -> Chunk | None:
+    """Ranges are wanted anyway, and any NaN, infinity or zero weight shows in them."""
+    if batch.length == 0:
+        return None
+    ranges = _ranges(batch, roles)
+    labels = (batch[name] for name in roles.columns if name not in ranges)
+    if (
+        np.isfinite(list(ranges.values())).all()
+        and all(ranges[name][0] > 0 for name in roles.multipliers)
+        and all(column.codes.min() >= 0 for column in labels if isinstance(column, Labels))
+    ):
+        return Chunk(_rows(batch, roles), batch.length, ranges=ranges)
+    return None
+
+
+def _rows(batch: Batch, roles: Roles) -> Rows:
+    weights, counts = (
+        None if name is None else np.asarray(batch[name]) for name in (roles.weights, roles.counts)
+    )
+    return Rows(batch, batch.matrix([v.key for v in roles.targets]), weights, counts)
+
+
+def _usable(batch: Batch, roles: Roles, first_row: int) -> Chunk:
+    def refuse(bad: Mask, name: str, problem: str) -> None:
+        if bad.any():
+            row = int(bad.argmax())
+            values = batch[name]
+            value = np.nan if isinstance(values, Labels) else values[row]
+            raise RowError(name, first_row + row, problem.format(value=value))
+
+    exists = np.ones(batch.length, dtype=bool)
+    for name in roles.multipliers:
+        values: Floats = np.asarray(batch[name])
+        refuse(values < 0, name, "{value:g} is negative; weights and counts must be 0 or more")
+        exists &= values != 0
+    complete = exists.copy()
+    for name in roles.columns:
+        column = batch[name]
+        if isinstance(column, Labels):
+            absent = column.codes < 0
+        else:
+            absent = np.isnan(column)
+            problem = "the value is infinite; correct it, or empty the cell to leave the row out"
+            refuse(np.isinf(column) & exists, name, problem)
+        if roles.missing == "error":
+            problem = "the value is missing; fill it in, or use missing='drop' to leave the row out"
+            refuse(absent & exists, name, problem)
+        complete &= ~absent
+    for variable in roles.transformed:
+        needs = " and ".join(f"{t} needs values {TRANSFORMS[t].needs}" for t in variable.transforms)
+        problem = f"{{value:g}} cannot be transformed, as {needs}; correct or empty the cell"
+        refuse(~np.isfinite(np.asarray(batch[variable.key])) & complete, variable.column, problem)
+    kept = np.flatnonzero(complete)
+    usable = batch.take(kept)
+    missing = int(exists.sum()) - len(kept)
+    ranges = _ranges(usable, roles)
+    return Chunk(_rows(usable, roles), batch.length, kept, missing, ranges=ranges, stretch=batch)

@@ -1,0 +1,123 @@
+"""Choose the source for whatever the user passed as data."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from basisfit._errors import BasisfitError
+from basisfit.io.batch import Kind
+from basisfit.io.file import File
+from basisfit.io.naming import Request
+from basisfit.rows.columns import library_of
+from basisfit.rows.partitioned import is_dask
+from basisfit.rows.shapes import is_table
+from basisfit.rows.source import Source
+from basisfit.rows.stream import Stream, is_pair
+from basisfit.rows.table import Table
+
+
+def open_source(
+    data: object,
+    wanted: Mapping[str, Kind | None],
+    *,
+    others: bool = False,
+    extra: Mapping[str, object] | None = None,
+    unnamed: Sequence[Sequence[str]] = (),
+) -> Source:
+    """Open data of any supported form.
+
+    Parameters
+    ----------
+    data
+        An array, a dict of columns, a frame, a path, a glob, a ``File``, an iterable of batches,
+        or a Dask array or frame.
+    wanted
+        The columns that the model names, each with the kind required, or None to infer it.
+    others
+        Whether the remaining columns will be used too.
+    extra
+        Columns given apart from a table in memory; ``Source.extras`` reports their names.
+    unnamed
+        Lists of names for data that has none. The first of the right length is used.
+    """
+    request = Request(wanted, others, unnamed)
+    if isinstance(data, np.ndarray | Mapping):
+        return Table(data, request, extra)
+    if is_dask(data):
+        from basisfit.rows.dask_data import DaskSource
+
+        return DaskSource(data, request, extra)
+    file = _as_file(data, request)
+    if file is None and not isinstance(data, Source) and not _is_stream(data):
+        return Table(data, request, extra)
+    for key, value in (extra or {}).items():
+        if value is not None:
+            raise BasisfitError(
+                f"{key} cannot be given as separate values when the rows come from a file or "
+                f"in batches; put it in a column of the data, and pass that column's name"
+            )
+    if isinstance(data, Source):
+        return data
+    if file is not None:
+        from basisfit.io.files.reading import open_files
+
+        return open_files(file, request)
+    return _open_stream(data, request)
+
+
+def _as_file(data: Any, request: Request) -> File | None:
+    if isinstance(data, File):
+        return data
+    if hasattr(data, "readline"):
+        raise BasisfitError("cannot read an open file; pass its path, or '-' for standard input")
+    paths = data if isinstance(data, list | tuple) else [data]
+    if not paths or not all(isinstance(path, str | os.PathLike) for path in paths):
+        return None
+    # Strings may also be the values of a model's one column: dates, or levels.
+    could_be_cells = paths is data or (
+        request.unnamed and {Kind.DATE, Kind.TEXT} & {*request.wanted.values()}
+    )
+    return File(data) if not could_be_cells or any(map(_looks_like_path, paths)) else None
+
+
+def _looks_like_path(path: str | os.PathLike[str]) -> bool:
+    if not isinstance(path, str) or path == "-" or "://" in path:
+        return True
+    suffixes = (".csv", ".tsv", ".txt", ".dat", ".gz", ".parquet", ".xlsx", ".xls", "*")
+    return path.lower().endswith(suffixes) or ("." in path and os.path.isfile(path))
+
+
+def _is_stream(data: Any) -> bool:
+    if isinstance(data, list | tuple):
+        return bool(data) and (is_table(data[0]) or is_pair(data[0]) or _has_batches(data))
+    if library_of(data) == "polars":
+        return hasattr(data, "collect_batches")
+    if isinstance(data, Iterator):
+        return True
+    in_memory = isinstance(data, str | bytes | range | set | frozenset) or any(
+        hasattr(data, name) for name in ("columns", "__array__", "toarray", "buffer_info")
+    )
+    return isinstance(data, Iterable) and not in_memory and not _holds_cells(data)
+
+
+def _has_batches(items: Sequence[Any]) -> bool:
+    return isinstance(items[0], Mapping) and any(map(is_table, items[:100]))
+
+
+def _holds_cells(data: Any) -> bool:
+    return isinstance(data, Sequence) and not (data and (is_table(data[0]) or is_pair(data[0])))
+
+
+def _open_stream(data: Any, request: Request) -> Source:
+    if library_of(data) == "polars":
+        from basisfit.rows.lazy import LazySource
+
+        return LazySource(data, request)
+    once = isinstance(data, Iterator) or library_of(data) == "pyarrow"
+    stream = Stream(lambda: data, request, repeatable=not once)
+    stream.in_memory = isinstance(data, list | tuple)
+    return stream

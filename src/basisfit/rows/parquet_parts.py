@@ -1,0 +1,78 @@
+"""Parquet files in runs of row groups, which workers read."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+import polars as pl
+
+from basisfit._errors import BasisfitError, Note
+from basisfit.io.batch import Batch, Kind
+from basisfit.io.file import File
+from basisfit.io.files.grid import respell
+from basisfit.io.files.storage import Storage, expand
+from basisfit.io.naming import Request
+from basisfit.rows.dask_data import Partition
+from basisfit.rows.file_parts import Shared
+from basisfit.rows.lazy import polars_errors
+from basisfit.rows.partitioned import Opener, Partitioned, as_task
+from basisfit.rows.source import Source
+
+PART_ROWS = 2**21
+
+
+class ParquetParts(Partitioned):
+    """The rows of ``local``, which is these files opened on the client."""
+
+    def __init__(self, local: Source, file: File) -> None:
+        self._local, self.names = local, local.names
+        self.parts = []
+        for storage in map(Storage, expand(file)):
+            if storage.zipped or not storage.repeatable:
+                raise BasisfitError(f"workers cannot share {storage.label}; save it, unzipped")
+            shared = Shared.of(storage.path)
+            self.parts += [as_task((shared, *run), "part") for run in _runs(storage)]
+
+    def kind(self, name: str) -> Kind:
+        return self._local.kind(name)
+
+    def batches(self, names: Sequence[str]) -> Iterator[Batch]:
+        return self._local.batches(names)
+
+    @property
+    def notes(self) -> tuple[Note, ...]:
+        return self._local.notes
+
+    def opener(self, names: Sequence[str]) -> Opener:
+        return partial(_open_run, Request({name: self.kind(name) for name in names}))
+
+
+def _runs(storage: Storage) -> list[tuple[int, int]]:
+    """The first row and the length of each part; a file with no rows has one, which is empty."""
+    import pyarrow as pa
+    from pyarrow.parquet import read_metadata
+
+    try:
+        metadata = read_metadata(storage.path)
+    except (pa.ArrowException, OSError) as error:
+        raise BasisfitError(f"cannot read {storage.label}: {error}") from None
+    runs = [(0, 0)]
+    for number in range(metadata.num_row_groups):
+        (start, length), rows = runs[-1], metadata.row_group(number).num_rows
+        if length and length + rows > PART_ROWS:
+            runs.append((start + length, rows))
+        else:
+            runs[-1] = (start, length + rows)
+    return runs
+
+
+def _open_run(request: Request, part: tuple[Shared, int, int], offset: int) -> Source:
+    shared, start, length = part
+    shared.require()
+    with polars_errors(shared.path):
+        query = pl.scan_parquet(shared.path, glob=False, hive_partitioning=False)
+        names = respell(query.collect_schema().names(), request, shared.path)
+        columns = [pl.nth(names.index(name)).alias(name) for name in request.wanted]
+        frame = query.slice(start, length).select(columns).collect()
+    return Partition(request, (frame, {}), offset)

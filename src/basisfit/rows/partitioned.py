@@ -1,0 +1,183 @@
+"""Rows that lie in partitions on a Dask cluster: work goes to them, and only results return."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, TypeVar
+from uuid import uuid4
+
+from basisfit._errors import BasisfitError, Note
+from basisfit._numerics.threads import serial
+from basisfit.io.batch import Batch
+from basisfit.rows.cleaning import RowError
+from basisfit.rows.source import Source
+
+Result = TypeVar("Result")
+# Opens one partition on a worker, given the number of rows before it.
+Opener = Callable[[Any, int], Source]
+
+_BRANCHES = 4
+
+
+def is_dask(data: object) -> bool:
+    """Whether this is a Dask array, frame or series, without importing Dask."""
+    return hasattr(data, "__dask_graph__") and hasattr(data, "to_delayed") and hasattr(data, "ndim")
+
+
+def as_task(value: object, label: str) -> Any:
+    """A value as one node of a graph, which Dask neither searches nor hashes."""
+    from dask import delayed
+
+    return delayed(value, name=f"{label}-{uuid4().hex}", traverse=False)
+
+
+class Partitioned(Source):
+    """One task for each partition, and a tree of merges that keeps the partitions' order.
+
+    Tasks run on the current Dask client or scheduler, which repeats those that a worker loses.
+
+    Attributes
+    ----------
+    parts
+        For each partition, a task that gives what `opener` opens.
+    """
+
+    distributed = True
+    parts: Sequence[Any]
+    _rows: int | None = None
+
+    @abstractmethod
+    def opener(self, names: Sequence[str]) -> Opener:
+        """What opens a partition for these columns. It is pickled, so it holds no rows."""
+
+    def receive(self, reports: Sequence[Any]) -> None:
+        """Hear, after a pass, the ``report`` of each opened partition that has one."""
+
+    def reduce(
+        self,
+        names: Sequence[str],
+        work: Callable[[Iterator[Batch], int], Result],
+        merge: Callable[[Result, Result], Result],
+    ) -> Result:
+        from dask import delayed
+
+        job = as_task(_Job(self.opener(names), names, work, merge), "job")
+        run, join = delayed(measure_partition, pure=False), delayed(merge_partitions, pure=False)
+        level = [run(job, part, number, 0) for number, part in enumerate(self.parts)]
+        while len(level) > 1:
+            groups = (level[at : at + _BRANCHES] for at in range(0, len(level), _BRANCHES))
+            level = [join(job, *group) if len(group) > 1 else group[0] for group in groups]
+        outcome: _Outcome = level[0].compute()
+        if outcome.failed is not None:
+            # Only now is it known how many rows come first, and so which row is at fault.
+            again = run(job, self.parts[outcome.failed], outcome.failed, outcome.rows).compute()
+            raise again.error or _unsteady()
+        if outcome.error is not None:
+            raise outcome.error
+        if self._rows not in (None, outcome.rows):
+            raise _unsteady()
+        self._rows = outcome.rows
+        self.receive(outcome.reports)
+        if self.progress:
+            self.progress(outcome.rows)
+        return outcome.result
+
+    def batches(self, names: Sequence[str]) -> Iterator[Batch]:
+        """Fetch the rows themselves, a partition at a time, for what has no use for `reduce`."""
+        from dask import delayed
+
+        fetch, done = delayed(partial(_fetch, self.opener(names), names), pure=False), 0
+        for part in self.parts:
+            for batch in fetch(part, done).compute():
+                done += batch.length
+                yield batch
+
+
+def require_plain(notes: Sequence[Note]) -> None:
+    """Refuse text that had to be interpreted, since each partition would decide for itself."""
+    if notes:
+        raise BasisfitError(
+            f"{notes[0].message}; but partitions are read apart and might not agree on that, so "
+            "convert the column to numbers or dates first"
+        )
+
+
+def _unsteady() -> BasisfitError:
+    return BasisfitError(
+        "the rows changed between two passes over them; persist() the collection, or fit a copy "
+        "of a file that is still being written"
+    )
+
+
+class _Job:
+    """Not a dataclass, which Dask would take apart."""
+
+    def __init__(
+        self,
+        opener: Opener,
+        names: Sequence[str],
+        work: Callable[[Iterator[Batch], int], Any],
+        merge: Callable[[Any, Any], Any],
+    ) -> None:
+        self.opener, self.names, self.work, self.merge = opener, names, work, merge
+
+
+@dataclass(frozen=True)
+class _Outcome:
+    """Of consecutive partitions. An error is a value, so the first in order is the one raised.
+
+    Where partition ``failed`` caused it, ``rows`` counts only the rows before that partition.
+    """
+
+    result: Any = None
+    rows: int = 0
+    reports: tuple[Any, ...] = ()
+    error: BasisfitError | None = None
+    failed: int | None = None
+
+
+def measure_partition(job: _Job, part: Any, number: int, offset: int) -> _Outcome:
+    """The task for one partition."""
+    rows = 0
+
+    def counted(source: Source) -> Iterator[Batch]:
+        nonlocal rows
+        for batch in source.batches(job.names):
+            rows += batch.length
+            yield batch
+
+    try:
+        with serial():
+            source = job.opener(part, offset)
+            result = job.work(counted(source), number)
+    except RowError as error:
+        column, row, problem = error.args
+        located = BasisfitError(f"column {column!r}, {source.locate(row)}: {problem}")
+        return _Outcome(error=located, failed=number)
+    except BasisfitError as error:
+        return _Outcome(error=BasisfitError(str(error)), failed=number)
+    report = getattr(source, "report", None)
+    return _Outcome(result, rows, () if report is None else (report,))
+
+
+def merge_partitions(job: _Job, total: _Outcome, *rest: _Outcome) -> _Outcome:
+    """The task for one fork of the tree."""
+    for later in rest:
+        if total.error is not None:
+            break
+        if later.error is not None:
+            return replace(later, rows=total.rows + later.rows)
+        try:
+            with serial():
+                result = job.merge(total.result, later.result)
+        except BasisfitError as error:
+            return _Outcome(error=BasisfitError(str(error)))
+        total = _Outcome(result, total.rows + later.rows, total.reports + later.reports)
+    return total
+
+
+def _fetch(opener: Opener, names: Sequence[str], part: Any, offset: int) -> list[Batch]:
+    return list(opener(part, offset).batches(names))

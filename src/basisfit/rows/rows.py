@@ -1,0 +1,138 @@
+"""Complete, finite rows with their targets and weights: what a basis and a summary are given."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from basisfit._numerics.threads import blocks
+from basisfit._types import Floats, Integers
+from basisfit.io.batch import Batch, Column, Labels
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Usable rows.
+
+    Attributes
+    ----------
+    batch
+        Each input's column under its name, and its transformed values under ``Variable.key``.
+    targets
+        Shape (rows, outputs), already transformed.
+    weights, counts
+        Relative precisions and repeats, all positive; None stands for ones.
+    """
+
+    batch: Batch
+    targets: Floats
+    weights: Floats | None = None
+    counts: Floats | None = None
+
+    def __len__(self) -> int:
+        return self.batch.length
+
+    @property
+    def precisions(self) -> Floats | None:
+        """What each row's squared residual is multiplied by."""
+        if self.weights is None or self.counts is None:
+            return self.counts if self.weights is None else self.weights
+        return self.weights * self.counts
+
+    @property
+    def count(self) -> float:
+        """The number of observations, repeats included."""
+        return float(len(self) if self.counts is None else self.counts.sum())
+
+    @property
+    def log_weight(self) -> float:
+        """Σ count · ln(weight), the part of the log-likelihood that the weights add."""
+        if self.weights is None:
+            return 0.0
+        total = 0.0
+        for piece in blocks(len(self), 1 << 15):
+            logs = np.log(self.weights[piece])
+            total += float(logs.sum() if self.counts is None else logs @ self.counts[piece])
+        return total
+
+    def take(self, rows: slice | Integers) -> Rows:
+        """Select rows; a slice copies nothing."""
+        weights, counts = (None if v is None else v[rows] for v in (self.weights, self.counts))
+        return Rows(self.batch.take(rows), self.targets[rows], weights, counts)
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """The usable rows of one stretch of a source, and where they stood in it.
+
+    Attributes
+    ----------
+    offered, kept
+        The length of the stretch, and the positions in it of ``rows`` (None: all of them).
+    missing
+        How many rows were left out as incomplete.
+    partition, position
+        The source's partition, and the number of usable rows before these in it.
+    ranges
+        The least and greatest value of each numeric variable, by ``Variable.key``.
+    stretch
+        The whole stretch, where that is more than ``rows``.
+    """
+
+    rows: Rows
+    offered: int
+    kept: Integers | None = None
+    missing: int = 0
+    partition: int = 0
+    position: int = 0
+    ranges: dict[str, tuple[float, float]] = field(default_factory=dict)
+    stretch: Batch | None = None
+
+    @property
+    def start(self) -> int:
+        """A position for the first row that no row of another partition shares."""
+        return (self.partition << 40) + self.position
+
+    def spread(self, values: np.ndarray, fill: float = np.nan) -> np.ndarray:
+        """Put values of the usable rows back in their places, with ``fill`` between."""
+        if self.kept is None:
+            return values
+        full = np.full((self.offered, *values.shape[1:]), fill, dtype=values.dtype)
+        full[self.kept] = values
+        return full
+
+
+def concatenate(parts: Sequence[Rows]) -> Rows:
+    """Join rows that have the same columns."""
+    if len(parts) == 1:
+        return parts[0]
+    first, batches = parts[0].batch, [part.batch for part in parts]
+    length = sum(batch.length for batch in batches)
+    sheets = [b.sheet for b in batches if b.sheet is not None and b.places == first.places]
+    whole = len(sheets) == len(batches)
+    names = first.loose if whole else [*first.loose, *first.places]
+    loose = {name: _join([batch[name] for batch in batches]) for name in names}
+    joined = (
+        Batch(length, loose, np.concatenate(sheets), first.places)
+        if whole
+        else Batch(length, loose)
+    )
+    weights, counts = (
+        None if values[0] is None else np.concatenate(values)
+        for values in zip(*((part.weights, part.counts) for part in parts), strict=True)
+    )
+    return Rows(joined, np.concatenate([part.targets for part in parts]), weights, counts)
+
+
+def _join(columns: list[Column]) -> Column:
+    labels = [column for column in columns if isinstance(column, Labels)]
+    if not labels:
+        return np.concatenate([np.asarray(column) for column in columns])
+    index: dict[str, int] = {}
+    codes = []
+    for column in labels:
+        recode = [index.setdefault(level, len(index)) for level in column.levels]
+        codes.append(np.array(recode, dtype=np.int32)[column.codes])
+    return Labels(np.concatenate(codes), tuple(index))

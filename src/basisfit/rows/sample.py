@@ -1,0 +1,81 @@
+"""A bounded sample of rows that is the same however the rows are chunked.
+
+Rows are sampled in short runs, so that neighbours can be compared. At thinning k, one run
+is kept from each aligned group of 2^k: the winner of a knockout between the group's halves.
+The winners at k + 1 are therefore among those at k, which is what lets samples merge.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from basisfit._numerics.hashing import scramble
+from basisfit._types import Integers
+from basisfit.rows.rows import Chunk, Rows, concatenate
+
+RUN = 8
+_MOST_ROWS = 16_384
+_FEWEST_ROWS = 2_048
+_MOST_CELLS = 1 << 19
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Copies of some rows, in order, with their positions among all usable rows."""
+
+    rows: Rows
+    positions: Integers
+    thinning: int = 0
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether every row is here."""
+        return self.thinning == 0
+
+    @staticmethod
+    def of(chunk: Chunk) -> Sample:
+        """Sample one chunk."""
+        start, length = chunk.start, len(chunk.rows)
+        thinning = max(length // _capacity(chunk.rows), 1).bit_length() - 1
+        if thinning == 0:
+            positions = np.arange(start, start + length)
+        else:
+            span = RUN << thinning
+            groups = np.arange(start // span, (start + length) // span + 1)
+            positions = (_winners(groups, thinning)[:, None] * RUN + np.arange(RUN)).ravel()
+            positions = positions[(positions >= start) & (positions < start + length)]
+        return Sample(chunk.rows.take(positions - start), positions, thinning)._bounded()
+
+    def merge(self, later: Sample) -> Sample:
+        """The sample of both stretches of rows."""
+        thinning = max(self.thinning, later.thinning)
+        parts = [self._thinned(thinning), later._thinned(thinning)]
+        positions = np.concatenate([part.positions for part in parts])
+        return Sample(concatenate([part.rows for part in parts]), positions, thinning)._bounded()
+
+    def _bounded(self) -> Sample:
+        sample = self
+        while len(sample.rows) > _capacity(self.rows):
+            sample = sample._thinned(sample.thinning + 1)
+        return sample
+
+    def _thinned(self, thinning: int) -> Sample:
+        if thinning == self.thinning:
+            return self
+        runs = self.positions // RUN
+        winners = _winners(runs >> thinning, thinning, down_to=self.thinning)
+        kept = np.flatnonzero(winners == runs >> self.thinning)
+        return Sample(self.rows.take(kept), self.positions[kept], thinning)
+
+
+def _capacity(rows: Rows) -> int:
+    width = len(rows.batch.loose) + len(rows.batch.places)
+    return max(min(_MOST_ROWS, _MOST_CELLS // max(width, 1)), _FEWEST_ROWS)
+
+
+def _winners(groups: Integers, thinning: int, down_to: int = 0) -> Integers:
+    for level in range(thinning, down_to, -1):
+        groups = 2 * groups + (scramble(groups, level) & 1)
+    return groups

@@ -1,0 +1,72 @@
+"""What every source of rows provides."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from types import MappingProxyType
+from typing import TypeVar
+
+from basisfit._errors import Note
+from basisfit.io.batch import Batch, Kind
+
+Result = TypeVar("Result")
+
+
+class Source(ABC):
+    """A table that is read a batch at a time.
+
+    Attributes
+    ----------
+    names
+        Every column, in order. One that was asked for bears the spelling it was asked by.
+    named
+        False where the names are ours (``x``, ``x0``, ...) because the data had none.
+    repeatable
+        Whether ``batches`` may be called more than once.
+    in_memory
+        Whether a further pass costs no input or output.
+    distributed
+        Whether the rows lie elsewhere, so that `reduce` is the way to reach them.
+    extras
+        The names given to columns that came apart from the table, such as ``{"y": ("y",)}``.
+    progress
+        If set, a source that streams calls it with the rows read so far in the current pass.
+    """
+
+    names: tuple[str, ...]
+    named: bool = True
+    repeatable: bool = True
+    in_memory: bool = False
+    distributed: bool = False
+    extras: Mapping[str, tuple[str, ...]] = MappingProxyType({})
+    progress: Callable[[int], None] | None = None
+
+    @abstractmethod
+    def kind(self, name: str) -> Kind:
+        """What the column holds; the same in every batch."""
+
+    @abstractmethod
+    def batches(self, names: Sequence[str]) -> Iterator[Batch]:
+        """Yield these columns of every row, in order, in batches of bounded size."""
+
+    @property
+    def notes(self) -> tuple[Note, ...]:
+        """What had to be decided to read the rows; complete after one pass."""
+        return ()
+
+    def locate(self, row: int) -> str:
+        """Name, for a message, the row that ``batches`` yields at this zero-based position."""
+        return f"row {row + 1}"
+
+    def reduce(
+        self,
+        names: Sequence[str],
+        work: Callable[[Iterator[Batch], int], Result],
+        merge: Callable[[Result, Result], Result],
+    ) -> Result:
+        """Run ``work(batches, partition number)`` on each partition, and merge the results.
+
+        A local source is one partition. A distributed one sends ``work`` to its rows.
+        """
+        return work(self.batches(names), 0)

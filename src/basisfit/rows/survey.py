@@ -1,0 +1,203 @@
+"""The first look at the rows: their ranges, their levels and a sample, all mergeable."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+
+from basisfit._errors import BasisfitError, Note
+from basisfit._limits import LARGEST_MAGNITUDE, MOST_LEVELS
+from basisfit._numerics.qr import triangular_factor
+from basisfit._numerics.threads import blocks
+from basisfit._types import Floats
+from basisfit.formula.variable import Variable
+from basisfit.io.batch import Kind, Labels
+from basisfit.rows.dataset import Dataset
+from basisfit.rows.rows import Chunk, Rows
+from basisfit.rows.sample import Sample
+
+Ranges = dict[str, tuple[float, float]]
+
+
+def merge_ranges(first: Ranges, second: Ranges) -> Ranges:
+    """The ranges that cover both."""
+    merged = {**first, **second}
+    for key in first.keys() & second.keys():
+        merged[key] = (min(first[key][0], second[key][0]), max(first[key][1], second[key][1]))
+    return merged
+
+
+@dataclass(frozen=True)
+class Survey:
+    """What is known of the rows before they are summarised.
+
+    Attributes
+    ----------
+    ranges, levels
+        Exact, by ``Variable.key``.
+    lengths
+        The number of usable rows in each partition.
+    count, missing
+        Observations, repeats included, and rows left out as incomplete.
+    """
+
+    ranges: Ranges
+    levels: dict[str, frozenset[str]]
+    sample: Sample
+    lengths: Counter[int]
+    count: float
+    missing: int
+
+    @property
+    def length(self) -> int:
+        """The number of usable rows."""
+        return self.lengths.total()
+
+    @staticmethod
+    def of(chunk: Chunk) -> Survey:
+        """Survey one chunk."""
+        rows = chunk.rows
+        levels = {
+            name: _levels_present(name, column)
+            for name, column in rows.batch.loose.items()
+            if isinstance(column, Labels)
+        }
+        lengths = Counter({chunk.partition: len(rows)})
+        return Survey(chunk.ranges, levels, Sample.of(chunk), lengths, rows.count, chunk.missing)
+
+    def merge(self, later: Survey) -> Survey:
+        """The survey of both stretches of rows."""
+        levels = {name: found | later.levels[name] for name, found in self.levels.items()}
+        for name, found in levels.items():
+            _require_few_levels(name, len(found))
+        return Survey(
+            merge_ranges(self.ranges, later.ranges),
+            levels,
+            self.sample.merge(later.sample),
+            self.lengths + later.lengths,
+            self.count + later.count,
+            self.missing + later.missing,
+        )
+
+
+def survey(dataset: Dataset) -> Survey:
+    """Look at every row once, and refuse data that cannot be fitted."""
+    found = dataset.reduce(Survey.of, Survey.merge)
+    if found is None or found.length == 0:
+        if found is not None and found.missing:
+            raise BasisfitError(
+                f"no row is left to fit: all {found.missing:,} have a missing value; "
+                "look for an empty column among those that the model uses"
+            )
+        raise BasisfitError("there are no rows to fit; give at least one whose weight is not 0")
+    require_ordinary_magnitudes(found.ranges)
+    return found
+
+
+class Surveyed(Dataset):
+    """A local dataset that is surveyed during its first pass, to spare a pass of its own.
+
+    ``begun`` is that first pass, if its start has been looked at already.
+    """
+
+    def __init__(self, parent: Dataset, begun: Iterator[Chunk] | None = None) -> None:
+        self._parent, self._begun = parent, begun
+        self.repeatable, self.in_memory = parent.repeatable, parent.in_memory
+        self.survey: Survey | None = None
+
+    def chunks(self) -> Iterator[Chunk]:
+        first_pass = self.survey is None
+        chunks, self._begun = self._begun or self._parent.chunks(), None
+        for chunk in chunks:
+            if first_pass:
+                require_ordinary_magnitudes(chunk.ranges)
+                own = Survey.of(chunk)
+                self.survey = own if self.survey is None else self.survey.merge(own)
+            yield chunk
+
+
+def require_ordinary_magnitudes(ranges: Ranges) -> None:
+    """Refuse columns whose squares would overflow or vanish."""
+    for key, (low, high) in ranges.items():
+        magnitude = max(abs(low), abs(high))
+        if magnitude > LARGEST_MAGNITUDE or 0 < magnitude < 1 / LARGEST_MAGNITUDE:
+            raise BasisfitError(
+                f"column {key.lstrip(chr(0))!r} reaches {magnitude:g}, whose square is beyond "
+                "floating point; express it in other units"
+            )
+
+
+def _levels_present(name: str, column: Labels) -> frozenset[str]:
+    present = np.zeros(len(column.levels), dtype=bool)
+    present[column.codes] = True
+    _require_few_levels(name, int(present.sum()))
+    return frozenset(column.levels[code] for code in np.flatnonzero(present))
+
+
+def _require_few_levels(name: str, count: int) -> None:
+    if count > MOST_LEVELS:
+        raise BasisfitError(
+            f"column {name!r} has at least {count:,} different values, and the limit for a "
+            f"category is {MOST_LEVELS:,}; if it is an identifier, leave it out of the model"
+        )
+
+
+@dataclass
+class Look:
+    """What a basis may ask while it freezes, and where it leaves its notes."""
+
+    survey: Survey
+    kinds: Mapping[str, Kind]
+    dataset: Dataset
+    notes: list[Note] = field(default_factory=list)
+    _distinct: dict[tuple[str, ...], Floats] = field(default_factory=dict)
+
+    @property
+    def sample(self) -> Rows:
+        """All the rows where they are few, or else some thousands spread through them."""
+        return self.survey.sample.rows
+
+    def span(self, variable: Variable) -> tuple[float, float]:
+        """The least and greatest value."""
+        return self.survey.ranges[variable.key]
+
+    def is_date(self, variable: Variable) -> bool:
+        """Whether the variable counts days since 1970."""
+        return self.kinds[variable.column] is Kind.DATE and not variable.transforms
+
+    def distinct_points(self, variables: Sequence[Variable]) -> Floats:
+        """The sample's different rows, sorted, so that neither order nor repeats matter."""
+        keys = tuple(variable.key for variable in variables)
+        if keys not in self._distinct:
+            points = self.sample.batch.matrix(keys)
+            points = points[np.lexsort(points.T[::-1])] if keys[1:] else np.sort(points, axis=0)
+            self._distinct[keys] = points[np.r_[True, (points[1:] != points[:-1]).any(1)]]
+        return self._distinct[keys]
+
+    def moments(self, variables: Sequence[Variable]) -> tuple[Floats, Floats]:
+        """The mean, and a matrix A with AᵀA the covariance, over all rows and their repeats."""
+        keys = [variable.key for variable in variables]
+        shift = self.sample.batch.matrix(keys).mean(0)
+        whole = Dataset.of(self.sample) if self.survey.sample.is_complete else self.dataset
+        factor = whole.reduce(partial(_scatter_factor, keys, shift), _stack_factors)
+        assert factor is not None
+        return shift + factor[0, 1:] / factor[0, 0], factor[1:, 1:] / factor[0, 0]
+
+
+def _scatter_factor(keys: list[str], shift: Floats, chunk: Chunk) -> Floats:
+    factor = np.zeros((len(keys) + 1, len(keys) + 1))
+    for piece in blocks(len(chunk.rows), 4096):
+        rows = chunk.rows.take(piece)
+        block = np.column_stack([np.ones(len(rows)), rows.batch.matrix(keys) - shift])
+        if rows.counts is not None:
+            block *= np.sqrt(rows.counts)[:, None]
+        factor = _stack_factors(factor, block)
+    return factor
+
+
+def _stack_factors(first: Floats, second: Floats) -> Floats:
+    return triangular_factor(np.vstack([first, second]))
