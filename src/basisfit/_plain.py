@@ -1,7 +1,8 @@
 """Frozen dataclasses to and from JSON values, checked against their type annotations.
 
 Only classes marked `storable` can be built from a file, so a file cannot name code to run.
-A stored class's tag and field names are part of the model file format.
+A stored class's tag and field names are part of the model file format: a new field needs a
+default, and any other change a function marked `upgrades`.
 """
 
 import dataclasses
@@ -16,12 +17,18 @@ from typing import Any, TypeVar
 import numpy as np
 
 from basisfit._errors import BasisfitError
+from basisfit._types import Floats, Integers, Mask
 
 Stored = TypeVar("Stored", bound=type)
+Record = dict[str, Any]
+Upgrade = Callable[[Record], Any]
 
 _CLASSES: dict[str, type] = {}
 _TAGS: dict[type, str] = {}
+_UPGRADES: dict[str, Upgrade] = {}
 _NOT_FINITE = ("nan", "inf", "-inf")
+# Our aliases are compared whole, as what they are made of differs between releases of numpy.
+_DTYPES: dict[Any, type] = {Floats: np.float64, Integers: np.int64, Mask: np.bool_}
 
 
 def storable(tag: str) -> Callable[[Stored], Stored]:
@@ -32,6 +39,30 @@ def storable(tag: str) -> Callable[[Stored], Stored]:
         return cls
 
     return register
+
+
+def upgrades(tag: str) -> Callable[[Upgrade], Upgrade]:
+    """Mark the function that turns a version 1 record with this tag into today's JSON value.
+
+    The records inside it have been upgraded already. The result may have another ``type``.
+    """
+
+    def register(upgrade: Upgrade) -> Upgrade:
+        _UPGRADES[tag] = upgrade
+        return upgrade
+
+    return register
+
+
+def upgraded(plain: Any) -> Any:
+    """The content of a version 1 file as it would be written today."""
+    if isinstance(plain, list):
+        return [upgraded(item) for item in plain]
+    if not isinstance(plain, dict):
+        return plain
+    record = {key: upgraded(item) for key, item in plain.items()}
+    tag = record.get("type")
+    return _UPGRADES[tag](record) if isinstance(tag, str) and tag in _UPGRADES else record
 
 
 def to_plain(value: Any) -> Any:
@@ -45,7 +76,7 @@ def to_plain(value: Any) -> Any:
     if value is None or isinstance(value, int | str):
         return value
     if isinstance(value, np.ndarray):
-        values = value.astype(float).ravel().tolist()
+        values = value.ravel().tolist()
         finite = np.isfinite(value).all()
         return {"shape": list(value.shape), "values": values if finite else to_plain(values)}
     if isinstance(value, tuple | list):
@@ -63,8 +94,8 @@ def from_plain(plain: Any, expected: Any) -> Any:
     origin, arguments = typing.get_origin(expected), typing.get_args(expected)
     if origin in (typing.Union, types.UnionType):
         return _first_that_fits(plain, arguments)
-    if origin is np.ndarray and isinstance(plain, dict):
-        return np.array(plain.get("values"), dtype=float).reshape(plain.get("shape", ()))
+    if expected in _DTYPES and isinstance(plain, dict):
+        return np.array(plain.get("values"), _DTYPES[expected]).reshape(plain.get("shape", ()))
     if origin is tuple and isinstance(plain, list):
         kinds = [arguments[0]] * len(plain) if arguments[-1] is Ellipsis else arguments
         return tuple(from_plain(item, kind) for item, kind in zip(plain, kinds, strict=True))
@@ -91,7 +122,7 @@ def _first_that_fits(plain: Any, choices: tuple[Any, ...]) -> Any:
     return from_plain(plain, choices[-1])
 
 
-def _dataclass(plain: dict[str, Any], expected: type) -> Any:
+def _dataclass(plain: Record, expected: type) -> Any:
     cls: Any = _CLASSES.get(plain.get("type", ""))
     if cls is None or not issubclass(cls, expected):
         raise TypeError(f"expected {expected.__name__}")

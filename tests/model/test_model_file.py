@@ -2,6 +2,7 @@ import contextlib
 import hashlib
 import json
 import os
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import basisfit as bf
+from basisfit._plain import from_plain, storable, to_plain, upgraded, upgrades
+from basisfit._types import Floats, Integers, Mask
 
 SAVED = Path(__file__).parents[1] / "saved"
 
@@ -49,7 +52,7 @@ def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
     [
         (lambda text: text[:-200], "damaged"),
         (lambda text: text.replace('"count":60.0', '"count":61.0'), "changed since it was saved"),
-        (lambda text: text.replace('"version": 1', '"version": 2'), "upgrade basisfit"),
+        (lambda text: text.replace('"version": 2', '"version": 3'), "upgrade basisfit"),
         (lambda text: "x,y\n1,2\n", "not a basisfit model"),
         (lambda text: "[" * 100_000, "not a basisfit model"),
     ],
@@ -65,6 +68,34 @@ def test_reformatting_is_not_damage(saved):
     path, text = saved
     path.write_text(json.dumps(json.loads(text), indent=2), newline="\r\n")
     assert bf.load(path).n == 60
+
+
+@storable("test-arrays")
+@dataclass
+class Arrays:
+    reals: Floats | None
+    counts: tuple[Integers, ...]
+    flags: Mask
+
+
+@upgrades("test-old-arrays")
+def with_counts(record):
+    counts = [{"shape": [1], "values": [record.pop("count")]}]
+    return record | {"type": "test-arrays", "counts": counts}
+
+
+def test_arrays_keep_their_kind_and_every_digit():
+    saved = Arrays(np.array([[0.1, np.inf]]), (np.array([2**62 + 1]),), np.array([True, False]))
+    loaded = from_plain(json.loads(json.dumps(to_plain(saved), allow_nan=False)), Arrays)
+    assert (loaded.reals.tolist(), loaded.counts[0].tolist()) == ([[0.1, np.inf]], [2**62 + 1])
+    assert [a.dtype.kind for a in (loaded.reals, *loaded.counts, loaded.flags)] == ["f", "i", "b"]
+
+
+def test_an_old_record_is_upgraded_wherever_it_lies():
+    flags = {"shape": [0], "values": []}
+    old = {"type": [{"type": "test-old-arrays", "reals": None, "count": 7, "flags": flags}]}
+    loaded = from_plain(upgraded(old), dict[str, tuple[Arrays, ...]])
+    assert loaded["type"][0].counts[0].tolist() == [7]
 
 
 JUNK = st.sampled_from(

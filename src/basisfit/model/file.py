@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
 
 from basisfit._errors import BasisfitError
-from basisfit._plain import from_plain, to_plain
+from basisfit._plain import from_plain, to_plain, upgraded
 
 FORMAT = "basisfit"
-VERSION = 1
+VERSION = 2
 
 Content = TypeVar("Content")
 FilePath = str | os.PathLike[str]
@@ -46,9 +46,10 @@ def read(path: FilePath, expected: Any, verify: Callable[[Content], object]) -> 
             "reads; upgrade basisfit"
         )
     try:
-        if version != VERSION or document["sha256"] != _checksum(_canonical(document["content"])):
+        plain = document["content"]
+        if version not in (1, VERSION) or document["sha256"] != _checksum(_canonical(plain)):
             raise ValueError("it has changed since it was saved")
-        content: Content = from_plain(document["content"], expected)
+        content: Content = from_plain(upgraded(plain) if version == 1 else plain, expected)
         verify(content)
     except Exception as error:  # a file can be wrong in any way at all
         reason = str(error).partition("\n")[0][:200]
