@@ -9,6 +9,7 @@ import numpy as np
 
 from basisfit._types import Floats
 
+# Veltkamp's constant, which splits a float's 53 bits into halves whose products are exact.
 _SPLITTER = 2.0**27 + 1
 
 
@@ -19,8 +20,8 @@ def _two_sum(a: Any, b: Any) -> tuple[Any, Any]:
 
 
 def _halves(a: Any) -> tuple[Any, Any]:
-    spread = _SPLITTER * a
-    upper = spread - (spread - a)
+    scaled = _SPLITTER * a
+    upper = scaled - (scaled - a)
     return upper, a - upper
 
 

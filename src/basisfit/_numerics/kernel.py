@@ -1,7 +1,9 @@
 """Loops that numba compiles on their first call."""
 
 import functools
+import os
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -12,7 +14,8 @@ COMPILE_FROM_ROWS = 100_000
 
 def worth_compiling(rows: int, columns: int = 0) -> bool:
     """Whether a job should take the compiled path. Past 100 columns, fewer rows repay it."""
-    return rows * min(max(columns / 100, 1) ** 2, 5) >= COMPILE_FROM_ROWS
+    enabled = os.environ.get("NUMBA_DISABLE_JIT", "0") == "0"
+    return enabled and rows * min(max(columns / 100, 1) ** 2, 5) >= COMPILE_FROM_ROWS
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -20,26 +23,30 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
 
     Sums may be reordered, so that they vectorise; comparisons with NaN keep their meaning.
     """
-
-    @functools.cache
-    def compiled() -> Callable[..., Any]:
-        import numba
-
-        options: dict[str, Any] = {
-            "nogil": True,
-            "error_model": "numpy",
-            "fastmath": {"reassoc", "contract"},
-        }
-        try:
-            return numba.njit(cache=True, **options)(function)
-        except RuntimeError:  # no writable folder for the cache
-            return numba.njit(**options)(function)
+    compiled: Any = None
 
     @functools.wraps(function)
     def call(*arguments: Any) -> Any:
-        return compiled()(*arguments)
+        nonlocal compiled
+        try:
+            compiled = compiled or _jit(function, cache=True)
+            return compiled(*arguments)
+        except MemoryError:  # the one error that can come once the loop has begun to write
+            raise
+        except Exception:  # a cache on disk can be damaged, full or out of reach in many ways
+            with suppress(Exception):
+                _jit(function, cache=True).recompile()  # empties it for the next process
+            compiled = _jit(function, cache=False)
+        return compiled(*arguments)
 
     return call
+
+
+def _jit(function: Callable[..., Any], cache: bool) -> Any:
+    import numba
+
+    options: dict[str, Any] = {"error_model": "numpy", "fastmath": {"reassoc", "contract"}}
+    return numba.njit(nogil=True, cache=cache, **options)(function)
 
 
 def uniform(values: np.ndarray) -> np.ndarray:

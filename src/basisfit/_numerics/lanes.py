@@ -4,18 +4,36 @@ numba vectorises long loops, but not a few neighbouring elements at a computed a
 Arrays must be contiguous, and no bound is checked.
 """
 
+from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import config, types
 from numba.extending import intrinsic
 
+# Eight doubles fill a cache line, and the widest vector register (AVX-512).
 TURNED_LANES = 8
 
 
-@intrinsic
+def _instruction_for(meaning: Callable[..., None]) -> Any:
+    """An intrinsic that does what ``meaning`` does, which runs in its place if numba is off."""
+    return (lambda _: meaning) if config.DISABLE_JIT else intrinsic  # type: ignore[attr-defined]
+
+
+def _add(totals: Any, at: int, scale: float, lanes: tuple[float, ...]) -> None:
+    totals.flat[at : at + len(lanes)] += scale * np.array(lanes)
+
+
+def _turn(u: Any, u_at: int, x: Any, x_at: int, turn: tuple[float, float, float]) -> None:
+    us, xs = slice(u_at, u_at + TURNED_LANES), slice(x_at, x_at + TURNED_LANES)
+    (a, b, c), old, new = turn, u.flat[us], x.flat[xs]
+    x.flat[xs], u.flat[us] = new + a * old, b * old + c * new
+
+
+@_instruction_for(_add)
 def add_lanes(typing_context: Any, totals: Any, at: Any, scale: Any, lanes: Any) -> Any:
-    """``totals[at : at + len(lanes)] += scale * lanes``."""
+    """Add a multiple of a tuple to neighbouring elements."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         array, offset, factor, values = arguments
@@ -28,9 +46,9 @@ def add_lanes(typing_context: Any, totals: Any, at: Any, scale: Any, lanes: Any)
     return types.void(totals, types.intp, types.float64, lanes), generate
 
 
-@intrinsic
+@_instruction_for(_turn)
 def turn_lanes(typing_context: Any, u: Any, u_at: Any, x: Any, x_at: Any, turn: Any) -> Any:
-    """``x, u = x + a * u, b * u + c * x`` in `TURNED_LANES` places; ``turn`` is (a, b, c)."""
+    """Apply one rotation to `TURNED_LANES` neighbouring elements of two arrays."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         addresses = [

@@ -6,9 +6,12 @@ from basisfit._numerics.kernel import kernel, uniform, worth_compiling
 from basisfit._numerics.threads import blocks, ordered_map
 from basisfit._types import Floats
 
+# 1 MB, which a core's L2 cache keeps between the search for minima and that for maxima.
 _CACHED_CELLS = 1 << 17
+# 32 MB takes some milliseconds to scan, far longer than it takes to hand a thread the task.
 _TASK_CELLS = 1 << 22
-_VECTOR = 1024
+# A row this long hides the fixed cost that NumPy pays for each row of a reduction.
+_FOLDED_WIDTH = 1024
 # With fewer columns than this, a row is too short for the compiled loop to vectorise.
 _WIDE = 16
 
@@ -42,7 +45,7 @@ def _widen(matrix: Floats, lowest: Floats, highest: Floats) -> None:
 def _by_blocks(matrix: Floats) -> Floats:
     width = matrix.shape[1]
     # NumPy reduces a narrow row-major array slowly, so several rows are viewed as one.
-    fold = max(_VECTOR // width, 1) if matrix.flags.c_contiguous and width > 1 else 1
+    fold = max(_FOLDED_WIDTH // width, 1) if matrix.flags.c_contiguous and width > 1 else 1
     found = []
     for rows in blocks(len(matrix), max(_CACHED_CELLS // (width * fold), 1) * fold):
         block = matrix[rows]
