@@ -13,8 +13,13 @@ from typing import TYPE_CHECKING, Any
 from basisfit._errors import BasisfitError, BasisfitWarning, Note
 
 if TYPE_CHECKING:
-    from basisfit.api.fit import Fit, merge
+    from basisfit.analysis.geometry import Geometry
+    from basisfit.analysis.inversion import Solution
+    from basisfit.api.fit import Fit
+    from basisfit.api.fitting import fit, merge
     from basisfit.api.loading import load
+    from basisfit.api.online import Online
+    from basisfit.bases.basis import Basis
     from basisfit.bases.categorical import Categorical
     from basisfit.bases.fourier import Fourier
     from basisfit.bases.function import Function
@@ -25,11 +30,11 @@ if TYPE_CHECKING:
     from basisfit.bases.polynomial import Polynomial
     from basisfit.bases.sigmoid import Sigmoid, Tanh
     from basisfit.bases.spline import Spline
-    from basisfit.fitting.online import LMS, NLMS, RLS, Online
-    from basisfit.fitting.pipeline import fit
+    from basisfit.fitting.online.rules import LMS, NLMS, RLS
     from basisfit.io.file import File
     from basisfit.model.predictive import Predictive
-    from basisfit.solvers.penalties import ElasticNet, Lasso, Lq, Ridge, Smooth
+    from basisfit.solvers.path import Path
+    from basisfit.solvers.penalties import ElasticNet, Lasso, Lq, Penalty, Ridge, Smooth
 
 __version__ = "0.1.0"
 __all__ = [
@@ -38,6 +43,7 @@ __all__ = [
     "NLMS",
     "PCA",
     "RLS",
+    "Basis",
     "BasisfitError",
     "BasisfitWarning",
     "Categorical",
@@ -48,16 +54,20 @@ __all__ = [
     "Fourier",
     "Function",
     "Gaussian",
+    "Geometry",
     "Lasso",
     "Linear",
     "Lq",
     "Note",
     "Online",
+    "Path",
+    "Penalty",
     "Polynomial",
     "Predictive",
     "Ridge",
     "Sigmoid",
     "Smooth",
+    "Solution",
     "Spline",
     "Tanh",
     "fit",
@@ -67,6 +77,13 @@ __all__ = [
 
 # Loaded on first use, so that `basisfit --help` does not wait for NumPy.
 _HOMES = {
+    "analysis.geometry": "Geometry",
+    "analysis.inversion": "Solution",
+    "api.fit": "Fit",
+    "api.fitting": "fit merge",
+    "api.loading": "load",
+    "api.online": "Online",
+    "bases.basis": "Basis",
     "bases.categorical": "Categorical",
     "bases.fourier": "Fourier",
     "bases.function": "Function",
@@ -77,13 +94,11 @@ _HOMES = {
     "bases.polynomial": "Polynomial",
     "bases.sigmoid": "Sigmoid Tanh",
     "bases.spline": "Spline",
+    "fitting.online.rules": "LMS NLMS RLS",
     "io.file": "File",
-    "fitting.pipeline": "fit",
-    "api.loading": "load",
-    "fitting.online": "LMS NLMS RLS Online",
-    "api.fit": "Fit merge",
     "model.predictive": "Predictive",
-    "solvers.penalties": "ElasticNet Lasso Lq Ridge Smooth",
+    "solvers.path": "Path",
+    "solvers.penalties": "ElasticNet Lasso Lq Penalty Ridge Smooth",
 }
 
 if not TYPE_CHECKING:

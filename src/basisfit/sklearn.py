@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from basisfit._errors import BasisfitError, BasisfitWarning
 from basisfit._numerics.threads import single_threaded_blas
 from basisfit._types import Floats
 from basisfit.api.fit import Fit
+from basisfit.api.fitting import fit
 from basisfit.bases.basis import Basis, families_of
 from basisfit.bases.formula import Formula
 from basisfit.bases.freezing import freeze
@@ -46,7 +47,7 @@ class _OnBasis(BaseEstimator):
     """Reads a basis and rows in scikit-learn's conventions."""
 
     basis: Basis | str | None
-    missing: str
+    missing: Literal["drop", "error"]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -144,10 +145,10 @@ class BasisRegressor(MultiOutputMixin, RegressorMixin, _OnBasis):
         self,
         basis: Basis | str | None = None,
         *,
-        penalty: Penalty | str | None = "auto",
+        penalty: Penalty | Literal["auto"] | None = "auto",
         intercept: bool = True,
-        noise: object = "constant",
-        missing: str = "error",
+        noise: str | Basis = "constant",
+        missing: Literal["drop", "error"] = "error",
     ) -> None:
         self.basis = basis
         self.penalty = penalty
@@ -160,7 +161,7 @@ class BasisRegressor(MultiOutputMixin, RegressorMixin, _OnBasis):
         with self._all_or_nothing():
             table, y, counts = self._rows(X, y, sample_weight, reset=True)
             formula = self._formula_for(table, y, counts, to_be_fitted=True)
-            self.fit_: Fit = pipeline.fit(
+            self.fit_: Fit = fit(
                 formula.basis,
                 table,
                 y,
@@ -238,7 +239,9 @@ class BasisFeatures(TransformerMixin, _OnBasis):
     (array([[ 4., 16.]]), ['a', 'a^2'])
     """
 
-    def __init__(self, basis: Basis | str | None = None, *, missing: str = "error") -> None:
+    def __init__(
+        self, basis: Basis | str | None = None, *, missing: Literal["drop", "error"] = "error"
+    ) -> None:
         self.basis = basis
         self.missing = missing
 

@@ -22,7 +22,7 @@ def run(tmp_path, capfd, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
     def run(pieces, *options, formula="y ~ x"):
-        arriving = "basisfit.io.files.live.arriving"
+        arriving = "basisfit.cli.stream.arriving"
         monkeypatch.setattr(arriving, lambda _: (piece.encode() for piece in pieces))
         app(["stream", formula, "-o", "saved.json", *options], standalone_mode=False)
         return [line.split(",") for line in capfd.readouterr().out.splitlines()]

@@ -6,7 +6,7 @@ from html.parser import HTMLParser
 import numpy as np
 
 import basisfit as bf
-from basisfit.report.html import fragment, page
+from basisfit.report.html import page
 
 
 class Parsed(HTMLParser):
@@ -26,8 +26,8 @@ class Parsed(HTMLParser):
 def test_names_stay_text_and_nothing_is_loaded():
     name = r'"><script>$\bad$'
     fit = bf.fit(bf.Linear(name), {name: [0, 1, 2, 3], "y": [3.1, 0.9, -1.1, -2.9]}, "y")
-    parsed = Parsed(page(fit, [bf.Note("outliers", "use <b>less")]))
-    assert "script" not in parsed.tags | Parsed(fragment(fit)).tags
+    parsed = Parsed(page(fit._state, [bf.Note("outliers", "use <b>less")], fit._sample))
+    assert "script" not in parsed.tags | Parsed(fit._repr_html_()).tags
     assert f"y = 3 − 2 · {name} + ε" in parsed.text
     assert "outliers use <b>less" in parsed.text
     assert [source[:15] for source in parsed.sources] == ["data:image/png;"] * 3
@@ -37,13 +37,13 @@ def test_every_weight_is_there_and_no_check_is_claimed_without_rows(tmp_path):
     x = np.linspace(0, 1, 300)
     bf.fit(bf.Spline(size=70), x, np.sin(9 * x) + 0.1 * np.sin(1e4 * x**2)).save(tmp_path / "m")
     fit = bf.load(tmp_path / "m")
-    text = Parsed(page(fit, ())).text
+    text = Parsed(page(fit._state, (), None)).text
     assert all(f"{n}{w!r}" in text for n, w in zip(fit.names, fit.coef.tolist(), strict=True))
     assert "not checked" in text
 
 
 def test_the_fragment_styles_only_itself():
-    html = fragment(bf.fit("y ~ x", {"x": [0, 1, 2, None], "y": [1, 3, 4, 7]}))
+    html = bf.fit("y ~ x", {"x": [0, 1, 2, None], "y": [1, 3, 4, 7]})._repr_html_()
     rules = re.findall(r"([^{}]+)\{", re.search("<style>(.*)</style>", html, re.S)[1])
     assert {s.split()[0] for rule in rules for s in rule.split(",")} == {".basisfit"}
     assert "1 row was left out" in html

@@ -189,9 +189,9 @@ def test_pictures_need_no_pyplot_and_notebooks_no_matplotlib():
     code = (
         "import sys, basisfit as bf; from basisfit.report.plots import picture;"
         "fit = bf.fit(bf.Linear(), [0, 1, 2], [1, 2, 4]); fit._repr_html_();"
-        "print('matplotlib' in sys.modules, picture(fit, '.PDF')[:4],"
+        "print('matplotlib' in sys.modules, picture(fit._state, fit._sample, '.PDF')[:4],"
         "'matplotlib.pyplot' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", code]).strip() == b"False b'%PDF' False"
     with pytest.raises(bf.BasisfitError, match=r"\.png"):
-        picture(bf.fit("y ~ x", DATA), ".docx")
+        picture(bf.fit("y ~ x", DATA)._state, None, ".docx")

@@ -3,40 +3,38 @@
 from __future__ import annotations
 
 import warnings
-from dataclasses import dataclass, field
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
-
-import numpy as np
+from dataclasses import dataclass
+from typing import Any
 
 from basisfit._errors import BasisfitError, BasisfitWarning, Note
 from basisfit._numerics.threads import single_threaded_blas
 from basisfit._types import Floats
+from basisfit.analysis import calculus, checks, inversion
 from basisfit.analysis.geometry import Geometry, geometry
+from basisfit.analysis.inversion import Solution
+from basisfit.analysis.path import lam_path
+from basisfit.api.lazy import predict_lazily
+from basisfit.api.values import FitValues
+from basisfit.export import export
 from basisfit.fitting import updating
-from basisfit.model import file, prediction, statistics
+from basisfit.model import file, prediction
 from basisfit.model.predictive import Predictive, on_original_scale
-from basisfit.model.soundness import verify
-from basisfit.model.state import State
+from basisfit.report import html, plots, text
 from basisfit.rows.partitioned import is_dask
 from basisfit.rows.sample import Sample
 from basisfit.rows.survey import survey
-from basisfit.solvers.path import Path, trace
-from basisfit.solvers.solve import Setup
-
-if TYPE_CHECKING:
-    from basisfit.analysis.inversion import Solution
+from basisfit.solvers.path import Path
 
 # These notes inform; every other threatens the result, and is issued as a warning too.
 _HARMLESS = frozenset({"missing", "reading", "local-minimum", "unlike-scales"})
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit:
+class Fit(FitValues):
     """The model t = wᵀφ(x) + ε fitted to some rows. `fit`, `merge` and `load` return one.
 
     It is immutable. With several outputs, values that belong to an output gain a last axis.
-    The formulas below are for constant noise; the manual's page on noise gives the others.
+    Its formulas are for constant noise; the manual's page on noise gives the others.
 
     Examples
     --------
@@ -46,145 +44,78 @@ class Fit:
     (('Intercept', 'x'), array([0.06, 0.96]), array([0.106, 0.057]))
     """
 
-    _state: State
-    _sample: Sample | None = field(default=None)
-
-    @property
-    def formula(self) -> str:
-        """The model, written as a formula."""
-        return self._state.schema.formula
-
-    @property
-    def outputs(self) -> tuple[str, ...]:
-        """What is predicted, and so the scale of every result, such as ``("log(price)",)``."""
-        return tuple(target.label for target in self._state.schema.targets)
-
-    @property
-    def names(self) -> tuple[str, ...]:
-        """A name for each weight, the intercept first."""
-        return self._state.design.names
-
-    @property
-    def coef(self) -> Floats:
-        """The weights in the user's units, shape (M,) or (M, outputs)."""
-        return self._per_output(self._state.estimate.coef)
-
-    @cached_property
-    def stderr(self) -> Floats:
-        """Their standard errors; NaN for a weight that the rows do not determine."""
-        return self._per_output(statistics.standard_errors(self._state))
-
-    @cached_property
-    def covariance(self) -> Floats:
-        """σ²(ΦᵀΦ + penalty)⁻¹, shape (M, M) or (M, M, outputs)."""
-        return self._per_output(np.moveaxis(statistics.covariances(self._state), 0, -1))
-
-    @property
-    def n(self) -> int | float:
-        """The number of rows used, repeats included."""
-        count = self._state.summary.count
-        return int(count) if count.is_integer() else count
-
-    @cached_property
-    def rank(self) -> int:
-        """The rank of Φ."""
-        return statistics.rank(self._state)
-
-    @property
-    def edf(self) -> Any:
-        """Effective degrees of freedom, the intercept included; by output if they differ."""
-        return _shared_or_each(self._state.estimate.edf)
-
-    @property
-    def term_edf(self) -> dict[str, Any]:
-        """The effective degrees of freedom of each penalised term."""
-        return {term: _shared_or_each(edf) for term, edf in self._state.estimate.term_edf.items()}
-
-    @property
-    def lam(self) -> dict[str, Any]:
-        """The λ of each penalised term; by output if each has its own."""
-        return {term: _shared_or_each(lam) for term, lam in self._state.estimate.lam.items()}
-
-    @property
-    def rss(self) -> Any:
-        """The weighted residual sum of squares."""
-        return self._per_output(self._state.estimate.rss)
-
-    @property
-    def beta(self) -> Any:
-        """The maximum-likelihood precision of the noise, N/RSS."""
-        return self._per_output(statistics.precision(self.n, self._state.estimate.rss))
-
-    @property
-    def shared_beta(self) -> float:
-        """One precision for all K outputs, NK/ΣRSS."""
-        return float(statistics.precision(self.n, self._state.estimate.rss.mean(keepdims=True))[0])
-
-    @property
-    def sigma(self) -> Any:
-        """The standard deviation of the noise, √(RSS/(N − edf))."""
-        return self._per_output(self._state.sigma)
-
-    @property
-    def noise(self) -> dict[str, Any]:
-        """The model of the noise: its ``"kind"``, and what was estimated of it."""
-        return statistics.noise_description(self._state)
-
-    @property
-    def noise_covariance(self) -> Floats:
-        """The maximum-likelihood covariance of the outputs' noise, shape (outputs, outputs)."""
-        return self._state.residual_products / self.n
-
-    @cached_property
-    def log_likelihood(self) -> float:
-        """ln p(t | w, β); with several outputs, jointly under `noise_covariance`."""
-        return statistics.log_likelihood(self._state)
-
-    @property
-    def aic(self) -> float:
-        """−2 ln p + 2 · edf."""
-        return -2 * self.log_likelihood + 2 * statistics.parameter_count(self._state)
-
-    @property
-    def bic(self) -> float:
-        """−2 ln p + ln N · edf."""
-        cost = float(np.log(self.n)) * statistics.parameter_count(self._state)
-        return -2 * self.log_likelihood + cost
-
-    @property
-    def r2(self) -> Any:
-        """1 − RSS/TSS. TSS is about zero if the model cannot fit a constant."""
-        return self._per_output(statistics.r_squared(self._state))
-
-    @cached_property
-    def notes(self) -> tuple[Note, ...]:
-        """What the user should know, each with a ``code`` and a ``message``."""
-        state = self._state
-        return (*state.notes, *state.digest.notes(), *state.estimate.notes)
-
     def predict(self, new: object, *, original: bool = False) -> Floats:
         """The mean wᵀφ(x) at new rows; NaN where an input is missing.
 
-        With ``original``, a transform of the target is undone. That gives the median on the
-        original scale, which for ``log(y)`` is less than the mean.
+        Parameters
+        ----------
+        new
+            The inputs, in any form that `fit` takes. A Dask collection gives another.
+        original : bool
+            Undo a transform of the target. That gives the median on the original scale, which
+            for ``log(y)`` is less than the mean.
+
+        Examples
+        --------
+        >>> import basisfit as bf
+        >>> fit = bf.fit("y ~ x", {"x": [0, 1, 2, 3], "y": [0.1, 0.9, 2.1, 2.9]})
+        >>> fit.predict({"x": [4, 5]})
+        array([3.9 , 4.86])
         """
         if is_dask(new):
-            from basisfit.api.lazy import predict_lazily
-
             return predict_lazily(self._state, new, original)
         mean = prediction.mean(self._state, self._state.schema.open_inputs(new).chunks())
         return on_original_scale(mean, self._state.schema.targets) if original else mean
 
     def predictive(self, new: object) -> Predictive:
-        """The distribution p(t | x) at new rows."""
+        """The distribution p(t | x) at new rows, with variance σ² + φᵀ · covariance · φ.
+
+        Parameters
+        ----------
+        new
+            The inputs, as for `predict`.
+
+        Examples
+        --------
+        >>> import basisfit as bf
+        >>> fit = bf.fit("y ~ x", {"x": [0, 1, 2, 3], "y": [0.1, 0.9, 2.1, 2.9]})
+        >>> fit.predictive([1.5]).interval(0.95)
+        (array([0.891...]), array([2.108...]))
+        """
         return prediction.predictive(self._state, self._state.schema.open_inputs(new).chunks())
 
     def design(self, data: object) -> Floats:
-        """Φ in the user's basis. ``design(data) @ coef`` is `predict`, which is the stable way."""
+        """Φ in the user's basis. ``design(data) @ coef`` is `predict`, which is the stable way.
+
+        Parameters
+        ----------
+        data
+            The inputs, as for `predict`.
+
+        Examples
+        --------
+        >>> import basisfit as bf
+        >>> fit = bf.fit("y ~ x", {"x": [0, 1, 2, 3], "y": [0.1, 0.9, 2.1, 2.9]})
+        >>> fit.design([7])
+        array([[1., 7.]])
+        """
         return prediction.design_matrix(self._state, self._state.schema.open_inputs(data).chunks())
 
     def geometry(self, data: object, y: object = None, *, weights: object = None) -> Geometry:
-        """The orthogonal projection of these rows' targets on the span of the basis."""
+        """The orthogonal projection Φ Φ⁺ t of some rows' targets on the span of the basis.
+
+        Parameters
+        ----------
+        data, y, weights
+            The rows, as for `fit`.
+
+        Examples
+        --------
+        >>> import basisfit as bf
+        >>> fit = bf.fit("y ~ x", {"x": [0, 1, 2, 3], "y": [0.1, 0.9, 2.1, 2.9]})
+        >>> fit.geometry({"x": [0, 1, 2, 3], "y": [0, 1, 4, 9]}).leverage
+        array([0.7, 0.3, 0.3, 0.7])
+        """
         self._state.schema.require_weights(weights)
         return geometry(self._state, self._state.schema.open_rows(data, y, weights))
 
@@ -198,22 +129,51 @@ class Fit:
     ) -> tuple[Note, ...]:
         """What the residuals say against the model, each with its remedy; empty if all is well.
 
-        It looks at a bounded sample: of the fitted rows, or of ``data`` for a loaded fit.
-        """
-        from basisfit.analysis.checks import check
+        Parameters
+        ----------
+        data, y, weights, counts : optional
+            The rows, as for `fit`, of which a bounded sample is looked at. By default they are
+            the fitted rows, which a loaded, merged or updated fit does not keep.
 
+        Examples
+        --------
+        >>> import basisfit as bf, numpy as np
+        >>> x = np.linspace(0, 1, 200)
+        >>> y = 9 * x**2 + np.random.default_rng(0).normal(0, 0.1, 200)
+        >>> [len(bf.fit(basis, x, y).check()) for basis in (bf.Linear(), bf.Polynomial(degree=2))]
+        [1, 0]
+        """
         if data is not None:
             self._state.schema.require_weights(weights)
         with single_threaded_blas():
-            return check(self._state, self._rows_to_look_at(data, y, weights, counts))
+            if (sample := self._sample_of(data, y, weights, counts)) is None:
+                raise BasisfitError(
+                    "a loaded, merged or updated fit keeps no rows; pass it the data"
+                )
+            return checks.check(self._state, sample)
 
     def derivative(
         self, new: object, column: str | None = None, *, term: str | None = None
     ) -> Predictive:
-        """The distribution of ∂(wᵀφ)/∂column at new rows, for the whole model or one term."""
-        from basisfit.analysis.calculus import derivative
+        """The distribution of ∂(wᵀφ)/∂column at new rows.
 
-        return derivative(self._state, new, column, term)
+        Parameters
+        ----------
+        new
+            The inputs, as for `predict`.
+        column : str, optional
+            The input that varies, where there are several.
+        term : str, optional
+            A key of `contributions`, for that term's slope alone.
+
+        Examples
+        --------
+        >>> import basisfit as bf
+        >>> fit = bf.fit("y ~ x", {"x": [0, 1, 2, 3], "y": [0.1, 0.9, 2.1, 2.9]})
+        >>> fit.derivative([2]).mean
+        array([0.96])
+        """
+        return calculus.derivative(self._state, new, column, term)
 
     def integral(
         self,
@@ -224,16 +184,42 @@ class Fit:
         at: object = None,
         term: str | None = None,
     ) -> Predictive:
-        """The distribution of ∫ wᵀφ along a column; ``at`` holds any other inputs' values."""
-        from basisfit.analysis.calculus import integral
+        """The distribution of ∫ wᵀφ along a column.
 
-        return integral(self._state, lower, upper, column, at, term)
+        Parameters
+        ----------
+        lower, upper : float, date or array_like
+            The limits. Each pair gives a row.
+        column, term : str, optional
+            As for `derivative`.
+        at : mapping or table, optional
+            The values of any other inputs.
+
+        Examples
+        --------
+        >>> import basisfit as bf
+        >>> fit = bf.fit("y ~ x", {"x": [0, 1, 2, 3], "y": [0.1, 0.9, 2.1, 2.9]})
+        >>> fit.integral(0, 3).mean
+        array([4.5])
+        """
+        return calculus.integral(self._state, lower, upper, column, at, term)
 
     def contributions(self, new: object) -> dict[str, Predictive]:
-        """Each term's part of the prediction, and the intercept's. Their means add up to it."""
-        from basisfit.analysis.calculus import contributions
+        """Each term's part of the prediction, and the intercept's. Their means add up to it.
 
-        return contributions(self._state, new)
+        Parameters
+        ----------
+        new
+            The inputs, as for `predict`.
+
+        Examples
+        --------
+        >>> import basisfit as bf
+        >>> fit = bf.fit("y ~ x", {"x": [0, 1, 2, 3], "y": [0.1, 0.9, 2.1, 2.9]})
+        >>> {term: part.mean for term, part in fit.contributions([3]).items()}
+        {'Intercept': array([1.5]), 'x': array([1.44])}
+        """
+        return calculus.contributions(self._state, new)
 
     def invert(
         self,
@@ -245,18 +231,46 @@ class Fit:
         repeats: float = 1,
         original: bool = False,
     ) -> tuple[Solution, ...]:
-        """Every x in the fitted range where the curve has this value, ascending, with intervals.
+        """Every x in the fitted range where the curve has a value, ascending, with intervals.
 
-        ``value`` is the mean of ``repeats`` readings, on the model's scale unless ``original``.
+        Parameters
+        ----------
+        value : float
+            The reading, on the model's scale unless ``original``.
+        column : str, optional
+            The input to solve for. By default, the one numeric input that ``at`` leaves free.
+        at : mapping, optional
+            The values of any other inputs.
+        level : float
+            The probability that each interval covers.
+        repeats : float
+            The number of readings that ``value`` is the mean of.
+        original : bool
+            For ``log(y) ~ ...``, the reading is y and not log(y).
+
+        Examples
+        --------
+        >>> import basisfit as bf
+        >>> fit = bf.fit("y ~ x", {"x": [0, 1, 2, 3], "y": [0.1, 0.9, 2.1, 2.9]})
+        >>> [round(found.x, 6) for found in fit.invert(1.98)]
+        [2.0]
         """
-        from basisfit.analysis.inversion import invert
-
-        return invert(self._state, value, column, at, level, repeats, original)
+        return inversion.invert(self._state, value, column, at, level, repeats, original)
 
     def export(self, language: str) -> str:
-        """Source text that predicts without basisfit: "c", "python", "javascript" or "excel"."""
-        from basisfit.export import export
+        """Source text that predicts without basisfit.
 
+        Parameters
+        ----------
+        language : {"c", "python", "javascript", "excel"}
+
+        Examples
+        --------
+        >>> import basisfit as bf
+        >>> fit = bf.fit("y ~ x", {"x": [0, 1, 2, 3], "y": [0.1, 0.9, 2.1, 2.9]})
+        >>> "double predict(double x)" in fit.export("c")
+        True
+        """
         return export(self._state, language)
 
     def plot(
@@ -268,27 +282,63 @@ class Fit:
         ax: Any = None,
         weights: object = None,
     ) -> Any:
-        """Draw with matplotlib, on ``ax`` if it is given, and return the axes.
+        """Draw with matplotlib, and return the axes, or an array of them where there are panels.
 
-        ``kind`` is "fit", "terms", "basis", "residuals", "path" or "projection".
+        Parameters
+        ----------
+        data, y, weights : optional
+            The rows to show, as for `fit`. By default, a sample of the fitted rows.
+        kind : {"fit", "terms", "basis", "residuals", "path", "projection"}
+        ax : matplotlib axes, optional
+            Where to draw. By default, on a new figure.
+
+        Examples
+        --------
+        >>> import basisfit as bf
+        >>> fit = bf.fit("y ~ x", {"x": [0, 1, 2, 3], "y": [0.1, 0.9, 2.1, 2.9]})
+        >>> from matplotlib.figure import Figure
+        >>> fit.plot(ax=Figure().subplots()).get_xlabel()
+        'x'
         """
-        from basisfit.report.plots import plot
-
-        return plot(self, data, y, kind, ax, weights)
+        if data is None and y is not None:
+            raise BasisfitError("y was given without data; pass the inputs too")
+        if data is not None and kind in ("residuals", "projection"):
+            self._state.schema.require_weights(weights)
+        return plots.plot(self._state, self._sample_of(data, y, weights), kind, ax)
 
     def path(self, output: int | None = None) -> Path:
-        """The weights, edf and score as λ varies; for one output if it is given by position."""
-        state = self._state
-        if output is not None and output not in range(len(self.outputs)):
-            raise BasisfitError(f"output must be from 0 to {len(self.outputs) - 1}, not {output!r}")
-        with single_threaded_blas():
-            setup = Setup(state.design, state.summary, state.digest.ranges, state.penalty)
-            return trace(setup, state.estimate, output)
+        """The weights, edf and score as λ varies.
+
+        Parameters
+        ----------
+        output : int, optional
+            An output's position, where each has its own λ.
+
+        Examples
+        --------
+        >>> import basisfit as bf
+        >>> bf.fit("y ~ x", {"x": [0, 1, 2], "y": [1, 3, 4]}, penalty=bf.Ridge(2)).path().chosen
+        2.0
+        """
+        return lam_path(self._state, output)
 
     def update(
         self, data: object, y: object = None, *, weights: object = None, counts: object = None
     ) -> Fit:
-        """A new fit of the earlier rows and these, on the same basis, with λ chosen afresh."""
+        """A new fit of the earlier rows and these, on the same basis, with λ chosen afresh.
+
+        Parameters
+        ----------
+        data, y, weights, counts
+            The new rows, as for `fit`.
+
+        Examples
+        --------
+        >>> import basisfit as bf
+        >>> fit = bf.fit("y ~ x", {"x": [0, 1, 2, 3], "y": [0.1, 0.9, 2.1, 2.9]})
+        >>> fit.update({"x": [4, 5], "y": [4.1, 4.9]}).n
+        6
+        """
         updating.require_mergeable(self._state)
         self._state.schema.require_weights(weights)
         with single_threaded_blas():
@@ -296,37 +346,34 @@ class Fit:
             return announced(Fit(updating.update(self._state, rows)))
 
     def save(self, path: file.FilePath) -> None:
-        """Write the model as JSON, atomically. `load` reads it."""
+        """Write the model as JSON, atomically. `load` reads it.
+
+        Parameters
+        ----------
+        path : str or path
+
+        Examples
+        --------
+        >>> import basisfit as bf, tempfile
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     bf.fit("y ~ x", {"x": [0, 1, 2], "y": [1, 3, 4]}).save(f"{folder}/line.json")
+        ...     bf.load(f"{folder}/line.json").formula
+        'y ~ x'
+        """
         file.write(path, self._state)
 
     def __repr__(self) -> str:
-        from basisfit.report.text import report
-
-        return report(self)
+        return text.report(self._state)
 
     def _repr_html_(self) -> str:
-        from basisfit.report.html import fragment
+        return html.fragment(self._state)
 
-        return fragment(self)
-
-    def _rows_to_look_at(
+    def _sample_of(
         self, data: object, y: object, weights: object = None, counts: object = None
-    ) -> Sample:
-        if data is not None:
-            rows = self._state.schema.open_rows(data, y, weights, counts)
-            return survey(rows).sample
-        if self._sample is None:
-            raise BasisfitError("a loaded, merged or updated fit keeps no rows; pass it the data")
-        return self._sample
-
-    def _per_output(self, values: Floats) -> Any:
-        shaped = prediction.shaped(self._state, values).view()
-        shaped.flags.writeable = False
-        return shaped if shaped.ndim else float(shaped)
-
-
-def _shared_or_each(values: Floats) -> Any:
-    return float(values[0]) if len(values) == 1 else values.copy()
+    ) -> Sample | None:
+        if data is None:
+            return self._sample
+        return survey(self._state.schema.open_rows(data, y, weights, counts)).sample
 
 
 def announced(fit: Fit, stacklevel: int = 3) -> Fit:
@@ -335,27 +382,3 @@ def announced(fit: Fit, stacklevel: int = 3) -> Fit:
         if note.code not in _HARMLESS:
             warnings.warn(str(note), BasisfitWarning, stacklevel=stacklevel)
     return fit
-
-
-def merge(*fits: Fit) -> Fit:
-    """One fit of all the rows behind several fits on the same basis, with λ chosen afresh.
-
-    The summaries' triangular factors are stacked and factored again, so no row is needed.
-
-    Examples
-    --------
-    >>> import basisfit as bf
-    >>> early = bf.fit("y ~ x", {"x": [0, 1, 2], "y": [1, 3, 5]})
-    >>> late = bf.fit("y ~ x", {"x": [3, 4, 5], "y": [7, 9, 11]})
-    >>> bf.merge(early, late).n
-    6
-    """
-    if not fits or not all(isinstance(fit, Fit) for fit in fits):
-        raise BasisfitError("merge takes fits, each as an argument of its own: merge(a, b)")
-    with single_threaded_blas():
-        return announced(Fit(updating.merge([fit._state for fit in fits])))
-
-
-def load_fit(path: file.FilePath) -> Fit:
-    """Read a file that `Fit.save` wrote."""
-    return Fit(file.read(path, State, verify))

@@ -4,8 +4,8 @@ from typing import Any
 
 import basisfit.bases.formula  # noqa: F401  (every family must be known to be read)
 from basisfit.api.fit import Fit
+from basisfit.api.online import Online
 from basisfit.fitting.online import progress
-from basisfit.fitting.online.learner import Online
 from basisfit.model import file, soundness
 from basisfit.model.state import State
 

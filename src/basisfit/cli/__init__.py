@@ -1,37 +1,61 @@
-"""The ``basisfit`` command. Its modules import nothing heavy until a command runs."""
+"""The ``basisfit`` command. Only the module of the command that runs is loaded."""
 
 import atexit
 import gc
+import importlib
 import os
 import sys
 import warnings
+from typing import Any
 
 import typer
+from typer.core import TyperGroup
 
-from basisfit._errors import BasisfitError, BasisfitWarning
-from basisfit.cli import export, fit, invert, models, predict, stream
+from basisfit._errors import BasisfitError, BasisfitWarning, printable
+
+# Each command's module, and its line in --help, which so need not wait for NumPy.
+_COMMANDS = {
+    "fit": ("fit", "Fit a formula to a file, check the residuals, and report."),
+    "predict": ("predict", "Write predictions and their intervals as CSV."),
+    "show": ("models", "Report on a saved model."),
+    "invert": ("invert", "Find the x that gives a reading."),
+    "export": ("export", "Write code that predicts without basisfit."),
+    "update": ("models", "Add rows to a saved model."),
+    "merge": ("models", "Combine saved models into the fit of all their rows."),
+    "stream": ("stream", "Learn from standard input as it arrives."),
+}
+_SETTINGS = {"invert": {"ignore_unknown_options": True}}  # a reading of -0.2
+_PLAIN: dict[str, Any] = {
+    "add_completion": False,
+    "pretty_exceptions_enable": False,
+    "rich_markup_mode": None,
+}
+
+
+class _LoadingGroup(TyperGroup):
+    """Lists every command by its line alone, and loads the one that is asked for."""
+
+    def resolve_command(self, ctx: Any, args: list[str]) -> Any:
+        if (name := args[0]) in _COMMANDS:
+            module = importlib.import_module(f"basisfit.cli.{_COMMANDS[name][0]}")
+            alone = typer.Typer(**_PLAIN)
+            alone.command(name, context_settings=_SETTINGS.get(name))(getattr(module, name))
+            self.add_command(typer.main.get_command(alone))
+        return super().resolve_command(ctx, args)
+
 
 app = typer.Typer(
+    cls=_LoadingGroup,
     help="Fit curves and surfaces as weighted sums of basis functions, with error bars.",
     no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
+    **_PLAIN,
 )
-app.command()(fit.fit)
-app.command()(predict.predict)
-app.command()(models.show)
-app.command(context_settings={"ignore_unknown_options": True})(invert.invert)  # a value of -0.2
-app.command()(export.export)
-app.command()(models.update)
-app.command()(models.merge)
-app.command()(stream.stream)
+for _name, (_, _line) in _COMMANDS.items():
+    app.command(_name, help=_line)(lambda: None)
 
 
 def main() -> None:
     """Run the command line. A mistake gets one line on standard error, and exit status 1."""
-    from basisfit.cli.console import say
-
     warnings.simplefilter("ignore", BasisfitWarning)  # each command prints its notes itself
     # Imports make many lasting objects. Scanning them, now and at exit, costs tenths of a second.
     gc.set_threshold(50_000)
@@ -39,10 +63,10 @@ def main() -> None:
     try:
         app(prog_name="basisfit")
     except BasisfitError as error:
-        say(f"error: {error}")
+        print(printable(f"error: {error}"), file=sys.stderr)
         sys.exit(1)
     except MemoryError:
-        say("error: out of memory; use a smaller basis or fewer outputs")
+        print("error: out of memory; use a smaller basis or fewer outputs", file=sys.stderr)
         sys.exit(1)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -4,15 +4,16 @@ import logging
 from collections.abc import Iterator
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from basisfit import __version__
 from basisfit._errors import BasisfitError
 from basisfit.cli.console import say
-
-if TYPE_CHECKING:
-    from basisfit.io.file import File
-    from basisfit.rows.partitioned import Partitioned
-    from basisfit.rows.source import Source
+from basisfit.io.file import File
+from basisfit.io.files.reading import FileSource
+from basisfit.rows.parquet_parts import ParquetParts
+from basisfit.rows.partitioned import Partitioned
+from basisfit.rows.source import Source
 
 CONNECT_SECONDS = 10
 WORKER_SECONDS = 60
@@ -21,8 +22,8 @@ _MOST_WORKERS = 256
 
 @contextmanager
 def on_cluster(
-    source: "Source", file: "File", scheduler: str | None, workers: int | None
-) -> Iterator["Source"]:
+    source: Source, file: File, scheduler: str | None, workers: int | None
+) -> Iterator[Source]:
     """The rows of ``source``, which is ``file`` opened here, as partitions on a cluster."""
     if (scheduler is None) == (workers is None):
         raise BasisfitError("give either --scheduler, to join a cluster, or --workers")
@@ -96,8 +97,6 @@ def _connect(address: str) -> Any:
 
 
 def _require_workers(client: Any, address: str) -> None:
-    from basisfit import __version__
-
     def version() -> str:  # nested, so that it is sent whole to a worker that lacks this module
         try:
             import basisfit
@@ -114,10 +113,8 @@ def _require_workers(client: Any, address: str) -> None:
             raise BasisfitError(f"worker {worker} has {found}; install basisfit {__version__}")
 
 
-def _in_parts(source: "Source", file: "File") -> "Partitioned":
-    from basisfit.io.files.reading import FileSource
+def _in_parts(source: Source, file: File) -> Partitioned:
     from basisfit.rows.file_parts import FileParts
-    from basisfit.rows.parquet_parts import ParquetParts
 
     if isinstance(source, FileSource):
         return FileParts(source, file)

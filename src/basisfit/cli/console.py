@@ -5,12 +5,10 @@ import math
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from basisfit._errors import Note, printable
-
-if TYPE_CHECKING:
-    from basisfit.rows.source import Source
+from basisfit.rows.source import Source
 
 
 def say(message: str) -> None:
@@ -42,7 +40,7 @@ def _strict(value: Any) -> Any:
 
 
 @contextmanager
-def progress_of(source: "Source") -> Iterator[None]:
+def progress_of(source: Source) -> Iterator[None]:
     """Show the rows being read, if there are many and someone is watching."""
     if source.in_memory or not sys.stderr.isatty():
         yield

@@ -9,7 +9,12 @@ from typer import Argument, Option
 
 from basisfit._errors import BasisfitError
 from basisfit.cli.console import say
+from basisfit.cli.models import load_state
 from basisfit.cli.options import Model, require_distinct
+from basisfit.export import export as written
+from basisfit.export.spreadsheet import cell
+from basisfit.io.batch import Kind
+from basisfit.model.file import replacing
 
 _CHOICES = "c, python, javascript or excel"
 _BY_SUFFIX = {".c": "c", ".h": "c", ".py": "python", ".js": "javascript"}
@@ -23,12 +28,6 @@ def export(
     output: Annotated[Path | None, Option("--output", "-o", help="Write to this file.")] = None,
 ) -> None:
     """Write source code, or a spreadsheet formula, that predicts without basisfit."""
-    from basisfit.cli.models import load_state
-    from basisfit.export import export as written
-    from basisfit.export.spreadsheet import cell
-    from basisfit.io.batch import Kind
-    from basisfit.model.file import replacing
-
     require_distinct([output], [model])
     language = language or (_BY_SUFFIX.get(output.suffix.lower()) if output else None)
     if language is None:

@@ -3,18 +3,26 @@
 import dataclasses
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
 from basisfit._errors import BasisfitError, listing
+from basisfit._numerics.threads import single_threaded_blas
+from basisfit.api.fit import Fit
+from basisfit.cli.cluster import on_cluster
 from basisfit.cli.console import progress_of, say
 from basisfit.cli.options import Data, Json, SavedAs, reads_data, require_distinct
 from basisfit.cli.showing import show_fit
-
-if TYPE_CHECKING:
-    from basisfit.rows.source import Source
-    from basisfit.solvers.penalties import Penalty
+from basisfit.fitting.pipeline import fit_request
+from basisfit.fitting.request import as_formula, open_requests
+from basisfit.formula.variable import Variable
+from basisfit.model.file import write_atomically
+from basisfit.report.html import page
+from basisfit.report.plots import picture
+from basisfit.rows.opening import open_source
+from basisfit.rows.source import Source
+from basisfit.solvers.penalties import ElasticNet, Lasso, Lq, Penalty, Ridge, Smooth
 
 _FINDINGS_STATUS = 3
 
@@ -56,11 +64,6 @@ def fit(
     workers: Annotated[int | None, Option(help="Fit on a local Dask cluster this large.")] = None,
 ) -> None:
     """Fit a formula to a file, check the residuals, and report."""
-    from basisfit._numerics.threads import single_threaded_blas
-    from basisfit.fitting.pipeline import fit_request
-    from basisfit.fitting.request import as_formula, open_requests
-    from basisfit.model.file import write_atomically
-
     file: Any = data
     require_distinct([output, plot, report], [file.path])
     options = {"lam": _number_or_word(lam), "q": q, "mix": mix, "folds": folds}
@@ -74,24 +77,19 @@ def fit(
     )
     with ExitStack() as stack:
         if scheduler is not None or workers is not None:
-            from basisfit.cli.cluster import on_cluster
-
             source = stack.enter_context(on_cluster(source, file, scheduler, workers))
         stack.enter_context(progress_of(source))
         stack.enter_context(single_threaded_blas())
-        fitted = fit_request(request, source, chosen, noise)
+        state, sample = fit_request(request, source, chosen, noise)
+    fitted = Fit(state, sample)
     findings = fitted.check()
 
     # Everything is made before anything is written, so that a failure replaces no file.
     files = {}
     if plot is not None:
-        from basisfit.report.plots import picture
-
-        files[plot] = picture(fitted, plot.suffix)
+        files[plot] = picture(state, sample, plot.suffix)
     if report is not None:
-        from basisfit.report.html import page
-
-        files[report] = page(fitted, findings).encode()
+        files[report] = page(state, findings, sample).encode()
     for path, content in files.items():
         write_atomically(path, content)
     if output is not None:
@@ -108,9 +106,7 @@ def _number_or_word(text: str | None) -> Any:
         return text
 
 
-def _penalty(name: str, options: dict[str, Any]) -> "Penalty | str | None":
-    from basisfit.solvers.penalties import ElasticNet, Lasso, Lq, Ridge, Smooth
-
+def _penalty(name: str, options: dict[str, Any]) -> Penalty | str | None:
     given = {option: value for option, value in options.items() if value is not None}
     kinds = {kind.keyword: kind for kind in (Ridge, Smooth, Lasso, ElasticNet, Lq)}
     keyword = name.lower().replace("-", "").replace("_", "")
@@ -131,10 +127,7 @@ def _penalty(name: str, options: dict[str, Any]) -> "Penalty | str | None":
     return kind(**given)
 
 
-def _two_columns(file: object, reserved: list[str | None]) -> tuple["Source", str]:
-    from basisfit.formula.variable import Variable
-    from basisfit.rows.opening import open_source
-
+def _two_columns(file: object, reserved: list[str | None]) -> tuple[Source, str]:
     source = open_source(file, dict.fromkeys(filter(None, reserved)), others=True)
     names = [Variable(name).formula for name in source.names if name not in reserved]
     if len(names) != 2:

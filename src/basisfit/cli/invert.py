@@ -1,17 +1,21 @@
 """``basisfit invert``."""
 
 import math
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
+import numpy as np
 from typer import Argument, Option
 
 from basisfit._errors import BasisfitError, listing
+from basisfit.analysis.inversion import Solution
+from basisfit.analysis.inversion.section import Section
+from basisfit.analysis.inversion.solutions import solve
 from basisfit.cli.console import print_json, say
+from basisfit.cli.models import load_state
 from basisfit.cli.options import Json, Level, Model
-
-if TYPE_CHECKING:
-    from basisfit.analysis.inversion import Solution
-    from basisfit.model.schema import Schema
+from basisfit.io.batch import Kind
+from basisfit.io.dates import iso_dates
+from basisfit.model.schema import Schema
 
 
 def invert(
@@ -29,11 +33,6 @@ def invert(
     as_json: Json = False,
 ) -> None:
     """Find every x in the fitted range that gives a reading, each with its interval."""
-    from basisfit.analysis.inversion.section import Section
-    from basisfit.analysis.inversion.solutions import solve
-    from basisfit.cli.models import load_state
-    from basisfit.io.batch import Kind
-
     state = load_state(model)
     held = _held(at or [], state.schema)
     section = Section.of(state, column, held)
@@ -68,9 +67,7 @@ def invert(
         )
 
 
-def _held(pairs: list[str], schema: "Schema") -> dict[str, Any] | None:
-    from basisfit.io.batch import Kind
-
+def _held(pairs: list[str], schema: Schema) -> dict[str, Any] | None:
     held: dict[str, Any] = {}
     for pair in pairs:
         # A name may itself hold "=".
@@ -89,13 +86,13 @@ def _held(pairs: list[str], schema: "Schema") -> dict[str, Any] | None:
     return held or None
 
 
-def _record(solution: "Solution", is_date: bool) -> dict[str, Any]:
+def _record(solution: Solution, is_date: bool) -> dict[str, Any]:
     ends = {"x": solution.x, "lower": solution.lower, "upper": solution.upper}
     shown = {key: (_iso(x) or None) if is_date else x for key, x in ends.items()}
     return {**shown, "extrapolated": solution.extrapolated}
 
 
-def _line(solution: "Solution", name: str, level: float, is_date: bool) -> str:
+def _line(solution: Solution, name: str, level: float, is_date: bool) -> str:
     ends = (solution.x, solution.lower, solution.upper)
     x, lower, upper = (_shown(end, solution.upper - solution.lower, is_date) for end in ends)
     interval = f"  ({100 * level:g}% interval {lower} to {upper})"
@@ -115,8 +112,4 @@ def _shown(x: float, width: float, is_date: bool) -> str:
 
 def _iso(days: float) -> str:
     """To the millisecond; empty where there is no such date."""
-    import numpy as np
-
-    from basisfit.io.dates import iso_dates
-
     return iso_dates(np.round(np.array([days]) * 86_400_000) / 86_400_000)[0]

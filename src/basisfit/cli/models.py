@@ -1,36 +1,34 @@
 """``basisfit show``, ``update`` and ``merge``: commands on saved models."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 from basisfit._errors import BasisfitError
+from basisfit._numerics.threads import single_threaded_blas
+from basisfit.api.fit import Fit
+from basisfit.api.fitting import merge as merge_fits
+from basisfit.api.loading import load
+from basisfit.api.online import Online
 from basisfit.cli.console import print_json, progress_of, say
 from basisfit.cli.options import Data, Json, Model, SavedAs, reads_data, require_distinct
 from basisfit.cli.showing import show_fit
+from basisfit.fitting import updating
+from basisfit.fitting.online.rules import RLS
+from basisfit.model.state import State
 
-if TYPE_CHECKING:
-    from basisfit.api.fit import Fit
-    from basisfit.model.state import State
 
-
-def load_fit(path: Path) -> "Fit":
+def load_fit(path: Path) -> Fit:
     """A saved fit."""
-    from basisfit.api.fit import Fit
-    from basisfit.api.loading import load
-
     loaded = load(path)
     if not isinstance(loaded, Fit):
         raise BasisfitError(f"{path} holds an online learner; give it more rows with stream")
     return loaded
 
 
-def load_state(path: Path) -> "State":
+def load_state(path: Path) -> State:
     """What a saved fit, or a saved RLS learner, predicts with."""
-    from basisfit.api.loading import load
-    from basisfit.fitting.online import RLS, Online
-
     loaded = load(path)
     if not isinstance(loaded, Online):
         return loaded._state
@@ -44,9 +42,6 @@ def load_state(path: Path) -> "State":
 
 def show(model: Model, as_json: Json = False) -> None:
     """Report on a saved model."""
-    from basisfit.api.fit import Fit
-    from basisfit.api.loading import load
-
     loaded: Any = load(model)
     if isinstance(loaded, Fit):
         show_fit(loaded, as_json)
@@ -68,10 +63,6 @@ def update(
     as_json: Json = False,
 ) -> None:
     """Add rows to a saved model."""
-    from basisfit._numerics.threads import single_threaded_blas
-    from basisfit.api.fit import Fit
-    from basisfit.fitting import updating
-
     file: Any = data
     require_distinct([output], [file.path])
     state = load_fit(model)._state
@@ -90,8 +81,6 @@ def merge(
     as_json: Json = False,
 ) -> None:
     """Combine saved models into the fit of all their rows."""
-    from basisfit.api.fit import merge as merge_fits
-
     require_distinct([output], [])
     merged = merge_fits(*map(load_fit, models))
     if output is not None:

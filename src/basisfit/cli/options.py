@@ -9,6 +9,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from basisfit._errors import BasisfitError
+from basisfit.io.file import File
 
 Data = Annotated[str, Argument(help="A CSV, xlsx or Parquet file, a quoted glob, or - for stdin.")]
 Model = Annotated[Path, Argument(help="A model file, as written by fit -o.")]
@@ -33,8 +34,6 @@ def reads_data(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def with_file(**arguments: Any) -> None:
-        from basisfit.io.file import File
-
         options = {name: arguments.pop(name) for name in _READING}
         options["na"] = options["na"] or None
         if arguments["data"] is not None:

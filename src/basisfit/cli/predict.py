@@ -3,16 +3,21 @@
 import sys
 from contextlib import nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
+import numpy as np
 from typer import Option
 
 from basisfit.cli.console import progress_of, say, say_notes
+from basisfit.cli.models import load_state
 from basisfit.cli.options import Data, Level, Model, reads_data, require_distinct
-
-if TYPE_CHECKING:
-    from basisfit.model.state import State
-    from basisfit.rows.rows import Chunk
+from basisfit.io.batch import Kind
+from basisfit.io.writing import write_csv
+from basisfit.model.file import replacing
+from basisfit.model.prediction import predictive
+from basisfit.model.predictive import on_original_scale, probability
+from basisfit.model.state import State
+from basisfit.rows.rows import Chunk
 
 
 @reads_data
@@ -26,12 +31,6 @@ def predict(
     output: Annotated[Path | None, Option("--output", "-o", help="Write to this file.")] = None,
 ) -> None:
     """Write CSV: the inputs, then mean, sd, lower, upper and extrapolated."""
-    from basisfit.cli.models import load_state
-    from basisfit.io.batch import Kind
-    from basisfit.io.writing import write_csv
-    from basisfit.model.file import replacing
-    from basisfit.model.predictive import probability
-
     file: Any = data
     require_distinct([output], [model, file.path])
     probability("--level", level)
@@ -63,12 +62,7 @@ def predict(
             say(f"note: results are on the scale of {target.label}; --original undoes that")
 
 
-def _columns(state: "State", chunk: "Chunk", level: float, original: bool) -> dict[str, Any]:
-    import numpy as np
-
-    from basisfit.model.prediction import predictive
-    from basisfit.model.predictive import on_original_scale
-
+def _columns(state: State, chunk: Chunk, level: float, original: bool) -> dict[str, Any]:
     schema, found = state.schema, predictive(state, [chunk])
     original = original and any(target.transforms for target in schema.targets)
     empty = np.full_like(found.mean, np.nan)

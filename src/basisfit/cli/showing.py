@@ -2,13 +2,11 @@
 
 import sys
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from basisfit._errors import Note
+from basisfit.api.fit import Fit
 from basisfit.cli.console import print_json, say_notes
-
-if TYPE_CHECKING:
-    from basisfit.api.fit import Fit
+from basisfit.report.text import report
 
 _KEYS = (
     *("formula", "outputs", "names", "coef", "stderr", "covariance"),
@@ -17,14 +15,12 @@ _KEYS = (
 )
 
 
-def show_fit(fit: "Fit", as_json: bool, findings: Sequence[Note] | None = None) -> None:
+def show_fit(fit: Fit, as_json: bool, findings: Sequence[Note] | None = None) -> None:
     """``findings`` are those of ``check``, or None where there were no rows to check."""
-    from basisfit.report.text import report
-
     if as_json:
         print_json({**{key: getattr(fit, key) for key in _KEYS}, "check": findings})
     else:
-        print(report(fit, findings or ()))
+        print(report(fit._state, findings or ()))
     if as_json or not sys.stdout.isatty():  # nobody is reading the report as it goes by
         say_notes(fit.notes)
         say_notes(findings or (), "check")

@@ -7,18 +7,20 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
 from basisfit._errors import BasisfitError, BasisfitWarning
+from basisfit.api.loading import load
+from basisfit.api.online import Online
 from basisfit.cli.console import say
 from basisfit.cli.options import require_distinct
-
-if TYPE_CHECKING:
-    from basisfit.fitting.online import Online
-    from basisfit.fitting.online.rules import Rule
-    from basisfit.io.files.live import LiveTable, Stretch
+from basisfit.cli.streaming import disagreement, reading_request, report_columns
+from basisfit.fitting.online.rules import LMS, NLMS, RLS, Rule
+from basisfit.io.file import File
+from basisfit.io.files.live import LiveTable, Stretch, arriving
+from basisfit.io.writing import write_csv
 
 
 class RuleName(StrEnum):
@@ -48,10 +50,6 @@ def stream(
     na: Annotated[list[str] | None, Option(help="A cell that means missing, such as -999.")] = None,
 ) -> None:
     """Learn from CSV on standard input, printing each row's prediction as it arrives."""
-    from basisfit.fitting.online.streaming import reading_request
-    from basisfit.io.file import File
-    from basisfit.io.files.live import LiveTable, arriving
-
     require_distinct([checkpoint], [])
     options: dict[str, Any] = {"encoding": encoding, "separator": separator, "decimal": decimal}
     file = File("-", date_order=date_order, header=header, skip=skip, na=na or None, **options)
@@ -67,11 +65,7 @@ def stream(
 
 def _learner(
     formula: str, name: RuleName | None, given: dict[str, float], checkpoint: Path | None
-) -> "Online":
-    from basisfit.api.loading import load
-    from basisfit.fitting.online import Online
-    from basisfit.fitting.online.streaming import disagreement
-
+) -> Online:
     if checkpoint is None or not checkpoint.is_file():
         return Online(formula, _rule(name or RuleName.RLS, given))
     learner = load(checkpoint)
@@ -91,9 +85,7 @@ def _learner(
     return learner
 
 
-def _rule(name: RuleName, given: dict[str, float]) -> "Rule":
-    from basisfit.fitting.online import LMS, NLMS, RLS
-
+def _rule(name: RuleName, given: dict[str, float]) -> Rule:
     stray, owner = ("eta", "lms or nlms") if name is RuleName.RLS else ("forget", "rls")
     if stray in given:
         raise BasisfitError(f"--{stray} does not apply to {name}; drop it, or use --rule {owner}")
@@ -103,7 +95,7 @@ def _rule(name: RuleName, given: dict[str, float]) -> "Rule":
 class _Run:
     """Learns, prints and saves. A signal waits for the rows in hand, so all three agree."""
 
-    def __init__(self, learner: "Online", checkpoint: Path | None, every: int) -> None:
+    def __init__(self, learner: Online, checkpoint: Path | None, every: int) -> None:
         self.learner, self._checkpoint, self._every = learner, checkpoint, every
         self._first = self._saved = learner.n
         self._busy, self._signal = False, 0
@@ -133,7 +125,7 @@ class _Run:
         if insists or not self._busy:
             raise _Stopped
 
-    def follow(self, table: "LiveTable") -> None:
+    def follow(self, table: LiveTable) -> None:
         """Learn every row, until the input ends or a signal comes."""
         self._table = table
         for stretch in table.stretches():
@@ -148,10 +140,7 @@ class _Run:
             if self._signal:
                 return
 
-    def _learn(self, stretch: "Stretch") -> None:
-        from basisfit.fitting.online.streaming import report_columns
-        from basisfit.io.writing import write_csv
-
+    def _learn(self, stretch: Stretch) -> None:
         is_first = self.learner.n == self._first
         try:
             with warnings.catch_warnings(record=True) as caught:

@@ -1,24 +1,20 @@
 """The batch fit: rows → frozen basis → summary → estimate."""
 
-from collections.abc import Sequence
 from itertools import chain, islice
-from typing import Any, overload
+from typing import NamedTuple
 
 from basisfit._errors import BasisfitError
-from basisfit._numerics.threads import single_threaded_blas
-from basisfit.api.fit import Fit, announced
-from basisfit.bases.basis import Basis
 from basisfit.bases.design import Design
 from basisfit.bases.freezing import PlannedLook, freeze
 from basisfit.fitting.degree import choose_degrees
 from basisfit.fitting.estimation import estimate_from, read_rows
-from basisfit.fitting.request import Request, as_formula, as_saved, open_requests
+from basisfit.fitting.request import Request, as_saved
 from basisfit.fitting.sizing import choose_sizes
 from basisfit.model.state import State
 from basisfit.noise import noise_fitter
 from basisfit.rows.dataset import Dataset, StreamDataset, dataset_for
+from basisfit.rows.sample import Sample
 from basisfit.rows.source import Source
-from basisfit.rows.spool import spooled
 from basisfit.rows.survey import Look, Survey, Surveyed, survey
 from basisfit.solvers.penalties import Penalty, Smooth
 
@@ -26,86 +22,16 @@ from basisfit.solvers.penalties import Penalty, Smooth
 _STREAM_ALLOWANCE = 10
 
 
-@overload
-def fit(model: str | Basis, data: object, y: object = None, **options: Any) -> Fit: ...
-@overload
-def fit(
-    model: list[Any] | tuple[Any, ...], data: object, y: object = None, **options: Any
-) -> tuple[Fit, ...]: ...
+class Fitted(NamedTuple):
+    """A fitted model, and a bounded sample of its rows for checks and plots."""
 
-
-def fit(  # type: ignore[misc]
-    model: str | Basis | Sequence[str | Basis],
-    data: object,
-    y: object = None,
-    *,
-    penalty: Penalty | str | None = "auto",
-    noise: object = "constant",
-    intercept: bool = True,
-    weights: object = None,
-    counts: object = None,
-    missing: str = "drop",
-) -> Fit | tuple[Fit, ...]:
-    """Fit t = wᵀφ(x) + ε by minimising RSS/2 + (λ/2) · penalty(w).
-
-    Parameters
-    ----------
-    model : str, basis or list of them
-        A formula such as ``"y ~ a + spline(b)"``, or a basis. A list reads the data once and
-        gives a tuple of independent fits.
-    data
-        An array, a dict of columns, a pandas, polars or Arrow table, a path or glob, a `File`,
-        an iterable of batches, or a Dask array or frame.
-    y : array_like, str or list of str, optional
-        The target's values or column, unless the formula names it.
-    penalty : "auto", None, Ridge, Smooth, Lasso, ElasticNet or Lq
-        ``"auto"`` smooths each spline, Gaussian, sigmoid and tanh term, with λ chosen by
-        evidence, and leaves the rest alone. None is maximum likelihood, w = Φ⁺t.
-    noise : {"constant", "varying", "student", "ar1", "mixture"} or basis
-        Some take an option, as in ``"varying(spline(x))"``, ``"ar1(date)"`` or ``"mixture(3)"``.
-        A basis is that of the log precision of varying noise.
-    intercept : bool
-    weights, counts : array_like or str, optional
-        Relative precisions, and repeats. A row with zero of either does not exist.
-    missing : {"drop", "error"}
-        What to do with an incomplete row.
-
-    Returns
-    -------
-    Fit, or tuple of Fit
-
-    Examples
-    --------
-    >>> import basisfit as bf
-    >>> fit = bf.fit("y ~ poly(x, 2)", {"x": [0, 1, 2, 3], "y": [1, 2, 5, 10]})
-    >>> fit.predict([4]).round(9)
-    array([17.])
-    """
-    if not (penalty is None or isinstance(penalty, Penalty) or _is_auto(penalty)):
-        raise BasisfitError(
-            f"penalty must be 'auto', None, or one such as Ridge(0.1) or Lasso(), not {penalty!r}"
-        )
-    if intercept not in (True, False):
-        raise BasisfitError(f"intercept must be True or False, not {intercept!r}")
-    several = isinstance(model, list | tuple) and len(model) > 0
-    models = list(model) if several and isinstance(model, list | tuple) else [model]
-    formulas = [as_formula(one, bool(intercept)) for one in models]
-    source, requests = open_requests(formulas, data, y, weights, counts, missing)
-    with single_threaded_blas():
-        if not several:
-            return announced(fit_request(requests[0], source, penalty, noise))
-        columns = dict.fromkeys(name for r in requests for name in r.schema.roles.columns)
-        with spooled(source, list(columns)) as shared:
-            return tuple(map(announced, [fit_request(r, shared, penalty, noise) for r in requests]))
-
-
-def _is_auto(penalty: object) -> bool:
-    return isinstance(penalty, str) and penalty == "auto"
+    state: State
+    sample: Sample
 
 
 def fit_request(
     request: Request, source: Source, asked: Penalty | str | None, noise: object = "constant"
-) -> Fit:
+) -> Fitted:
     """Fit one model to an open source."""
     if isinstance(asked, Penalty) and not source.repeatable:
         _require_one_pass(asked)
@@ -116,7 +42,7 @@ def fit_request(
         request, look, smoothed=asked is not None, streaming=not dataset.repeatable
     )
     penalty = asked if not isinstance(asked, str) else None
-    if _is_auto(asked) and any(term.penalty_blocks() for term in design.terms):
+    if asked == "auto" and any(term.penalty_blocks() for term in design.terms):
         penalty = Smooth()
 
     digest, folds = read_rows(design, dataset, look.survey, penalty)
@@ -127,7 +53,7 @@ def fit_request(
     state = State(as_saved(request.schema, source), digest, penalty, estimate, notes, degrees)
     if refit is not None:
         state = refit(state, dataset, PlannedLook(**vars(look), plan=request.plan))
-    return Fit(state, seen.sample)
+    return Fitted(state, seen.sample)
 
 
 def _require_one_pass(penalty: Penalty) -> None:

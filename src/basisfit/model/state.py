@@ -61,6 +61,16 @@ class State:
         """The summary of the rows."""
         return self.digest.summary
 
+    @property
+    def outputs(self) -> tuple[str, ...]:
+        """The label of each target."""
+        return tuple(target.label for target in self.schema.targets)
+
+    @cached_property
+    def all_notes(self) -> tuple[Note, ...]:
+        """Those of the reading, of the rows and of the solution."""
+        return (*self.notes, *self.digest.notes(), *self.estimate.notes)
+
     @cached_property
     def freedom(self) -> Floats:
         """N − edf for each output; NaN where too little is left to estimate the noise."""

@@ -63,6 +63,12 @@ def parameter_count(state: State) -> float:
     return float(state.estimate.edf.mean() * state.summary.outputs + extra)
 
 
+def information_criteria(state: State) -> tuple[float, float]:
+    """AIC and BIC."""
+    deviance, parameters = -2 * log_likelihood(state), parameter_count(state)
+    return deviance + 2 * parameters, deviance + float(np.log(state.summary.count)) * parameters
+
+
 def r_squared(state: State) -> Floats:
     """About the mean, or about zero for a model that cannot fit a constant."""
     if state.noise is not None:

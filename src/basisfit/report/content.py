@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.polynomial import chebyshev
 
-from basisfit.api.fit import Fit
 from basisfit.bases.polynomial import PolynomialTerm
 from basisfit.io.batch import Kind
+from basisfit.model import statistics
+from basisfit.model.state import State
 from basisfit.solvers.penalties import Smooth
 
 _MOST_OUTPUTS = 6
@@ -32,43 +33,44 @@ def number(value: float, digits: int = _DIGITS) -> str:
     return "-" if np.isnan(value) else f"{value + 0.0:.{digits}g}"
 
 
-def overview(fit: Fit) -> str:
+def overview(state: State) -> str:
     """The rows, the freedom spent and the penalty, in one line."""
-    penalty = fit._state.penalty
+    penalty, lam = state.penalty, state.estimate.lam
     method = "maximum likelihood" if penalty is None else repr(penalty)
-    if fit.lam and penalty is not None and penalty.rule and not isinstance(penalty, Smooth):
-        method += f" chose lambda {_span(next(iter(fit.lam.values())))}"
-    return f"{fit.n:,} rows, {len(fit.names)} weights, edf {number(np.mean(fit.edf), 4)}; {method}"
+    if lam and penalty is not None and penalty.rule and not isinstance(penalty, Smooth):
+        method += f" chose lambda {_span(next(iter(lam.values())))}"
+    sizes = f"{state.summary.count:,.15g} rows, {len(state.design.names)} weights"
+    return f"{sizes}, edf {number(state.estimate.edf.mean(), 4)}; {method}"
 
 
-def tables(fit: Fit) -> Iterator[Table]:
+def tables(state: State) -> Iterator[Table]:
     """The weights, the penalised terms, any comparison of degrees, and the noise."""
-    yield from _weights(fit)
-    if isinstance(fit._state.penalty, Smooth) and fit.lam:
-        yield _penalised_terms(fit)
-    for degrees in fit._state.degrees:
+    yield from _weights(state)
+    if isinstance(state.penalty, Smooth) and state.estimate.lam:
+        yield _penalised_terms(state)
+    for degrees in state.degrees:
         rows: list[tuple[str, ...]] = [
             (f"{degree}{' (chosen)' * bool(score == 0)}", number(sigma, 5), f"{score:.1f}")
             for degree, (sigma, score) in enumerate(zip(degrees.sigma, degrees.score, strict=True))
         ]
         yield Table((f"degree of {degrees.term}", "sigma", "BIC above best"), rows)
-    columns = [np.atleast_1d(values) for values in (fit.sigma, fit.beta, fit.r2)]
-    rows = [(name, *(number(c[k], 6) for c in columns)) for k, name in enumerate(fit.outputs)]
+    beta = statistics.precision(state.summary.count, state.estimate.rss)
+    columns = (state.sigma, beta, statistics.r_squared(state))
+    rows = [(name, *(number(c[k], 6) for c in columns)) for k, name in enumerate(state.outputs)]
     yield Table(("output", "sigma", "beta", "R2"), _abridged(rows, _MOST_WEIGHTS))
 
 
-def remarks(fit: Fit) -> Iterator[str]:
+def remarks(state: State) -> Iterator[str]:
     """The likelihood, and what one must know to use the weights."""
-    state = fit._state
-    yield (
-        f"log-likelihood {number(fit.log_likelihood)}, AIC {number(fit.aic)}, BIC {number(fit.bic)}"
-    )
-    if fit.noise["kind"] != "constant":
-        found = [f"{key} {_listed(value)}" for key, value in fit.noise.items() if key != "kind"]
-        yield f"noise: {', '.join([fit.noise['kind'], *found])}"
-    if fit.noise["kind"] == "mixture":
+    aic, bic = map(number, statistics.information_criteria(state))
+    yield f"log-likelihood {number(statistics.log_likelihood(state))}, AIC {aic}, BIC {bic}"
+    noise = statistics.noise_description(state)
+    if noise["kind"] != "constant":
+        found = [f"{key} {_listed(value)}" for key, value in noise.items() if key != "kind"]
+        yield f"noise: {', '.join([noise['kind'], *found])}"
+    if noise["kind"] == "mixture":
         yield "The weights and sigma above are the single least-squares curve's, not the mixture's."
-    if len(fit.outputs) > _MOST_OUTPUTS:
+    if len(state.outputs) > _MOST_OUTPUTS:
         yield f"Weights are shown for the first {_MOST_OUTPUTS} outputs; coef and --json have all."
     for name, kind in state.schema.kinds.items():
         if kind is Kind.DATE:
@@ -76,33 +78,33 @@ def remarks(fit: Fit) -> Iterator[str]:
     for target in state.schema.targets:
         if target.transforms:
             yield f"Weights, sigma and predictions are on the scale of {target.label}."
-    if fit.outputs[1:] == ():
-        yield from _centred_forms(fit)
+    if state.outputs[1:] == ():
+        yield from _centred_forms(state)
 
 
-def _weights(fit: Fit) -> Iterator[Table]:
-    design = fit._state.design
+def _weights(state: State) -> Iterator[Table]:
+    design = state.design
     # A long run of smooth weights says less than its term's line in the table below.
-    listed, smoothed = np.ones(design.size, dtype=bool), isinstance(fit._state.penalty, Smooth)
+    listed, smoothed = np.ones(design.size, dtype=bool), isinstance(state.penalty, Smooth)
     for term, label, columns in zip(design.terms, design.labels, design.slices, strict=True):
-        if term.size > _MOST_SMOOTH_WEIGHTS and label in fit.term_edf and smoothed:
+        if term.size > _MOST_SMOOTH_WEIGHTS and label in state.estimate.term_edf and smoothed:
             listed[columns] = False
     shown = np.flatnonzero(np.r_[[True] * design.intercept, listed[design.layout.reported]])
-    coef, stderr = (values.reshape(len(fit.names), -1) for values in (fit.coef, fit.stderr))
-    for k, output in enumerate(fit.outputs[:_MOST_OUTPUTS]):
+    coef, stderr = state.estimate.coef, statistics.standard_errors(state)
+    for k, output in enumerate(state.outputs[:_MOST_OUTPUTS]):
         rows: list[tuple[str, ...]] = [
-            (fit.names[j], number(coef[j, k]), number(stderr[j, k], 4)) for j in shown
+            (state.design.names[j], number(coef[j, k]), number(stderr[j, k], 4)) for j in shown
         ]
         if rows:
-            title = output if len(fit.outputs) > 1 else ""
+            title = output if len(state.outputs) > 1 else ""
             yield Table(("term", "weight", "std. error"), _abridged(rows, _MOST_WEIGHTS), title)
 
 
-def _penalised_terms(fit: Fit) -> Table:
-    design, lam = fit._state.design, fit.lam
+def _penalised_terms(state: State) -> Table:
+    design, lam = state.design, state.estimate.lam
     sizes = dict(zip(design.labels, (term.size for term in design.terms), strict=True))
     rows: list[tuple[str, ...]] = []
-    for label, edf in fit.term_edf.items():
+    for label, edf in state.estimate.term_edf.items():
         own = [lam[key] for key in lam if key == label or key.startswith(f"{label}: ")]
         rows.append((label, str(sizes[label]), _span(edf), ", ".join(map(_span, own))))
     return Table(("penalised term", "size", "edf", "lambda"), _abridged(rows, _MOST_WEIGHTS))
@@ -125,9 +127,8 @@ def _abridged(rows: list[tuple[str, ...]], most: int) -> list[tuple[str, ...]]:
     return [*rows[:most], (f"and {len(rows) - most:,} more", *[""] * (len(rows[0]) - 1))]
 
 
-def _centred_forms(fit: Fit) -> Iterator[str]:
+def _centred_forms(state: State) -> Iterator[str]:
     """Far from the origin, powers cancel so heavily that their printed weights lose the curve."""
-    state = fit._state
     weights, shift = state.estimate.weights[:, 0], state.summary.design_shift
     for term, columns in zip(state.design.terms, state.design.slices, strict=True):
         if not isinstance(term, PolynomialTerm) or term.size == 0:

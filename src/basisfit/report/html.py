@@ -10,7 +10,8 @@ from importlib.resources import files
 import numpy as np
 
 from basisfit._errors import BasisfitError, Note
-from basisfit.api.fit import Fit
+from basisfit.model import statistics
+from basisfit.model.state import State
 from basisfit.report.content import Table, number, overview, remarks, tables
 from basisfit.report.plots import effects
 from basisfit.report.plots.canvas import ALONE_SIZE, PANEL_SIZE, Drawing
@@ -18,6 +19,7 @@ from basisfit.report.plots.path import path_drawing
 from basisfit.report.plots.residuals import residuals_drawing
 from basisfit.report.plots.scene import Scene
 from basisfit.report.text import printable
+from basisfit.rows.sample import Sample
 
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 _MOST_WRITTEN_OUT = 8
@@ -25,18 +27,18 @@ _MOST_SUMMANDS = 24
 _MOST_EQUATIONS = 6
 
 
-def fragment(fit: Fit) -> str:
+def fragment(state: State) -> str:
     """The tables and notes, styled so as to touch nothing around them."""
     return (
         f'<div class="basisfit"><style>{_styles("fragment.css")}</style>'
-        f"<p><code>{_text(fit.formula)}</code><br>{_text(overview(fit))}</p>"
-        f"{_numbers(fit)}{_notes(fit.notes)}</div>"
+        f"<p><code>{_text(state.schema.formula)}</code><br>{_text(overview(state))}</p>"
+        f"{_numbers(state)}{_notes(state.all_notes)}</div>"
     )
 
 
-def page(fit: Fit, findings: Sequence[Note], data: object = None) -> str:
-    """The whole report. ``findings`` are those of `Fit.check`; ``data`` has the rows to plot."""
-    scene = Scene.of(fit, data)
+def page(state: State, findings: Sequence[Note], sample: Sample | None) -> str:
+    """The whole report. ``findings`` are those of `Fit.check`; ``sample`` has rows to plot."""
+    scene = Scene(state, sample)
     if findings:
         checks = _notes(findings)
     elif scene.sample is None:
@@ -44,11 +46,11 @@ def page(fit: Fit, findings: Sequence[Note], data: object = None) -> str:
     else:
         checks = "<p>The checks of the residuals found nothing against this model.</p>"
     sections = [
-        ("Equation", "".join(_equations(fit))),
+        ("Equation", "".join(_equations(state))),
         ("Findings and what to do", checks),
-        ("Notes", _notes(fit.notes)),
+        ("Notes", _notes(state.all_notes)),
         *_pictures(scene),
-        ("Weights and noise", _numbers(fit) + _every_weight(fit)),
+        ("Weights and noise", _numbers(state) + _every_weight(state)),
     ]
     body = "\n".join(f"<h2>{title}</h2>\n{content}" for title, content in sections if content)
     return f"""<!DOCTYPE html>
@@ -57,12 +59,12 @@ def page(fit: Fit, findings: Sequence[Note], data: object = None) -> str:
 <meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy" content="{_POLICY}">
-<title>{escape(printable(fit.formula[:100]))}</title>
+<title>{escape(printable(state.schema.formula[:100]))}</title>
 <style>{_styles("fragment.css")}{_styles("page.css")}</style>
 </head>
 <body><main class="basisfit">
-<h1><code>{_text(fit.formula)}</code></h1>
-<p class="aside">{_text(overview(fit))}</p>
+<h1><code>{_text(state.schema.formula)}</code></h1>
+<p class="aside">{_text(overview(state))}</p>
 {body}
 </main></body>
 </html>
@@ -84,9 +86,9 @@ def _notes(notes: Iterable[Note]) -> str:
     )
 
 
-def _numbers(fit: Fit) -> str:
-    laid_out = "".join(map(_table, tables(fit)))
-    return laid_out + "".join(f'<p class="aside">{_text(line)}</p>' for line in remarks(fit))
+def _numbers(state: State) -> str:
+    laid_out = "".join(map(_table, tables(state)))
+    return laid_out + "".join(f'<p class="aside">{_text(line)}</p>' for line in remarks(state))
 
 
 def _table(table: Table) -> str:
@@ -101,33 +103,34 @@ def _table(table: Table) -> str:
     )
 
 
-def _every_weight(fit: Fit) -> str:
+def _every_weight(state: State) -> str:
     """The tables above abridge and round; these do neither."""
-    coef, stderr = (v.reshape(len(fit.names), len(fit.outputs)) for v in (fit.coef, fit.stderr))
+    coef, stderr = state.estimate.coef, statistics.standard_errors(state)
     parts = []
-    for k, output in enumerate(fit.outputs):
+    for k, output in enumerate(state.outputs):
         rows: list[tuple[str, ...]] = [
             (name, repr(float(coef[j, k])), number(stderr[j, k], 4))
-            for j, name in enumerate(fit.names)
+            for j, name in enumerate(state.design.names)
         ]
         parts.append(_table(Table(("term", "weight", "std. error"), rows, output)))
     summary = f"<summary>Every weight, in full ({coef.size:,})</summary>"
     return f"<details>{summary}{''.join(parts)}</details>"
 
 
-def _equations(fit: Fit) -> Iterator[str]:
+def _equations(state: State) -> Iterator[str]:
     """Short terms with their weights, and long ones as sums."""
-    design, noise = fit._state.design, fit.noise["kind"]
+    design, noise = state.design, statistics.noise_description(state)["kind"]
     if noise == "mixture":
+        name = _text(state.outputs[0])
         yield (
-            f'<p class="equation">p({_text(fit.outputs[0])} | x) = Σ<sub>k</sub> π<sub>k</sub>(x) '
+            f'<p class="equation">p({name} | x) = Σ<sub>k</sub> π<sub>k</sub>(x) '
             "· Normal(w<sub>k</sub>ᵀφ(x), σ<sub>k</sub>²)</p>"
         )
         yield '<p class="aside">The weights below are of one curve, not of each branch.</p>'
         return
-    coef = fit.coef.reshape(len(fit.names), len(fit.outputs))
+    coef = state.estimate.coef
     places = np.arange(len(design.layout.reported)) + design.intercept
-    for k, output in enumerate(fit.outputs[:_MOST_EQUATIONS]):
+    for k, output in enumerate(state.outputs[:_MOST_EQUATIONS]):
         parts = [number(coef[0, k])] if design.intercept else []
         for label, columns in zip(design.labels, design.slices, strict=True):
             reported = design.layout.reported
@@ -136,15 +139,15 @@ def _equations(fit: Fit) -> Iterator[str]:
                 parts.append(f"Σ<sub>j</sub> w<sub>j</sub> · {_text(label)}[j]")
             else:
                 used = own[coef[own, k] != 0]
-                parts += [f"{number(coef[j, k])} · {_text(fit.names[j])}" for j in used]
+                parts += [f"{number(coef[j, k])} · {_text(state.design.names[j])}" for j in used]
         parts[_MOST_SUMMANDS:] = ["…"] * (len(parts) > _MOST_SUMMANDS)
         first, *rest = [*parts, "ε"]
         signed = [f"− {part[1:]}" if part[0] == "-" else f"+ {part}" for part in rest]
         first = f"−{first[1:]}" if first[0] == "-" else first
         summands = " ".join(f'<span class="summand">{part}</span>' for part in [first, *signed])
         yield f'<p class="equation">{_text(output)} = {summands}</p>'
-    if noise == "constant" and len(fit.outputs) == 1 and np.isfinite(fit.sigma):
-        yield f'<p class="aside">ε is Gaussian, with standard deviation {number(fit.sigma, 4)}.</p>'
+    if noise == "constant" and len(state.outputs) == 1 and np.isfinite(sigma := state.sigma[0]):
+        yield f'<p class="aside">ε is Gaussian, with standard deviation {number(sigma, 4)}.</p>'
     elif noise != "constant":
         yield f'<p class="aside">ε follows the model noise="{_text(noise)}".</p>'
 
@@ -155,7 +158,7 @@ def _pictures(scene: Scene) -> Iterator[tuple[str, str]]:
         ("Fit", effects.fit_drawing, True),
         ("Terms", effects.terms_drawing, several and effects.shows_whole(scene)),
         ("Residuals", residuals_drawing, scene.sample is not None),
-        ("Choice of λ", path_drawing, bool(scene.fit.lam) and not scene.is_mixture),
+        ("Choice of λ", path_drawing, bool(scene.state.estimate.lam) and not scene.is_mixture),
     ]
     for title, drawing_of, applies in wanted:
         try:

@@ -4,20 +4,20 @@ import textwrap
 from collections.abc import Sequence
 
 from basisfit._errors import Note, printable
-from basisfit.api.fit import Fit
+from basisfit.model.state import State
 from basisfit.report.content import Table, overview, remarks, tables
 
 _WIDTH = 100
 
 
-def report(fit: Fit, findings: Sequence[Note] = ()) -> str:
+def report(state: State, findings: Sequence[Note] = ()) -> str:
     """The model, its weights, its noise and what the user should know."""
     sections = [
-        f"{printable(fit.formula)}\n{overview(fit)}",
-        *map(_laid_out, tables(fit)),
-        "\n".join(map(paragraph, remarks(fit))),
+        f"{printable(state.schema.formula)}\n{overview(state)}",
+        *map(_laid_out, tables(state)),
+        "\n".join(map(paragraph, remarks(state))),
     ]
-    for prefix, notes in (("note", fit.notes), ("check", findings)):
+    for prefix, notes in (("note", state.all_notes), ("check", findings)):
         if notes:
             sections.append("\n".join(paragraph(f"{prefix} {note}") for note in notes))
     return "\n\n".join(sections)

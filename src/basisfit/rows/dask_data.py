@@ -9,7 +9,6 @@ from functools import partial
 from itertools import accumulate, pairwise
 from typing import Any
 
-import dask
 import numpy as np
 
 from basisfit._errors import BasisfitError
@@ -60,6 +59,8 @@ class DaskSource(Partitioned):
 
     def _infer(self, names: list[str]) -> None:
         """Text may spell numbers or dates. Every partition is asked, and all must agree."""
+        import dask
+
         look = dask.delayed(partial(_kinds_in, self._request, names), pure=False)
         lengths, found = zip(*dask.compute(*map(look, self.parts)), strict=True)
         for number, each in enumerate(found):
@@ -164,6 +165,8 @@ def _kinds_in(
 
 def _paired(data: Any, given: Mapping[str, Any]) -> list[Any]:
     blocks = _blocks(data)
+    import dask
+
     pair = dask.delayed(_pair, pure=False)
     if not given:
         return [pair(block, ()) for block in blocks]
@@ -200,6 +203,8 @@ def _blocks(data: Any) -> list[Any]:
 def _lengths(data: Any, blocks: list[Any]) -> list[Any]:
     """Each partition's number of rows, or a task that counts them."""
     known = data.chunks[0] if hasattr(data, "chunks") else [np.nan] * len(blocks)
+    import dask
+
     count = dask.delayed(len, pure=False)
     return [count(b) if np.isnan(n) else int(n) for b, n in zip(blocks, known, strict=True)]
 
@@ -211,6 +216,8 @@ def _span(blocks: list[Any], starts: list[int], start: int, stop: int) -> Any:
     if (starts[first], starts[first + 1]) == (start, stop):
         return blocks[first]
     cuts = [(max(start - before, 0), stop - before) for before in starts[first:last]]
+    import dask
+
     return dask.delayed(_cut_and_join, pure=False)(cuts, *blocks[first:last])
 
 

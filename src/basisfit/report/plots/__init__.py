@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from basisfit._errors import BasisfitError, listing
 from basisfit._types import Floats
-from basisfit.api.fit import Fit
+from basisfit.model.state import State
 from basisfit.report.plots import marks
 from basisfit.report.plots.canvas import Drawing
 from basisfit.report.plots.effects import fit_drawing, terms_drawing
@@ -18,6 +18,7 @@ from basisfit.report.plots.path import path_drawing
 from basisfit.report.plots.projection import projection_drawing
 from basisfit.report.plots.residuals import residuals_drawing
 from basisfit.report.plots.scene import Scene
+from basisfit.rows.sample import Sample
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -35,13 +36,11 @@ _KINDS: dict[str, Callable[[Scene], Drawing]] = {
 _FORMATS = ("png", "svg", "pdf", "jpg", "jpeg", "webp", "tif", "tiff", "svgz")
 
 
-def plot(fit: Fit, data: object, y: object, kind: str, ax: Any, weights: object = None) -> Any:
+def plot(state: State, sample: Sample | None, kind: str, ax: Any) -> Any:
     """Draw one kind of plot. Returns the axes, or an array of them where there are panels."""
     if not isinstance(kind, str) or kind not in _KINDS:
         raise BasisfitError(f"kind must be one of {listing(_KINDS)}, not {kind!r}")
-    if data is not None and kind in ("residuals", "projection"):
-        fit._state.schema.require_weights(weights)
-    return _KINDS[kind](Scene.of(fit, data, y, weights)).on(ax)
+    return _KINDS[kind](Scene(state, sample)).on(ax)
 
 
 def learning(rows: Floats, rmse: Floats, ax: Any) -> Any:
@@ -51,7 +50,7 @@ def learning(rows: Floats, rmse: Floats, ax: Any) -> Any:
     return Drawing([partial(_learning, rows, rmse)]).on(ax)
 
 
-def picture(fit: Fit, suffix: str, data: object = None) -> bytes:
+def picture(state: State, sample: Sample | None, suffix: str) -> bytes:
     """The "fit" plot as the contents of a file with this suffix, such as ``".png"``."""
     form = suffix.removeprefix(".").lower()
     if form not in _FORMATS:
@@ -60,7 +59,7 @@ def picture(fit: Fit, suffix: str, data: object = None) -> bytes:
             + ", ".join(f".{known}" for known in _FORMATS)
         )
     file = io.BytesIO()
-    fit_drawing(Scene.of(fit, data)).figure().savefig(file, format=form, dpi=150)
+    fit_drawing(Scene(state, sample)).figure().savefig(file, format=form, dpi=150)
     return file.getvalue()
 
 

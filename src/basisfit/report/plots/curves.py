@@ -81,7 +81,7 @@ def against_fitted(quantity: Quantity, ax: Axes) -> None:
 
 def constant(quantity: Quantity, ax: Axes) -> None:
     """A model of no input: its one value across the rows."""
-    scene, x = quantity.scene, np.array([0.0, quantity.scene.fit.n])
+    scene, x = quantity.scene, np.array([0.0, quantity.scene.state.summary.count])
     found = quantity.at(scene.batch({"": x}))
     entries = _curve(ax, quantity, x, found, CURVE, False)
     if quantity.observed is not None:

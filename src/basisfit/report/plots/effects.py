@@ -25,7 +25,7 @@ def fit_drawing(scene: Scene) -> Drawing:
         return _mixture_drawing(scene)
     if not shows_whole(scene):
         return terms_drawing(scene)
-    outputs, remark = first_outputs(len(scene.fit.outputs), MOST_PANELS)
+    outputs, remark = first_outputs(len(scene.state.outputs), MOST_PANELS)
     inputs = list(scene.inputs.values())
     return Drawing([_panel(Quantity.whole(scene, k), inputs) for k in outputs], remark)
 
@@ -47,7 +47,7 @@ def terms_drawing(scene: Scene) -> Drawing:
         raise BasisfitError("a mixture has several curves, so it has no terms plot; use kind='fit'")
     if not terms:
         raise BasisfitError("this model has no term besides the intercept; use kind='fit'")
-    outputs, remark = first_outputs(len(scene.fit.outputs), max(MOST_PANELS // len(terms), 1))
+    outputs, remark = first_outputs(len(scene.state.outputs), max(MOST_PANELS // len(terms), 1))
     if len(terms) > MOST_PANELS:
         remark = ", ".join(
             filter(None, [f"the {MOST_PANELS} largest of {len(terms):,} terms", remark])

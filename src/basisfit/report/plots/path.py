@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from basisfit.analysis.path import lam_path
 from basisfit.report.plots import marks
 from basisfit.report.plots.canvas import Drawing, Panel, first_outputs
 from basisfit.report.plots.marks import ACCENT, COLOURS, CURVE, FAINT
@@ -29,17 +30,17 @@ _SCORES = {
 
 def path_drawing(scene: Scene) -> Drawing:
     """Two panels for each output."""
-    outputs, remark = first_outputs(len(scene.fit.outputs), _MOST_OUTPUTS)
+    outputs, remark = first_outputs(len(scene.state.outputs), _MOST_OUTPUTS)
     panels: list[Panel] = []
     for output in outputs:
-        path = scene.fit.path(output)
+        path = lam_path(scene.state, output)
         panels += [partial(_weights, scene, output, path), partial(_score, scene, path)]
     return Drawing(panels, remark, columns=2)
 
 
 def _weights(scene: Scene, output: int, path: Path, ax: Axes) -> None:
     first = int(scene.state.design.intercept)
-    names, coef = scene.fit.names[first:], path.coef[:, first:]
+    names, coef = scene.state.design.names[first:], path.coef[:, first:]
     at_chosen = np.abs(coef[_chosen(path)])
     order = np.lexsort((-np.abs(coef).max(0), -at_chosen))
     entries = []
@@ -54,7 +55,7 @@ def _weights(scene: Scene, output: int, path: Path, ax: Axes) -> None:
     if np.abs(coef).max() > 30 * at_chosen.max() > 0:
         ax.set_yscale("symlog", linthresh=10 ** np.ceil(np.log10(at_chosen.max())), linscale=2)
     ax.axhline(0, color=FAINT, linewidth=0.6, zorder=0)
-    _lam_axis(scene, path, ax, f"weights in {scene.fit.outputs[output]}")
+    _lam_axis(scene, path, ax, f"weights in {scene.state.outputs[output]}")
     marks.legend(ax, entries)
 
 
@@ -83,7 +84,7 @@ def _chosen(path: Path) -> int:
 
 
 def _lam_axis(scene: Scene, path: Path, ax: Axes, name: str) -> Line2D:
-    lams = scene.fit.lam
+    lams = scene.state.estimate.lam
     differ = len({float(np.ravel(lam)[0]) for lam in lams.values()}) > 1
     first = marks.plain(next(iter(lams)), 20)
     marks.label(ax, f"λ of {first}; the others in step" if differ else "λ", name)

@@ -35,8 +35,8 @@ def projection_drawing(scene: Scene) -> Drawing:
     if centred:
         vectors = vectors - np.average(rows.targets, axis=0, weights=precisions)
     vectors = vectors * np.sqrt(precisions)[:, None]
-    outputs, remark = first_outputs(len(scene.fit.outputs), MOST_PANELS)
-    names = [marks.plain(scene.fit.outputs[k], 16) + " − mean" * centred for k in outputs]
+    outputs, remark = first_outputs(len(scene.state.outputs), MOST_PANELS)
+    names = [marks.plain(scene.state.outputs[k], 16) + " − mean" * centred for k in outputs]
     return Drawing([partial(_triangle, scene, names[k], vectors[..., k]) for k in outputs], remark)
 
 

@@ -50,7 +50,7 @@ class Quantity:
     def whole(scene: Scene, output: int) -> Quantity:
         """The prediction of one output."""
         observed = None if scene.sample is None else scene.sample.rows.targets[:, output]
-        return Quantity(scene, output, scene.fit.outputs[output], scene.predictive, observed)
+        return Quantity(scene, output, scene.state.outputs[output], scene.predictive, observed)
 
     @staticmethod
     def term(scene: Scene, output: int, position: int) -> Quantity:
@@ -67,7 +67,9 @@ class Quantity:
             means, leverage, undetermined = part.moments(part.evaluate(batch))
             return distribution(state, means, leverage, undetermined | part.outside(batch), "{}")
 
-        return Quantity(scene, output, f"{name} in {scene.fit.outputs[output]}", at, observed, True)
+        return Quantity(
+            scene, output, f"{name} in {scene.state.outputs[output]}", at, observed, True
+        )
 
     @property
     def rows_name(self) -> str:

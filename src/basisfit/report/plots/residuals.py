@@ -31,7 +31,7 @@ def residuals_drawing(scene: Scene) -> Drawing:
         values = scene.residuals / np.where(has_scale, state.sigma, 1)
         if sample.rows.weights is not None:
             values = values * np.sqrt(sample.rows.weights)[:, None]
-    outputs, remark = first_outputs(len(scene.fit.outputs), _MOST_OUTPUTS)
+    outputs, remark = first_outputs(len(scene.state.outputs), _MOST_OUTPUTS)
     panels: list[Panel] = []
     for output in outputs:
         residuals = _Residuals(scene, sample, output, values[:, output], bool(has_scale[output]))
@@ -52,7 +52,7 @@ class _Residuals:
     @property
     def name(self) -> str:
         name = "standardised residual" if self.standardised else "residual"
-        outputs = self.scene.fit.outputs
+        outputs = self.scene.state.outputs
         return f"{name} of {outputs[self.output]}" if outputs[1:] else name
 
     def scatter(self, ax: Axes) -> None:
@@ -65,7 +65,7 @@ class _Residuals:
             marks.label(ax, axis.name, self.name)
         else:
             marks.dots(ax, scene.state.mean(rows.batch)[:, self.output], self.values)
-            marks.label(ax, f"fitted {scene.fit.outputs[self.output]}", self.name)
+            marks.label(ax, f"fitted {scene.state.outputs[self.output]}", self.name)
         ax.axhline(0, color=CURVE, linewidth=1.4, zorder=3)
         for bound in (-2, 2) if self.standardised else ():
             ax.axhline(bound, color=FAINT, linewidth=0.8, linestyle=":")

@@ -10,7 +10,6 @@ import numpy as np
 
 from basisfit._errors import BasisfitError
 from basisfit._types import Floats
-from basisfit.api.fit import Fit
 from basisfit.bases.bspline import SplineTerm
 from basisfit.bases.categorical import CategoricalTerm
 from basisfit.bases.fourier import FourierTerm
@@ -66,21 +65,8 @@ class Input:
 class Scene:
     """A fit, and a bounded sample of rows if there is one."""
 
-    fit: Fit
+    state: State
     sample: Sample | None
-
-    @staticmethod
-    def of(fit: Fit, data: object = None, y: object = None, weights: object = None) -> Scene:
-        """With the rows given, or else those that the fit has kept."""
-        if data is None and y is not None:
-            raise BasisfitError("y was given without data; pass the inputs too")
-        rowless = data is None and fit._sample is None
-        return Scene(fit, None if rowless else fit._rows_to_look_at(data, y, weights))
-
-    @property
-    def state(self) -> State:
-        """The fitted model."""
-        return self.fit._state
 
     @property
     def is_mixture(self) -> bool:

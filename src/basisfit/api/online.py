@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import warnings
-from collections import deque
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -16,18 +14,16 @@ from basisfit.bases.formula import Formula
 from basisfit.fitting.online.arguments import (
     RowReader,
     as_tables,
-    complete_chunks,
-    unchecked_chunks,
 )
-from basisfit.fitting.online.descent import Descent, Diverged, is_plain
+from basisfit.fitting.online.learning import learned
 from basisfit.fitting.online.progress import Progress
 from basisfit.fitting.online.rules import RLS, Rule
 from basisfit.fitting.online.starting import begin
 from basisfit.fitting.request import as_formula, open_requests
 from basisfit.model import file, prediction
 from basisfit.model.predictive import Predictive, on_original_scale
+from basisfit.report.plots import learning
 from basisfit.rows.dataset import SourceDataset
-from basisfit.rows.rows import Chunk
 
 
 class Online:
@@ -133,7 +129,7 @@ class Online:
             chunks = [row]
         else:
             dataset = progress.schema.open_rows(*as_tables(x, y, progress.schema))
-        progress, predictions = _learned(progress, dataset, chunks)
+        progress, predictions = learned(progress, dataset, chunks)
         self._warn_of_changes(progress)
         self._progress, self._reader = progress, self._reader or RowReader(progress.schema)
         return self._shaped(predictions)
@@ -167,7 +163,6 @@ class Online:
     def plot(self, ax: Any = None) -> Any:
         """Draw the one-step RMSE against the number of rows, and return the axes."""
         rows, rmse = self._begun("learning curve").history.curve()
-        from basisfit.report.plots import learning
 
         return learning(rows, rmse, ax)
 
@@ -194,30 +189,6 @@ class Online:
 
     def _shaped(self, values: Floats) -> Floats:
         return values if self._begun("shape").schema.matrix else values[:, 0]
-
-
-def _learned(
-    progress: Progress, dataset: SourceDataset | None, chunks: Iterable[Chunk] | None
-) -> tuple[Progress, Floats]:
-    """Learn the chunks, or else the dataset. A lone row has no dataset."""
-    unchecked = False
-    if chunks is None:
-        assert dataset is not None
-        plain = isinstance(progress.memory, Descent) and is_plain(progress.memory.design)
-        unchecked = plain and dataset.in_memory and not dataset.roles.transformed
-        chunks = unchecked_chunks(dataset) if unchecked else complete_chunks(dataset)
-    parts = []
-    for chunk in chunks:
-        try:
-            progress, predictions = progress.after(chunk)
-        except Diverged as error:
-            if dataset and unchecked:
-                deque(complete_chunks(dataset), maxlen=0)  # raises if the cause is a bad cell
-            place, problem = error.args
-            where = dataset.source.locate(chunk.position + place) if dataset else "this row"
-            raise BasisfitError(f"at {where}, {problem}") from None
-        parts.append(predictions)
-    return progress, prediction.joined(parts, len(progress.schema.targets))
 
 
 def _starting_weights(coef: object, rule: Rule) -> Floats | None:

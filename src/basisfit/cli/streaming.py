@@ -2,10 +2,10 @@
 
 from basisfit._errors import BasisfitError
 from basisfit._types import Floats
+from basisfit.api.online import Online
 from basisfit.bases.basis import families_of
 from basisfit.bases.categorical import Categorical
 from basisfit.bases.formula import parse
-from basisfit.fitting.online.learner import Online
 from basisfit.io.batch import Column, Kind
 from basisfit.io.naming import Request, unused_name
 from basisfit.rows.source import Source

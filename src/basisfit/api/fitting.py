@@ -1,0 +1,129 @@
+"""The calls that make a `Fit`."""
+
+from collections.abc import Sequence
+from typing import Literal, TypedDict, Unpack, overload
+
+from numpy.typing import ArrayLike
+
+from basisfit._errors import BasisfitError
+from basisfit._numerics.threads import single_threaded_blas
+from basisfit.api.fit import Fit, announced
+from basisfit.bases.basis import Basis
+from basisfit.fitting import updating
+from basisfit.fitting.pipeline import fit_request
+from basisfit.fitting.request import as_formula, open_requests
+from basisfit.rows.spool import spooled
+from basisfit.solvers.penalties import Penalty
+
+Model = str | Basis
+
+
+class _Options(TypedDict, total=False):
+    """The keywords of `fit`, as a type checker sees them in each of its forms."""
+
+    penalty: Penalty | Literal["auto"] | None
+    noise: str | Basis
+    intercept: bool
+    weights: ArrayLike | None
+    counts: ArrayLike | None
+    missing: Literal["drop", "error"]
+
+
+@overload
+def fit(model: Model, data: object, y: object = None, **options: Unpack[_Options]) -> Fit: ...
+@overload
+def fit(
+    model: list[str] | list[Basis] | list[Model] | tuple[Model, ...],
+    data: object,
+    y: object = None,
+    **options: Unpack[_Options],
+) -> tuple[Fit, ...]: ...
+
+
+def fit(
+    model: Model | Sequence[Model],
+    data: object,
+    y: object = None,
+    *,
+    penalty: Penalty | Literal["auto"] | None = "auto",
+    noise: str | Basis = "constant",
+    intercept: bool = True,
+    weights: ArrayLike | None = None,
+    counts: ArrayLike | None = None,
+    missing: Literal["drop", "error"] = "drop",
+) -> Fit | tuple[Fit, ...]:
+    """Fit t = wᵀφ(x) + ε by minimising RSS/2 + (λ/2) · penalty(w).
+
+    Parameters
+    ----------
+    model : str, basis or list of them
+        A formula such as ``"y ~ a + spline(b)"``, or a basis. A list reads the data once and
+        gives a tuple of independent fits.
+    data
+        An array, a dict of columns, a pandas, polars or Arrow table, a path or glob, a `File`,
+        an iterable of batches, or a Dask array or frame.
+    y : array_like, str or list of str, optional
+        The target's values or column, unless the formula names it.
+    penalty : "auto", None, Ridge, Smooth, Lasso, ElasticNet or Lq
+        ``"auto"`` smooths each spline, Gaussian, sigmoid and tanh term, with λ chosen by
+        evidence, and leaves the rest alone. None is maximum likelihood, w = Φ⁺t.
+    noise : {"constant", "varying", "student", "ar1", "mixture"} or basis
+        Some take an option, as in ``"varying(spline(x))"``, ``"ar1(date)"`` or ``"mixture(3)"``.
+        A basis is that of the log precision of varying noise.
+    intercept : bool
+    weights, counts : array_like or str, optional
+        Relative precisions, and repeats. A row with zero of either does not exist.
+    missing : {"drop", "error"}
+        What to do with an incomplete row.
+
+    Returns
+    -------
+    Fit, or tuple of Fit
+
+    Examples
+    --------
+    >>> import basisfit as bf
+    >>> fit = bf.fit("y ~ poly(x, 2)", {"x": [0, 1, 2, 3], "y": [1, 2, 5, 10]})
+    >>> fit.predict([4]).round(9)
+    array([17.])
+    """
+    if not (penalty is None or isinstance(penalty, Penalty) or _is_auto(penalty)):
+        raise BasisfitError(
+            f"penalty must be 'auto', None, or one such as Ridge(0.1) or Lasso(), not {penalty!r}"
+        )
+    if intercept not in (True, False):
+        raise BasisfitError(f"intercept must be True or False, not {intercept!r}")
+    several = isinstance(model, list | tuple) and len(model) > 0
+    models = list(model) if several and isinstance(model, list | tuple) else [model]
+    formulas = [as_formula(one, bool(intercept)) for one in models]
+    source, requests = open_requests(formulas, data, y, weights, counts, missing)
+    with single_threaded_blas():
+        if not several:
+            return announced(Fit(*fit_request(requests[0], source, penalty, noise)))
+        columns = dict.fromkeys(name for r in requests for name in r.schema.roles.columns)
+        with spooled(source, list(columns)) as shared:
+            fits = [Fit(*fit_request(request, shared, penalty, noise)) for request in requests]
+        return tuple(map(announced, fits))
+
+
+def _is_auto(penalty: object) -> bool:
+    return isinstance(penalty, str) and penalty == "auto"
+
+
+def merge(*fits: Fit) -> Fit:
+    """One fit of all the rows behind several fits on the same basis, with λ chosen afresh.
+
+    The summaries' triangular factors are stacked and factored again, so no row is needed.
+
+    Examples
+    --------
+    >>> import basisfit as bf
+    >>> early = bf.fit("y ~ x", {"x": [0, 1, 2], "y": [1, 3, 5]})
+    >>> late = bf.fit("y ~ x", {"x": [3, 4, 5], "y": [7, 9, 11]})
+    >>> bf.merge(early, late).n
+    6
+    """
+    if not fits or not all(isinstance(fit, Fit) for fit in fits):
+        raise BasisfitError("merge takes fits, each as an argument of its own: merge(a, b)")
+    with single_threaded_blas():
+        return announced(Fit(updating.merge([fit._state for fit in fits])))
