@@ -72,6 +72,10 @@ class Family(Basis, ABC):
         Whether several columns mean a term for each, rather than one joint term.
     takes_text, is_smooth
         Whether it accepts a text column, and whether smoothing applies to it.
+    takes_the_rest
+        Whether in a formula, given no column, it takes only those that no other term names.
+    follows_rows
+        Whether a term frozen on one row can take any later one, as an online learner needs.
     defaults
         The options that need not be shown while they have these values.
     """
@@ -80,6 +84,8 @@ class Family(Basis, ABC):
     one_column_at_a_time: ClassVar[bool] = False
     takes_text: ClassVar[bool] = False
     is_smooth: ClassVar[bool] = False
+    takes_the_rest: ClassVar[bool] = False
+    follows_rows: ClassVar[bool] = False
     defaults: ClassVar[Mapping[str, object]] = {}
 
     def __init__(self, *columns: object) -> None:
@@ -104,6 +110,11 @@ class Family(Basis, ABC):
         """Whether the columns are left for the data to supply."""
         return not self.variables
 
+    @property
+    def categories(self) -> tuple[Variable, ...]:
+        """The variables whose values are names, even if they are written as numbers."""
+        return ()
+
     def __repr__(self) -> str:
         options = [
             f"{name}={value!r}"
@@ -112,11 +123,15 @@ class Family(Basis, ABC):
         ]
         return f"{self.keyword}({', '.join([v.formula for v in self.variables] + options)})"
 
+    def with_options(self, **options: object) -> Self:
+        """A copy with some attributes changed, unchecked."""
+        changed = copy.copy(self)
+        vars(changed).update(options)
+        return changed
+
     def on(self, variables: Sequence[Variable]) -> Self:
         """The same options on these variables."""
-        bound = copy.copy(self)
-        bound.variables = tuple(variables)
-        return bound
+        return self.with_options(variables=tuple(variables))
 
     def bind(self, inputs: Sequence[Variable], kinds: Mapping[str, Kind]) -> list[Family]:
         """One family for each term to come, with its columns filled in from ``inputs``."""
@@ -140,6 +155,16 @@ class Family(Basis, ABC):
         """Whether it freezes the same way on any rows."""
         return False
 
+    @property
+    def how_to_specify(self) -> str:
+        """The options that would make it so, for a message."""
+        return ""
+
+    @property
+    def chooses_degree(self) -> bool:
+        """Whether the fit is to choose among the term's `Term.nested` ones."""
+        return False
+
     @abstractmethod
     def freeze(self, look: Look) -> Term:
         """Fix every range, knot, centre and level, taking what is open from the rows."""
@@ -147,6 +172,10 @@ class Family(Basis, ABC):
     def freeze_as_factor(self, look: Look, factors: int) -> Term:
         """Freeze as one of a product's smooth ``factors``, whose sizes multiply."""
         return self.freeze(look).as_factor(look.survey)
+
+    def with_default_size(self, size: int) -> Family:
+        """With this size, if its own is left open."""
+        return self
 
     def ladders(self, look: Look) -> list[list[Family]]:
         """Where the size is left open: the sizes worth trying, ascending, for each layout."""

@@ -8,16 +8,18 @@ import numpy as np
 from basisfit._numerics.kernel import kernel, uniform, worth_compiling
 from basisfit._plain import storable
 from basisfit._types import EPSILON, Floats, Integers
-from basisfit.bases.term import PenaltyBlock, PiecewiseTerm
+from basisfit.bases.term import OneInputTerm, PenaltyBlock, PiecewiseTerm
 from basisfit.formula.variable import Variable
+from basisfit.formula.writer import Code, WeightedSum, Weights, Writer
 from basisfit.io.batch import Batch
 
+# With this many, a cell of the lookup grid seldom holds two knots, so one comparison settles it.
 _CELLS_PER_INTERVAL = 8
 
 
 @storable("spline")
 @dataclass(frozen=True, eq=False)
-class SplineTerm(PiecewiseTerm):
+class SplineTerm(OneInputTerm, PiecewiseTerm):
     """B-splines whose pieces join at ``breaks``, the ends of the domain included.
 
     Past the domain the knots continue at the same spacing if ``evenly_spaced``, wrap round if
@@ -32,19 +34,32 @@ class SplineTerm(PiecewiseTerm):
     breaks: Floats
     evenly_spaced: bool
     periodic: bool = False
+    keyword = "spline"
     sums_to_one = True
+    precedence = 1
 
     @property
     def size(self) -> int:
         return len(self.breaks) - 1 + (0 if self.periodic else self.degree)
 
     @property
-    def label(self) -> str:
-        return f"spline({self.variable.label})"
+    def size_option(self) -> str:
+        return f"size={self.size}"
+
+    @property
+    def free_lines(self) -> tuple[Variable, ...]:
+        return self.variables if self.degree and not self.periodic else ()
+
+    @property
+    def periods(self) -> dict[Variable, float]:
+        return {self.variable: float(np.ptp(self.breaks))} if self.periodic else {}
 
     @property
     def domains(self) -> dict[Variable, tuple[float, float]]:
         return {} if self.periodic else {self.variable: (self.breaks[0], self.breaks[-1])}
+
+    def breakpoints(self, variable: Variable, ends: Batch) -> Floats:
+        return self.breaks
 
     @cached_property
     def knots(self) -> Floats:
@@ -141,15 +156,50 @@ class SplineTerm(PiecewiseTerm):
             return values
         return _horner(curve, segments, u)
 
+    def written(self, out: Writer) -> WeightedSum:
+        x, start, span = out.variable(self.variable), self.breaks[0], np.ptp(self.breaks)
+        if self.periodic:
+            period = out.exact(span)
+            x = out.call("wrap", x, period)
+            if phase := np.mod(start, span):
+                x = out.call("wrap", x - out.exact(phase), period)
+        if self.degree == 0:  # a step must fall on the same side of a knot, so x is not rounded
+            rate, t, starts = 1.0, x + start if self.periodic else x, self.origins.copy()
+        else:  # in units of the mean interval, even knots are whole numbers
+            rate = (len(self.breaks) - 1) / span
+            x = x if self.periodic else out.measured_from(x, start)
+            t, starts = x * rate, (self.origins - start) * rate
+        powers = np.arange(self.degree + 1)[:, None]
+        pieces = self.pieces * (self.rates / rate)[:, None, None] ** powers
+        # The line below the domain is measured from a step before it, to have its own start.
+        starts[0] -= 1
+        pieces[0, 0] -= pieces[0, 1:2].sum(0)
+        segment, u = out.locate(out.let(t), starts)
+        if self.degree:
+            u = out.let(u)
+
+        def horner(w: Weights) -> Code:
+            curve = w.mapped(lambda t: np.einsum("spk,sk...->sp...", pieces, t[self.columns]))
+            total = curve(segment, self.degree)
+            for power in reversed(range(self.degree)):
+                total = total * u + curve(segment, power)
+            return total
+
+        return horner
+
+    @property
+    def is_penalised(self) -> bool:
+        return self.periodic or self.size > 2
+
     def penalty_blocks(self) -> list[PenaltyBlock]:
         """Changes of slope of the control polygon, each times the local spacing.
 
         The weights of a straight line lie on it at the knot averages, so a line costs nothing.
         On even knots these are plain second differences.
         """
-        count = self.size + (2 if self.periodic else 0)
-        if count < 3:
+        if not self.is_penalised:
             return []
+        count = self.size + (2 if self.periodic else 0)
         order, knots = max(self.degree, 1), self.knots
         if self.degree == 0:
             gaps = (knots[2:] - knots[:-2]) / 2

@@ -13,8 +13,9 @@ from basisfit._errors import BasisfitError, listing
 from basisfit._plain import storable
 from basisfit._types import Floats, Integers
 from basisfit.bases.basis import Family
-from basisfit.bases.term import Identity, PiecewiseTerm, Term
+from basisfit.bases.term import Categories, Identity, OneInputTerm, PiecewiseTerm, Term
 from basisfit.formula.variable import Variable
+from basisfit.formula.writer import WeightedSum, Writer
 from basisfit.io.batch import Batch, Labels
 from basisfit.rows.survey import Look, Survey
 
@@ -41,11 +42,16 @@ class Categorical(Family):
     keyword = "cat"
     one_column_at_a_time = True
     takes_text = True
+    follows_rows = True
 
     def __init__(self, *columns: str | Variable) -> None:
         super().__init__(*columns)
         if any(variable.transforms for variable in self.variables):
             raise BasisfitError(f"{self!r}: a category takes a column as it is, not transformed")
+
+    @property
+    def categories(self) -> tuple[Variable, ...]:
+        return self.variables
 
     def freeze(self, look: Look) -> Term:
         variable = self.variables[0]
@@ -54,7 +60,7 @@ class Categorical(Family):
 
 @storable("categorical")
 @dataclass(frozen=True)
-class CategoricalTerm(PiecewiseTerm):
+class CategoricalTerm(OneInputTerm, PiecewiseTerm):
     """Indicators of ``levels``; the first has one only if ``every_level`` is set."""
 
     variable: Variable
@@ -85,6 +91,10 @@ class CategoricalTerm(PiecewiseTerm):
     @property
     def identities(self) -> list[Identity]:
         return [frozenset({((self.variable, level), 1)}) for level in self.indicated]
+
+    @property
+    def categories(self) -> Categories:
+        return {self.variable: self.levels}
 
     @cached_property
     def _index(self) -> dict[str, int]:
@@ -127,12 +137,22 @@ class CategoricalTerm(PiecewiseTerm):
     def derivative(self, batch: Batch, variable: Variable) -> Floats:
         raise BasisfitError(f"{self.label!r} is a category and has no derivative; name a number")
 
+    def written(self, out: Writer) -> WeightedSum:
+        level, reference = out.level(self.variable.column, self.levels), int(not self.every_level)
+        return lambda w: w.mapped(lambda table: np.insert(table, [0] * reference, 0, axis=0))(level)
+
     def metric(self) -> Floats:
         # Charge each level's own curve, not its difference from the reference.
         per_level = np.eye(len(self.levels))
         if not self.every_level:
             per_level[:, 0] = 1
         return per_level
+
+    def with_constant(self) -> Term:
+        return replace(self, every_level=True)
+
+    def with_categories(self, categories: Categories) -> Term:
+        return replace(self, levels=categories.get(self.variable, self.levels))
 
     def covering(self, survey: Survey) -> Term:
         return self._with(survey.levels.get(self.variable.key, ()))

@@ -1,10 +1,8 @@
 """What the Gaussian, sigmoid and tanh families share: centres and a width."""
 
-import copy
-from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -12,12 +10,15 @@ from basisfit._errors import BasisfitError, Note
 from basisfit._limits import require_few_functions
 from basisfit._types import Floats
 from basisfit.bases import options
-from basisfit.bases.basis import Family
 from basisfit.bases.placement import cluster_centres, fill_box, typical_spacing
-from basisfit.bases.sizes import factor_size, pilot_size, refined_size, size_ladder
+from basisfit.bases.sizes import SizedFamily
 from basisfit.bases.term import JointTerm, PenaltyBlock, Term
 from basisfit.formula.variable import Variable
+from basisfit.io.batch import Batch
 from basisfit.rows.survey import Look
+
+# Distances from a centre, in widths. By 64 a sigmoid is constant to rounding, as e⁻⁶⁴ < ε.
+DOUBLINGS = np.r_[-(2.0 ** np.arange(7)), 0, 2.0 ** np.arange(7)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,15 +28,14 @@ class CentredTerm(JointTerm):
     inputs: tuple[Variable, ...]
     centres: Floats
     widths: Floats
-    keyword: ClassVar[str]
 
     @property
     def size(self) -> int:
         return len(self.centres)
 
     @property
-    def label(self) -> str:
-        return f"{self.keyword}({self.arguments})"
+    def size_option(self) -> str:
+        return f"size={self.size}"
 
     @property
     def domains(self) -> dict[Variable, tuple[float, float]]:
@@ -44,6 +44,13 @@ class CentredTerm(JointTerm):
         return (
             {self.inputs[0]: (lows[0], highs[0])} if len(self.inputs) == 1 and self.size > 2 else {}
         )
+
+    def breakpoints(self, variable: Variable, ends: Batch) -> Floats:
+        axis = self.inputs.index(variable)
+        centres, width = self.centres[:, axis], self.widths[axis]
+        # On a lattice, so that overlapping functions share their cuts.
+        nearest = np.unique(np.rint((centres - centres[0]) / width))
+        return centres[0] + width * np.unique(nearest[:, None] + DOUBLINGS)
 
     def offsets(self, values: Floats, axis: int = 0) -> Floats:
         """(x − μⱼ)/s along one input, shape (rows, size)."""
@@ -54,10 +61,11 @@ class CentredTerm(JointTerm):
         return [PenaltyBlock(np.eye(self.size))]
 
 
-class CentredFamily(Family):
+class CentredFamily(SizedFamily):
     """Functions of one shape, shifted to a set of centres."""
 
-    is_smooth = True
+    how_to_specify = "domain=(low, high)"
+    term: ClassVar[type[CentredTerm]]
     width_per_spacing: ClassVar[float]
 
     def __init__(
@@ -81,10 +89,6 @@ class CentredFamily(Family):
         if self.centers is not None and self.size not in (None, len(self.centers)):
             raise BasisfitError(f"{owner}: there are {len(self.centers)} centers; leave size out")
 
-    @abstractmethod
-    def term(self, centres: Floats, widths: Floats) -> CentredTerm:
-        """The frozen form."""
-
     @property
     def is_specified(self) -> bool:
         given = self.centers is not None and (self.width is not None or len(set(self.centers)) > 1)
@@ -94,33 +98,14 @@ class CentredFamily(Family):
         centres = self._centres(look)
         if self.width is not None:
             widths = [options.length_along("width", self.width, v, look) for v in self.variables]
-            return self.term(centres, np.array(widths))
+            return self.term(self.variables, centres, np.array(widths))
         box = self._box(look)
         spacing = typical_spacing(centres, fallback=(box[:, 1] - box[:, 0]) / 2)
-        return self.term(centres, self.width_per_spacing * spacing)
-
-    def freeze_as_factor(self, look: Look, factors: int) -> Term:
-        return (self._sized(factor_size(look, factors)) if self._is_open else self).freeze(look)
-
-    def ladders(self, look: Look) -> list[list[Family]]:
-        if not self._is_open:
-            return []
-        distinct = len(look.distinct_points(self.variables))
-        return [[self._sized(size) for size in size_ladder(look, distinct - 1, 1)]]
-
-    def refined(self, look: Look, ratio: float) -> Family:
-        assert self.size is not None
-        distinct = len(look.distinct_points(self.variables))
-        return self._sized(refined_size(self.size, ratio, distinct - 1))
+        return self.term(self.variables, centres, self.width_per_spacing * spacing)
 
     @property
-    def _is_open(self) -> bool:
+    def is_open(self) -> bool:
         return self.size is None and self.centers is None
-
-    def _sized(self, size: int) -> Self:
-        sized = copy.copy(self)
-        sized.size = size
-        return sized
 
     def _box(self, look: Look) -> Floats:
         """The low and high end of each input."""
@@ -141,7 +126,7 @@ class CentredFamily(Family):
                     f"for each column, but has {centres.shape[1]}"
                 )
             return centres
-        size = self.size or pilot_size(look)
+        size = self.pilot_size(look)
         if dimensions == 1 or self.domain is not None:
             return fill_box(self._box(look), size)
         points = look.distinct_points(self.variables)

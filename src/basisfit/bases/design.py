@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -14,16 +14,17 @@ from basisfit._limits import require_few_functions
 from basisfit._numerics.double_double import DoubleDouble
 from basisfit._numerics.threads import blocks, run_all
 from basisfit._plain import storable
-from basisfit._types import Floats
+from basisfit._types import Floats, Integers
 from basisfit.bases.layout import Layout
-from basisfit.bases.linear import LinearTerm
-from basisfit.bases.term import PiecewiseTerm, Term
+from basisfit.bases.term import Categories, Term
 from basisfit.formula.variable import Variable
 from basisfit.io.batch import Batch
 from basisfit.rows.survey import Ranges, Survey
 
+# 1 MB of doubles, about a core's second-level cache.
 _CACHED_CELLS = 1 << 17
-_BLOCKS_PER_TASK = 8
+# Enough work, a millisecond or so, that handing it to a thread costs little beside it.
+BLOCKS_PER_TASK = 8
 
 
 def block_length(width: int) -> int:
@@ -68,6 +69,16 @@ class Design:
         return tuple(dict.fromkeys(v for term in self.terms for v in term.variables))
 
     @cached_property
+    def factors(self) -> tuple[Term, ...]:
+        """Every term, with products taken apart."""
+        return tuple(factor for term in self.terms for factor in term.factorised())
+
+    @cached_property
+    def categories(self) -> Categories:
+        """The levels of each input that is a category."""
+        return {v: levels for term in self.terms for v, levels in term.categories.items()}
+
+    @cached_property
     def layout(self) -> Layout:
         """How working weights become reported ones."""
         return Layout(self.terms, self.intercept)
@@ -83,7 +94,7 @@ class Design:
         """The terms, with neighbouring plain columns gathered to be copied in one go."""
         runs: list[tuple[Term | list[str], slice]] = []
         pairs = zip(self.terms, self.slices, strict=True)
-        for plain, group in itertools.groupby(pairs, lambda pair: isinstance(pair[0], LinearTerm)):
+        for plain, group in itertools.groupby(pairs, lambda pair: pair[0].is_column):
             members = list(group)
             if plain:
                 keys = [term.variables[0].key for term, _ in members]
@@ -132,7 +143,7 @@ class Design:
     def combine(self, batch: Batch, weights: Floats, shift: Floats, offset: Floats) -> Floats:
         """``evaluate(batch, shift) @ weights + offset``, in blocks and on threads."""
         result = np.empty((batch.length, weights.shape[1]))
-        widths = [1 if isinstance(term, PiecewiseTerm) else term.size for term in self.terms]
+        widths = [1 if term.piecewise else term.size for term in self.terms]
         length = block_length(sum(widths) + weights.shape[1])
 
         def work(task: Sequence[slice]) -> None:
@@ -148,7 +159,7 @@ class Design:
                 total += offset
 
         pieces = blocks(batch.length, length)
-        run_all(work, [pieces[task] for task in blocks(len(pieces), _BLOCKS_PER_TASK)])
+        run_all(work, [pieces[task] for task in blocks(len(pieces), BLOCKS_PER_TASK)])
         return result
 
     def rounding(self, ranges: Ranges) -> Floats:
@@ -160,6 +171,16 @@ class Design:
         terms = tuple(terms)
         unchanged = all(new is old for new, old in zip(terms, self.terms, strict=True))
         return self if unchanged else replace(self, terms=terms)
+
+    def with_factors(self, change: Callable[[Term], Term]) -> Design:
+        """The design with each of its `factors` changed."""
+        return self.with_terms(term.with_factors(change) for term in self.terms)
+
+    def select(self, places: Sequence[int]) -> tuple[Design, Integers]:
+        """The design of the terms at these positions, and which columns of [1 | Φ] it has."""
+        columns = np.arange(1, 1 + self.size)
+        kept = np.concatenate([[0], *(columns[self.slices[place]] for place in places)])
+        return replace(self, terms=tuple(self.terms[place] for place in places)), kept
 
     def covering(self, survey: Survey) -> Design:
         """The design with polynomial ranges and levels widened for further rows."""

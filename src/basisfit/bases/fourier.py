@@ -2,16 +2,19 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from basisfit._limits import MOST_FUNCTIONS
 from basisfit._plain import storable
-from basisfit._types import EPSILON, Floats
+from basisfit._types import EPSILON, Floats, Mask
 from basisfit.bases.basis import Family
 from basisfit.bases.options import length, length_along, roomy, whole_number
-from basisfit.bases.term import OneInputTerm, Term
+from basisfit.bases.series import fourier_gram
+from basisfit.bases.term import OneInputTerm, SeriesGram, Term
 from basisfit.formula.variable import Variable
+from basisfit.formula.writer import Code, Index, WeightedSum, Weights, Writer
 from basisfit.io.batch import Batch
 from basisfit.rows.survey import Look, Ranges
 
@@ -37,6 +40,7 @@ class Fourier(Family):
 
     keyword = "fourier"
     one_column_at_a_time = True
+    how_to_specify = "period="
 
     def __init__(
         self, *columns: str | Variable, period: float | str | None = None, harmonics: int = 3
@@ -64,14 +68,23 @@ class FourierTerm(OneInputTerm):
     variable: Variable
     period: float
     harmonics: int
+    keyword = "fourier"
 
     @property
     def size(self) -> int:
         return 2 * self.harmonics
 
     @property
-    def label(self) -> str:
-        return f"fourier({self.variable.label})"
+    def size_option(self) -> str:
+        return f"harmonics={self.harmonics}"
+
+    @property
+    def periods(self) -> dict[Variable, float]:
+        return {self.variable: self.period}
+
+    @property
+    def series_gram(self) -> SeriesGram:
+        return partial(fourier_gram, self.angles, self.harmonics)
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -105,6 +118,26 @@ class FourierTerm(OneInputTerm):
         waves = self.evaluate(batch).reshape(batch.length, self.harmonics, 2)
         rates = np.arange(1, self.harmonics + 1) * (2 * np.pi / self.period)
         return (waves[:, :, ::-1] * np.outer(rates, [-1, 1])).reshape(batch.length, self.size)
+
+    def breakpoints(self, variable: Variable, ends: Batch) -> Floats:
+        return np.array([0, self.period / self.harmonics])
+
+    def integral(self, variable: Variable, start: Batch, end: Batch) -> tuple[Floats, Mask]:
+        # φ″ = −ω²φ, so ∫φ = −φ′/ω².
+        rates = np.repeat(np.arange(1, self.harmonics + 1), 2) * (2 * np.pi / self.period)
+        areas = (self.derivative(start, variable) - self.derivative(end, variable)) / rates**2
+        return areas, self.values(end) - self.values(start) > self.period / 16
+
+    def written(self, out: Writer) -> WeightedSum:
+        phase = out.call("wrap", out.variable(self.variable), out.exact(self.period))
+        angle = out.let(phase * (2 * np.pi / self.period))
+
+        def harmonic(w: Weights, j: Index) -> Code:
+            pairs = w.mapped(lambda table: table.reshape(self.harmonics, 2, *table.shape[1:]))
+            turn = out.let(angle * out.pick(np.arange(1.0, self.harmonics + 1), j))
+            return pairs(j, 0) * out.call("cos", turn) + pairs(j, 1) * out.call("sin", turn)
+
+        return lambda w: out.total(self.harmonics, partial(harmonic, w))
 
     def rounding(self, ranges: Ranges) -> Floats:
         turns = 1 + max(map(abs, ranges[self.variable.key])) / self.period

@@ -2,14 +2,12 @@
 
 import itertools
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from basisfit._errors import BasisfitError
 from basisfit._limits import require_few_functions
 from basisfit.bases.basis import Basis, Family
-from basisfit.bases.categorical import CategoricalTerm
 from basisfit.bases.design import Design
-from basisfit.bases.linear import Constant, ConstantTerm
 from basisfit.bases.product import ProductTerm
 from basisfit.bases.term import Term
 from basisfit.formula.variable import Variable
@@ -39,8 +37,8 @@ def plan(
             count *= len(choice)
             require_few_functions(count + len(planned), "the model")
         for chosen in itertools.product(*choices):
-            factors = tuple(f for f in chosen if not isinstance(f, Constant)) or chosen[:1]
-            if not (intercept and isinstance(factors[0], Constant)):
+            factors = tuple(f for f in chosen if f.variables) or chosen[:1]
+            if factors[0].variables or not intercept:
                 planned.setdefault(tuple(sorted(family.identity for family in factors)), factors)
     return list(planned.values())
 
@@ -54,7 +52,7 @@ def freeze(planned: Plan, look: Look, intercept: bool) -> Design:
         size += terms[-1].size
         require_few_functions(size, "the model")
     if not intercept:
-        _give_a_category_every_level(terms)
+        _stand_in_for_intercept(terms)
         if not any(term.size for term in terms):
             raise BasisfitError("the model has no term and no intercept; add one or the other")
     return Design(tuple(terms), intercept)
@@ -67,18 +65,9 @@ def _freeze_term(factors: tuple[Family, ...], look: Look) -> Term:
     return ProductTerm(tuple(factor.freeze_as_factor(look, smooth) for factor in factors))
 
 
-def _give_a_category_every_level(terms: list[Term]) -> None:
-    """With no intercept to stand for a reference level, that level needs its own indicator."""
-    if any(isinstance(term, ConstantTerm) for term in terms):
-        return
-    for place, term in enumerate(terms):
-        if isinstance(term, CategoricalTerm):
-            terms[place] = replace(term, every_level=True)
+def _stand_in_for_intercept(terms: list[Term]) -> None:
+    """With no intercept for a reference level, the simplest term that can gives it a function."""
+    for term in sorted(terms, key=lambda term: (bool(term.variables), len(term.factorised()) > 1)):
+        if whole := term.with_constant():
+            terms[terms.index(term)] = whole
             return
-    for place, term in enumerate(terms):
-        factors = list(term.factors) if isinstance(term, ProductTerm) else []
-        for index, factor in enumerate(factors):
-            if isinstance(factor, CategoricalTerm):
-                factors[index] = replace(factor, every_level=True)
-                terms[place] = ProductTerm(tuple(factors))
-                return

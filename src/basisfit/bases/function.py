@@ -16,6 +16,10 @@ from basisfit.formula.variable import Variable
 from basisfit.io.batch import Batch
 from basisfit.rows.survey import Look, Ranges
 
+# Nothing is known of a callable but the range it was fitted on. Into this many pieces, by
+# judgement, that range is cut for quadrature, which subdivides further where it must.
+_PIECES = 64
+
 
 class Function(Family):
     """Any functions of the columns: φ(x) = ``function(x)``.
@@ -40,6 +44,7 @@ class Function(Family):
     """
 
     keyword = "function"
+    follows_rows = True
 
     def __init__(
         self, function: Callable[..., Any], *columns: str | Variable, name: str | None = None
@@ -120,6 +125,11 @@ class FunctionTerm(JointTerm):
         above[:, axis] += step
         below[:, axis] -= step
         return (self._at(above) - self._at(below)) / (above - below)[:, axis, None]
+
+    def breakpoints(self, variable: Variable, ends: Batch) -> Floats:
+        low, high = np.asarray(ends[variable.key])
+        spans = np.clip((high - low) / self.spans[self.inputs.index(variable)], 1, _PIECES)
+        return np.linspace(low, high, int(np.ceil(_PIECES * spans)) + 1)
 
     def rounding(self, ranges: Ranges) -> Floats:
         return np.zeros(self.size)

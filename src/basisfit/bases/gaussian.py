@@ -6,47 +6,16 @@ from functools import cached_property
 import numpy as np
 
 from basisfit._plain import storable
-from basisfit._types import Floats
+from basisfit._types import Floats, Mask
 from basisfit.bases.centred import CentredFamily, CentredTerm
 from basisfit.formula.variable import Variable
+from basisfit.formula.writer import Code, Index, WeightedSum, Writer
 from basisfit.io.batch import Batch
 
 # Expanding ‖x − μ‖² costs about ε‖μ‖² (in widths), so centres farther out are subtracted.
 _FARTHEST_EXPANDED = 1e3
 # exp is slow where it underflows, and so is any arithmetic on what it returns there.
 _LOWEST_EXPONENT = -300.0
-
-
-class Gaussian(CentredFamily):
-    """Bumps φⱼ(x) = exp(−‖x − μⱼ‖² / 2s²), in all the columns jointly.
-
-    Parameters
-    ----------
-    *columns : str
-        With none, every input.
-    size : int, optional
-        The number of bumps. By default it is chosen from the data.
-    centers : array_like, optional
-        The μⱼ, shape (size,) or (size, columns). By default evenly spaced over ``domain``;
-        in several columns with no domain, the centres of clusters of rows.
-    width : float or str, optional
-        s. By default it follows the spacing of the centres, in each column's own units.
-    domain : (float, float), or one such pair for each column, optional
-
-    Examples
-    --------
-    >>> import basisfit as bf
-    >>> bump = bf.Gaussian(centers=[0], width=1)
-    >>> bf.fit(bump, [0, 1, 2], [3, 2, 1], penalty=None).design([0, 1]).round(4)
-    array([[1.    , 1.    ],
-           [1.    , 0.6065]])
-    """
-
-    keyword = "gaussian"
-    width_per_spacing = 1.25
-
-    def term(self, centres: Floats, widths: Floats) -> CentredTerm:
-        return GaussianTerm(self.variables, centres, widths)
 
 
 @storable("gaussian")
@@ -89,3 +58,51 @@ class GaussianTerm(CentredTerm):
         axis = self.inputs.index(variable)
         offsets = self.offsets(self.points(batch)[:, axis], axis)
         return self.evaluate(batch) * offsets / -self.widths[axis]
+
+    def integral(self, variable: Variable, start: Batch, end: Batch) -> tuple[Floats, Mask]:
+        from scipy.special import erf
+
+        axis, low, high = self.inputs.index(variable), self.points(start), self.points(end)
+        others = np.delete((low[0] - self.centres) / self.widths, axis, axis=1)
+        heights, width = np.exp(-(others**2).sum(1) / 2), self.widths[axis]
+        a, b = (erf(self.offsets(x[:, axis], axis) / np.sqrt(2)) for x in (low, high))
+        return heights * width * np.sqrt(np.pi / 2) * (b - a), (high - low)[:, axis] > width
+
+    def written(self, out: Writer) -> WeightedSum:
+        gaps = out.gaps(self.inputs, self.centres)
+
+        def bump(j: Index) -> Code:
+            scaled = zip(gaps(j), self.widths, strict=True)
+            return out.call("exp", out.add([out.call("square", g / s) for g, s in scaled]) * -0.5)
+
+        return lambda w: out.total(self.size, lambda j: w(j) * bump(j))
+
+
+class Gaussian(CentredFamily):
+    """Bumps φⱼ(x) = exp(−‖x − μⱼ‖² / 2s²), in all the columns jointly.
+
+    Parameters
+    ----------
+    *columns : str
+        With none, every input.
+    size : int, optional
+        The number of bumps. By default it is chosen from the data.
+    centers : array_like, optional
+        The μⱼ, shape (size,) or (size, columns). By default evenly spaced over ``domain``;
+        in several columns with no domain, the centres of clusters of rows.
+    width : float or str, optional
+        s. By default it follows the spacing of the centres, in each column's own units.
+    domain : (float, float), or one such pair for each column, optional
+
+    Examples
+    --------
+    >>> import basisfit as bf
+    >>> bump = bf.Gaussian(centers=[0], width=1)
+    >>> bf.fit(bump, [0, 1, 2], [3, 2, 1], penalty=None).design([0, 1]).round(4)
+    array([[1.    , 1.    ],
+           [1.    , 0.6065]])
+    """
+
+    keyword = "gaussian"
+    width_per_spacing = 1.25
+    term = GaussianTerm

@@ -17,8 +17,7 @@ import numpy as np
 from basisfit._errors import BasisfitError
 from basisfit._numerics.double_double import DoubleDouble
 from basisfit._types import Floats, Integers
-from basisfit.bases.bspline import SplineTerm
-from basisfit.bases.product import ProductTerm, factors_of, kronecker, product_identities
+from basisfit.bases.product import kronecker, product_identities
 from basisfit.bases.term import EXTENDED, Conversion, Identity, Term
 
 # A function of the other factors, times the variation in some factors that sum to one.
@@ -46,10 +45,10 @@ class Layout:
         self.constraints: dict[int, Floats] = {}
         self._seen = {_CONSTANT} if intercept else set()
         self._first_column: dict[Identity, int] = {}
-        has_product = any(isinstance(term, ProductTerm) for term in terms)
-        for place in sorted(range(len(terms)), key=lambda place: _precedence(terms[place])):
+        has_product = any(term.factorised()[1:] for term in terms)
+        for place in sorted(range(len(terms)), key=lambda place: terms[place].precedence):
             term = terms[place]
-            factors = factors_of(term)
+            factors = term.factorised()
             spanning = any(factor.sums_to_one for factor in factors)
             if spanning:
                 self._constrain(place, factors)
@@ -135,11 +134,6 @@ class Layout:
             for row, column, value in entries:
                 converted[row] += exact[column] * value
         return converted.astype(float)
-
-
-def _precedence(term: Term) -> tuple[int, bool]:
-    """Of two terms that overlap, the simpler keeps what they share."""
-    return len(factors_of(term)), isinstance(term, SplineTerm)
 
 
 def _component(factors: Sequence[Term], varies: Sequence[bool], units: Sequence[Floats]) -> Floats:

@@ -12,6 +12,7 @@ from basisfit.bases.categorical import Categorical
 from basisfit.bases.polynomial import PolynomialTerm
 from basisfit.bases.term import Identity, OneInputTerm, Term
 from basisfit.formula.variable import Variable
+from basisfit.formula.writer import WeightedSum, Writer
 from basisfit.io.batch import Batch, Kind
 from basisfit.rows.survey import Look, Ranges, Survey
 
@@ -30,16 +31,14 @@ class Constant(Family):
     """
 
     keyword = "constant"
+    takes_all_columns = False
+    follows_rows = True
 
     def __init__(self) -> None:
         super().__init__()
 
     def __repr__(self) -> str:
         return "1"
-
-    @property
-    def takes_all_columns(self) -> bool:
-        return False
 
     def bind(self, inputs: Sequence[Variable], kinds: Mapping[str, Kind]) -> list[Family]:
         return [self]
@@ -66,6 +65,8 @@ class Linear(Family):
     keyword = "linear"
     one_column_at_a_time = True
     takes_text = True
+    takes_the_rest = True
+    is_specified = True
 
     def __repr__(self) -> str:
         if len(self.variables) > 1:
@@ -77,10 +78,6 @@ class Linear(Family):
             Categorical(*one.variables) if kinds[one.variables[0].column] is Kind.TEXT else one
             for one in super().bind(inputs, kinds)
         ]
-
-    @property
-    def is_specified(self) -> bool:
-        return True
 
     def freeze(self, look: Look) -> Term:
         return LinearTerm(self.variables[0])
@@ -103,6 +100,12 @@ class ConstantTerm(Term):
     def derivative(self, batch: Batch, variable: Variable) -> Floats:
         return np.zeros((batch.length, 1))
 
+    def written(self, out: Writer) -> WeightedSum:
+        return lambda w: w(0)
+
+    def with_constant(self) -> Term:
+        return self
+
 
 @storable("linear")
 @dataclass(frozen=True)
@@ -111,6 +114,7 @@ class LinearTerm(OneInputTerm):
 
     variable: Variable
     size = 1
+    is_column = has_units = True
 
     @property
     def label(self) -> str:
@@ -129,6 +133,9 @@ class LinearTerm(OneInputTerm):
 
     def derivative(self, batch: Batch, variable: Variable) -> Floats:
         return np.ones((batch.length, 1))
+
+    def written(self, out: Writer) -> WeightedSum:
+        return out.affine(self.variables, np.zeros(1), np.eye(1))
 
     def rounding(self, ranges: Ranges) -> Floats:
         return np.zeros(1)  # only relative to its size, which the summary knows

@@ -1,6 +1,8 @@
 """Classical multidimensional scaling on landmarks, extended to any row by its distances to them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial, reduce
 
 import numpy as np
 
@@ -9,14 +11,17 @@ from basisfit._numerics.threads import blocks
 from basisfit._plain import storable
 from basisfit._types import Floats
 from basisfit.bases.basis import Family
+from basisfit.bases.centred import DOUBLINGS
 from basisfit.bases.options import whole_number
 from basisfit.bases.pca import available_components, with_fixed_signs
 from basisfit.bases.placement import some_of
 from basisfit.bases.term import JointTerm, Term
 from basisfit.formula.variable import Variable
+from basisfit.formula.writer import Code, Index, WeightedSum, Weights, Writer
 from basisfit.io.batch import Batch
 from basisfit.rows.survey import Look, Ranges
 
+# Every row costs a distance to each, and the model file holds them all. This is a judgement.
 _MOST_LANDMARKS = 500
 _METRICS = ("euclidean", "manhattan", "cityblock", "chebyshev", "cosine")
 
@@ -76,6 +81,7 @@ class MDSTerm(JointTerm):
     landmarks: Floats
     mean_squared: Floats
     axes: Floats
+    keyword = "mds"
 
     def __post_init__(self) -> None:
         if self.metric_name not in _METRICS:
@@ -84,10 +90,6 @@ class MDSTerm(JointTerm):
     @property
     def size(self) -> int:
         return self.axes.shape[1]
-
-    @property
-    def label(self) -> str:
-        return f"mds({self.arguments})"
 
     def evaluate(self, batch: Batch) -> Floats:
         points, scores = self.points(batch), np.empty((batch.length, self.size))
@@ -114,14 +116,48 @@ class MDSTerm(JointTerm):
             return (
                 2 * distances * ((1 - distances) * points[:, axis, None] / norms - theirs) / norms
             )
-        return (
-            2
-            * {
-                "euclidean": gaps,
-                "cityblock": distances * np.sign(gaps),
-                "chebyshev": gaps * (np.abs(gaps) == distances),
-            }[self.metric_name]
-        )
+        if self.metric_name == "cityblock":
+            return 2 * distances * np.sign(gaps)
+        return 2 * gaps * (self.metric_name == "euclidean" or np.abs(gaps) == distances)
+
+    def breakpoints(self, variable: Variable, ends: Batch) -> Floats:
+        axis = self.inputs.index(variable)
+        point = np.delete(self.points(ends)[0], axis)
+        own, others = self.landmarks[:, axis], np.delete(self.landmarks, axis, axis=1)
+        reach = np.abs(others - point).max(1, initial=0)
+        return {
+            "euclidean": np.zeros(0),
+            "cityblock": own,
+            "chebyshev": np.r_[own - reach, own + reach],
+            "cosine": np.linalg.norm(point) * DOUBLINGS,
+        }[self.metric_name]
+
+    def written(self, out: Writer) -> WeightedSum:
+        if self.metric_name == "euclidean":
+            # The axes sum to zero over the landmarks, so ‖x‖² drops out and the scores are linear.
+            mean = self.landmarks.mean(0)
+            centred = self.landmarks - mean
+            linear = out.affine(self.inputs, mean, -2 * centred.T @ self.axes)
+            at_mean = ((centred**2).sum(1) - self.mean_squared) @ self.axes
+            return lambda w: linear(w) + w.times(at_mean[None])(0)
+        distance = self._written_distance(out)
+
+        def share(w: Weights, j: Index) -> Code:
+            return w(j) * (out.call("square", distance(j)) - out.pick(self.mean_squared, j))
+
+        return lambda w: out.total(len(self.landmarks), partial(share, w.times(self.axes)))
+
+    def _written_distance(self, out: Writer) -> Callable[[Index], Code]:
+        if self.metric_name == "cosine":
+            point = [out.variable(variable) for variable in self.inputs]
+            norm = out.let(out.call("sqrt", out.add([out.call("square", x) for x in point])))
+            units = self.landmarks.T / np.linalg.norm(self.landmarks, axis=1)
+            axes = list(zip(point, units, strict=True))
+            return lambda j: out.add([x * out.pick(unit, j) for x, unit in axes]) / norm - 1
+        gaps = out.gaps(self.inputs, self.landmarks)
+        if self.metric_name == "cityblock":
+            return lambda j: out.add([out.call("abs", gap) for gap in gaps(j)])
+        return lambda j: reduce(partial(out.call, "max"), [out.call("abs", gap) for gap in gaps(j)])
 
     def metric(self) -> Floats:
         spreads = 0.5 / np.linalg.norm(self.axes, axis=0) / np.sqrt(len(self.landmarks))

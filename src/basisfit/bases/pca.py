@@ -11,6 +11,7 @@ from basisfit.bases.basis import Family
 from basisfit.bases.options import whole_number
 from basisfit.bases.term import JointTerm, Term
 from basisfit.formula.variable import Variable
+from basisfit.formula.writer import WeightedSum, Writer
 from basisfit.io.batch import Batch
 from basisfit.rows.survey import Look, Ranges
 
@@ -72,20 +73,20 @@ class PCATerm(JointTerm):
     mean: Floats
     axes: Floats
     spreads: Floats
+    keyword = "pca"
 
     @property
     def size(self) -> int:
         return self.axes.shape[1]
-
-    @property
-    def label(self) -> str:
-        return f"pca({self.arguments})"
 
     def evaluate(self, batch: Batch) -> Floats:
         return (self.points(batch) - self.mean) @ self.axes
 
     def derivative(self, batch: Batch, variable: Variable) -> Floats:
         return np.tile(self.axes[self.inputs.index(variable)], (batch.length, 1))
+
+    def written(self, out: Writer) -> WeightedSum:
+        return out.affine(self.inputs, self.mean, self.axes)
 
     def metric(self) -> Floats:
         return np.diag(np.r_[1, self.spreads])

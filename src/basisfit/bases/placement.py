@@ -5,7 +5,9 @@ import numpy as np
 from basisfit._numerics.hashing import scramble
 from basisfit._types import Floats
 
+# Ten points for each centre at the largest automatic size, 400.
 _CLUSTERED_POINTS = 4_096
+# Centres need only cover the rows, which the first few steps achieve; k-means need not converge.
 _LLOYD_STEPS = 6
 
 

@@ -7,7 +7,7 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from decimal import Decimal, localcontext
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
 
 import numpy as np
 from numpy.polynomial import chebyshev
@@ -19,12 +19,16 @@ from basisfit._plain import storable
 from basisfit._types import EPSILON, Floats, Integers
 from basisfit.bases.basis import Family
 from basisfit.bases.options import is_flat, roomy, whole_number
-from basisfit.bases.term import EXTENDED, Conversion, Identity, JointTerm, Term
+from basisfit.bases.series import chebyshev_gram
+from basisfit.bases.term import EXTENDED, Conversion, Identity, JointTerm, SeriesGram, Term
 from basisfit.formula.variable import Variable
+from basisfit.formula.writer import Code, Index, WeightedSum, Weights, Writer
 from basisfit.io.batch import Batch
 from basisfit.rows.survey import Look, Ranges, Survey
 
+# A judgement: reference tables stop near here (type E thermocouples use 13), and splines go on.
 _HIGHEST_AUTOMATIC_DEGREE = 15
+# Every lower degree is solved too, and at this size that takes a fraction of a second.
 _MOST_AUTOMATIC_FUNCTIONS = 300
 _ONE = Decimal(1)
 
@@ -50,6 +54,7 @@ class Polynomial(Family):
     """
 
     keyword = "poly"
+    follows_rows = True
 
     def __init__(self, *columns: str | Variable | int, degree: int | str | None = None) -> None:
         if columns and not isinstance(columns[-1], str | Variable):
@@ -62,13 +67,17 @@ class Polynomial(Family):
             degree = 3 if degree is None else degree
             self.degree = whole_number("poly", "degree", degree, 0, MOST_POLYNOMIAL_DEGREE)
 
+    @property
+    def chooses_degree(self) -> bool:
+        return self.degree == "auto"
+
     def freeze(self, look: Look) -> Term:
         degree = self.degree if isinstance(self.degree, int) else self._highest_degree(look)
         ranges = tuple(map(look.span, self.variables))
         return PolynomialTerm(self.variables, degree, ranges)
 
     def freeze_as_factor(self, look: Look, factors: int) -> Term:
-        if self.degree == "auto":
+        if self.chooses_degree:
             raise BasisfitError(f"{self!r} cannot choose its degree inside a product; give one")
         return self.freeze(look)
 
@@ -87,6 +96,7 @@ class PolynomialTerm(JointTerm):
     inputs: tuple[Variable, ...]
     degree: int
     ranges: tuple[tuple[float, float], ...]
+    has_units = True
 
     def __post_init__(self) -> None:
         require_few_functions(self.size, f"poly of degree {self.degree}")
@@ -99,6 +109,13 @@ class PolynomialTerm(JointTerm):
     def label(self) -> str:
         plain = self.size == 1
         return self.arguments if plain else f"poly({self.arguments}, {self.degree})"
+
+    @property
+    def size_option(self) -> str:
+        return f"degree={self.degree}" if self.size > 1 else ""
+
+    def nested(self) -> list[Term]:
+        return [replace(self, degree=degree) for degree in range(self.degree + 1)]
 
     @cached_property
     def centres(self) -> Floats:
@@ -173,6 +190,27 @@ class PolynomialTerm(JointTerm):
         tables[i] = slopes.T @ tables[i][: len(slopes)]
         return self._products(tables)
 
+    @property
+    def series_gram(self) -> SeriesGram | None:
+        if len(self.inputs) > 1 or not self.degree:
+            return None
+        return partial(chebyshev_gram, self.inputs[0].key, *self.centres, *self.scales, self.degree)
+
+    def written(self, out: Writer) -> WeightedSum:
+        axes = zip(out.measured(self.inputs, self.centres), self.scales, strict=True)
+        scaled = [out.let(x * scale) for x, scale in axes]
+
+        def function(w: Weights, j: Index) -> Code:
+            product = w(j)
+            for u, powers in zip(scaled, self.powers.T, strict=True):
+                if not isinstance(j, int) or powers[j] > 1:
+                    product *= out.call("chebyshev", u, out.pick(powers.astype(float), j))
+                elif powers[j]:
+                    product *= u
+            return product
+
+        return lambda w: out.total(self.size, partial(function, w))
+
     def rounding(self, ranges: Ranges) -> Floats:
         return 8 * EPSILON * (self.powers**2).sum(1).astype(float)  # |T′ₖ| ≤ k²
 
@@ -188,6 +226,21 @@ class PolynomialTerm(JointTerm):
                     row = index[tuple((i, j) for i, j, _ in chosen if j)]
                     entries.append((row, column, math.prod((v for *_, v in chosen), start=_ONE)))
         return entries
+
+    @property
+    def working_ranges(self) -> Ranges:
+        pairs = zip(self.inputs, self.ranges, strict=True)
+        return {variable.key: span for variable, span in pairs if self.degree}
+
+    @property
+    def reach(self) -> Ranges:
+        share = 4 / max(self.degree, 1) ** 2  # Tₖ(1 + 8/k²) < cosh 4
+        spans = self.working_ranges.items()
+        return {key: (a - (b - a) * share, b + (b - a) * share) for key, (a, b) in spans}
+
+    def with_ranges(self, ranges: Ranges) -> Term:
+        pairs = zip(self.inputs, self.ranges, strict=True)
+        return replace(self, ranges=tuple(ranges.get(v.key, own) for v, own in pairs))
 
     def covering(self, survey: Survey) -> Term:
         return self._with(survey.ranges[variable.key] for variable in self.inputs)

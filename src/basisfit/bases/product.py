@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections import Counter
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from decimal import Decimal, localcontext
 from functools import cached_property, reduce
@@ -13,8 +13,9 @@ import numpy as np
 from basisfit._limits import require_few_functions
 from basisfit._plain import storable
 from basisfit._types import Floats
-from basisfit.bases.term import EXTENDED, Conversion, Identity, PenaltyBlock, Term
+from basisfit.bases.term import EXTENDED, Categories, Conversion, Identity, PenaltyBlock, Term
 from basisfit.formula.variable import Variable
+from basisfit.formula.writer import WeightedSum, Weights, Writer
 from basisfit.io.batch import Batch
 from basisfit.rows.survey import Ranges, Survey
 
@@ -70,6 +71,25 @@ class ProductTerm(Term):
         return [factor.definition for factor in self.factors]
 
     @property
+    def precedence(self) -> int:
+        return len(self.factors)
+
+    def factorised(self) -> tuple[Term, ...]:
+        return self.factors
+
+    def with_factors(self, change: Callable[[Term], Term]) -> Term:
+        return self._of([change(factor) for factor in self.factors])
+
+    @property
+    def categories(self) -> Categories:
+        return {v: levels for factor in self.factors for v, levels in factor.categories.items()}
+
+    @property
+    def periods(self) -> dict[Variable, float]:
+        uses = Counter(v.column for factor in self.factors for v in factor.variables)
+        return {v: p for f in self.factors for v, p in f.periods.items() if uses[v.column] == 1}
+
+    @property
     def domains(self) -> dict[Variable, tuple[float, float]]:
         return {v: domain for factor in self.factors for v, domain in factor.domains.items()}
 
@@ -103,6 +123,11 @@ class ProductTerm(Term):
                 total += self._multiply(blocks, [other != place for other in range(len(values))])
         return total
 
+    def written(self, out: Writer) -> WeightedSum:
+        first, *inner = [_written_factor(factor, out) for factor in self.factors]
+        padding = np.zeros(self.skipped)
+        return lambda w: first(Weights(out, np.r_[padding, w.table].reshape(self.shape), inner))
+
     def conversion(self) -> Conversion | None:
         own = [factor.conversion() for factor in self.factors]
         if not any(own):
@@ -119,6 +144,10 @@ class ProductTerm(Term):
         first = 1 - self.skipped
         return [(row + first, column + first, value) for row, column, value in entries]
 
+    @property
+    def is_penalised(self) -> bool:
+        return any(factor.is_penalised for factor in self.factors)
+
     def penalty_blocks(self) -> list[PenaltyBlock]:
         """Each smooth factor's penalty, along every line through the grid of weights."""
         penalties = []
@@ -134,7 +163,13 @@ class ProductTerm(Term):
         return reduce(np.add.outer, own).ravel()[self.skipped :]
 
     def covering(self, survey: Survey) -> Term:
-        return self._of([factor.covering(survey) for factor in self.factors])
+        return self.with_factors(lambda factor: factor.covering(survey))
+
+    def with_constant(self) -> Term | None:
+        for place, factor in enumerate(self.factors):
+            if whole := factor.with_constant():
+                return ProductTerm((*self.factors[:place], whole, *self.factors[place + 1 :]))
+        return None
 
     def united(self, other: Term) -> Term | None:
         if not isinstance(other, ProductTerm) or len(other.factors) != len(self.factors):
@@ -160,6 +195,11 @@ class ProductTerm(Term):
 def factors_of(term: Term) -> tuple[Term, ...]:
     """The terms that this one is the product of; itself, if it is no product."""
     return term.factors if isinstance(term, ProductTerm) else (term,)
+
+
+def _written_factor(factor: Term, out: Writer) -> WeightedSum:
+    own = factor.written(out)
+    return own if factor.sums_to_one else lambda w: w(0) + own(w.mapped(lambda table: table[1:]))
 
 
 def kronecker(matrices: Iterable[Floats]) -> Floats:

@@ -5,10 +5,67 @@ from dataclasses import dataclass
 import numpy as np
 
 from basisfit._plain import storable
-from basisfit._types import Floats
+from basisfit._types import Floats, Mask
 from basisfit.bases.centred import CentredFamily, CentredTerm
 from basisfit.formula.variable import Variable
+from basisfit.formula.writer import WeightedSum, Writer
 from basisfit.io.batch import Batch
+
+
+@storable("sigmoid")
+@dataclass(frozen=True, eq=False)
+class SigmoidTerm(CentredTerm):
+    """σ((x − μⱼ)/s)."""
+
+    keyword = "sigmoid"
+
+    def evaluate(self, batch: Batch) -> Floats:
+        offsets = self.offsets(self.points(batch)[:, 0])
+        return 1 / (1 + np.exp(np.clip(-offsets, -300, 300)))
+
+    def derivative(self, batch: Batch, variable: Variable) -> Floats:
+        values = self.evaluate(batch)
+        return values * (1 - values) / self.widths[0]
+
+    def integral(self, variable: Variable, start: Batch, end: Batch) -> tuple[Floats, Mask]:
+        low, high, width = self.points(start), self.points(end), self.widths[0]
+        return _areas(self.centres[:, 0], width, low, high), (high - low)[:, 0] > width
+
+    def written(self, out: Writer) -> WeightedSum:
+        # σ(a) = (tanh(a/2) + 1)/2, which cannot overflow.
+        gaps, width = out.gaps(self.inputs, self.centres), 2 * self.widths[0]
+        return lambda w: out.total(
+            self.size, lambda j: w(j) * (out.call("tanh", gaps(j)[0] / width) + 1) * 0.5
+        )
+
+
+@storable("tanh")
+@dataclass(frozen=True, eq=False)
+class TanhTerm(CentredTerm):
+    """tanh((x − μⱼ)/s)."""
+
+    keyword = "tanh"
+
+    def evaluate(self, batch: Batch) -> Floats:
+        return np.tanh(self.offsets(self.points(batch)[:, 0]))
+
+    def derivative(self, batch: Batch, variable: Variable) -> Floats:
+        return (1 - self.evaluate(batch) ** 2) / self.widths[0]
+
+    def integral(self, variable: Variable, start: Batch, end: Batch) -> tuple[Floats, Mask]:
+        low, high, width = self.points(start), self.points(end), self.widths[0]
+        sigmoids = _areas(self.centres[:, 0], width / 2, low, high)  # tanh(a) = 2σ(2a) − 1
+        return 2 * sigmoids - (high - low), (high - low)[:, 0] > width
+
+    def written(self, out: Writer) -> WeightedSum:
+        gaps, width = out.gaps(self.inputs, self.centres), self.widths[0]
+        return lambda w: out.total(self.size, lambda j: w(j) * out.call("tanh", gaps(j)[0] / width))
+
+
+def _areas(centres: Floats, width: float, low: Floats, high: Floats) -> Floats:
+    """Under each sigmoid, by ∫σ(a) da = max(a, 0) + ln(1 + e^−|a|)."""
+    start, end = (np.log1p(np.exp(-np.abs(x - centres) / width)) for x in (low, high))
+    return np.maximum(high, centres) - np.maximum(low, centres) + width * (end - start)
 
 
 class Sigmoid(CentredFamily):
@@ -38,9 +95,7 @@ class Sigmoid(CentredFamily):
     keyword = "sigmoid"
     one_column_at_a_time = True
     width_per_spacing = 0.75
-
-    def term(self, centres: Floats, widths: Floats) -> CentredTerm:
-        return SigmoidTerm(self.variables, centres, widths)
+    term = SigmoidTerm
 
 
 class Tanh(CentredFamily):
@@ -59,36 +114,4 @@ class Tanh(CentredFamily):
     keyword = "tanh"
     one_column_at_a_time = True
     width_per_spacing = 2 * Sigmoid.width_per_spacing
-
-    def term(self, centres: Floats, widths: Floats) -> CentredTerm:
-        return TanhTerm(self.variables, centres, widths)
-
-
-@storable("sigmoid")
-@dataclass(frozen=True, eq=False)
-class SigmoidTerm(CentredTerm):
-    """σ((x − μⱼ)/s)."""
-
-    keyword = "sigmoid"
-
-    def evaluate(self, batch: Batch) -> Floats:
-        offsets = self.offsets(self.points(batch)[:, 0])
-        return 1 / (1 + np.exp(np.clip(-offsets, -300, 300)))
-
-    def derivative(self, batch: Batch, variable: Variable) -> Floats:
-        values = self.evaluate(batch)
-        return values * (1 - values) / self.widths[0]
-
-
-@storable("tanh")
-@dataclass(frozen=True, eq=False)
-class TanhTerm(CentredTerm):
-    """tanh((x − μⱼ)/s)."""
-
-    keyword = "tanh"
-
-    def evaluate(self, batch: Batch) -> Floats:
-        return np.tanh(self.offsets(self.points(batch)[:, 0]))
-
-    def derivative(self, batch: Batch, variable: Variable) -> Floats:
-        return (1 - self.evaluate(batch) ** 2) / self.widths[0]
+    term = TanhTerm

@@ -1,8 +1,7 @@
 """Where a spline's knots go."""
 
-import copy
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +11,7 @@ from basisfit._types import Floats
 from basisfit.bases import options
 from basisfit.bases.basis import Family
 from basisfit.bases.bspline import SplineTerm
-from basisfit.bases.sizes import factor_size, pilot_size, refined_size, size_ladder
+from basisfit.bases.sizes import SizedFamily
 from basisfit.bases.term import Term
 from basisfit.formula.variable import Variable
 from basisfit.rows.survey import Look
@@ -21,7 +20,7 @@ from basisfit.rows.survey import Look
 _NOTABLY_UNEVEN = 0.15
 
 
-class Spline(Family):
+class Spline(SizedFamily):
     """B-splines: polynomial pieces that join smoothly at knots, and run straight past the domain.
 
     φⱼ(x) = Bⱼ(x), by the Cox–de Boor recurrence. They sum to one, so beside an intercept their
@@ -52,7 +51,6 @@ class Spline(Family):
 
     keyword = "spline"
     one_column_at_a_time = True
-    is_smooth = True
     defaults = {"degree": 3}  # noqa: RUF012
 
     def __init__(
@@ -91,12 +89,27 @@ class Spline(Family):
         placed = isinstance(self.knots, tuple) or (bool(self.size) and self.knots != "quantile")
         return placed and (self.domain is not None or self.period is not None)
 
+    @property
+    def how_to_specify(self) -> str:
+        return "domain=(low, high)" + " and uniform knots" * (self.knots == "quantile")
+
+    @property
+    def is_open(self) -> bool:
+        return self.size is None and not isinstance(self.knots, tuple)
+
+    @property
+    def least_size(self) -> int:
+        return self.degree + 1
+
+    def supported_size(self, look: Look) -> int:
+        return len(self._distinct(look))
+
     def freeze(self, look: Look) -> Term:
         variable, (low, high) = self.variables[0], self._domain(look)
         if isinstance(self.knots, tuple):
             breaks = self._given_breaks(self.knots, low, high)
         else:
-            size = self.size or max(pilot_size(look), self.degree + 1)
+            size = self.pilot_size(look)
             breaks = np.linspace(low, high, size - self._overlap + 1)
             if self.knots == "quantile":
                 breaks = self._quantile_breaks(look, breaks)
@@ -108,32 +121,15 @@ class Spline(Family):
         even = self.knots in (None, "uniform")
         return SplineTerm(variable, self.degree, breaks, even, self.period is not None)
 
-    def freeze_as_factor(self, look: Look, factors: int) -> Term:
-        if self.size is not None or isinstance(self.knots, tuple):
-            return self.freeze(look)
-        return self._sized(max(factor_size(look, factors), self.degree + 1), self.knots).freeze(
-            look
-        )
-
     def ladders(self, look: Look) -> list[list[Family]]:
-        if self.size is not None or isinstance(self.knots, tuple):
-            return []
+        if self.knots is not None or not self.is_open:
+            return super().ladders(look)
         values, (low, high) = self._distinct(look), self._domain(look)
-        layouts = [self.knots or "uniform"]
-        if self.knots is None and self.domain is None and len(values) > 4:
+        layouts = ["uniform"]
+        if self.domain is None and len(values) > 4:
             drift = np.abs(values - np.linspace(low, high, len(values))).max() / (high - low)
             layouts += ["quantile"] * bool(drift > _NOTABLY_UNEVEN)
-        sizes = size_ladder(look, len(values), self.degree + 1)
-        return [[self._sized(size, layout) for size in sizes] for layout in layouts]
-
-    def refined(self, look: Look, ratio: float) -> Family:
-        assert self.size is not None
-        return self._sized(refined_size(self.size, ratio, len(self._distinct(look))), self.knots)
-
-    def _sized(self, size: int, knots: str | tuple[float, ...] | None) -> Self:
-        sized = copy.copy(self)
-        sized.size, sized.knots = size, knots
-        return sized
+        return [self.with_options(knots=layout).ladders(look)[0] for layout in layouts]
 
     def _domain(self, look: Look) -> options.Domain:
         variable = self.variables[0]

@@ -1,20 +1,24 @@
-"""What a frozen basis can do. A new family overrides `evaluate`, `derivative` and little else."""
+"""What a frozen basis can do. Callers ask a term these questions, and never test its type."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 from decimal import Context, Decimal
+from typing import ClassVar
 
 import numpy as np
 
+from basisfit._errors import BasisfitError
 from basisfit._numerics.double_double import DoubleDouble
 from basisfit._plain import to_plain
-from basisfit._types import EPSILON, Floats, Integers
+from basisfit._types import EPSILON, Floats, Integers, Mask
 from basisfit.bases.options import is_flat
 from basisfit.formula.variable import Variable
+from basisfit.formula.writer import WeightedSum, Writer
 from basisfit.io.batch import Batch
+from basisfit.rows.rows import Rows
 from basisfit.rows.survey import Ranges, Survey
 
 # Working weights hold 32 digits at best, so 60 lose none however their conversion cancels.
@@ -25,6 +29,12 @@ Conversion = list[tuple[int, int, Decimal]]
 
 # A function as a product of (factor, power): equal identities are the same function.
 Identity = frozenset[tuple[Hashable, int]]
+
+# The levels of each input that is a category.
+Categories = Mapping[Variable, tuple[str, ...]]
+
+# Given rows and the targets' shift: AᵀA for A = √w · [1 | Φ | T − shift].
+SeriesGram = Callable[[Rows, Floats], Floats]
 
 
 @dataclass(frozen=True)
@@ -42,13 +52,20 @@ class Term(ABC):
     which is well conditioned, and the *user's* basis, whose weights are reported. They are the
     same unless `conversion` says otherwise.
 
+    Only `variables`, `size`, `evaluate` and `derivative` have no default.
+
     Attributes
     ----------
+    keyword
+        Its name in a formula, from which its label is made.
     sums_to_one
         Whether the functions add up to the constant, which an intercept would then repeat.
+    is_column, has_units
+        Whether it is one variable as it is, and whether its weights depend on the inputs' units.
     """
 
-    sums_to_one = False
+    keyword: ClassVar[str]
+    sums_to_one = is_column = has_units = False
 
     @property
     @abstractmethod
@@ -60,11 +77,6 @@ class Term(ABC):
     def size(self) -> int:
         """The number of functions."""
 
-    @property
-    @abstractmethod
-    def label(self) -> str:
-        """A short name, such as ``spline(x)``."""
-
     @abstractmethod
     def evaluate(self, batch: Batch) -> Floats:
         """The working basis, shape (rows, size). It may be a view: never write to it."""
@@ -72,6 +84,18 @@ class Term(ABC):
     @abstractmethod
     def derivative(self, batch: Batch, variable: Variable) -> Floats:
         """The working basis differentiated by one of `variables`."""
+
+    # What it is called, and what it is made of.
+
+    @property
+    def arguments(self) -> str:
+        """The variables, as in a call."""
+        return ", ".join(variable.label for variable in self.variables)
+
+    @property
+    def label(self) -> str:
+        """A short name, such as ``spline(x)``."""
+        return f"{self.keyword}({self.arguments})"
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -90,9 +114,47 @@ class Term(ABC):
         return to_plain(self)
 
     @property
-    def domains(self) -> dict[Variable, tuple[float, float]]:
-        """Where the functions were laid out, for those that cannot follow data beyond it."""
+    def precedence(self) -> int:
+        """Of two terms that overlap, the one with the lower number keeps what they share."""
+        return 0
+
+    def factorised(self) -> tuple[Term, ...]:
+        """The terms that this one is the product of; itself, if it is no product."""
+        return (self,)
+
+    def with_factors(self, change: Callable[[Term], Term]) -> Term:
+        """The term with each of its factors changed."""
+        return change(self)
+
+    # Its inputs as axes, for plots, integrals and checks.
+
+    @property
+    def categories(self) -> Categories:
+        """The levels of each input that is a category."""
         return {}
+
+    @property
+    def periods(self) -> Mapping[Variable, float]:
+        """The period of each input along which all the functions repeat."""
+        return {}
+
+    @property
+    def domains(self) -> Mapping[Variable, tuple[float, float]]:
+        """Where the functions were laid out, for those that cannot follow data outside it."""
+        return {}
+
+    def breakpoints(self, variable: Variable, ends: Batch) -> Floats:
+        """Values between which no knot, bump or cycle can hide, on the line through two rows.
+
+        Along an input with a period: one repeat of their pattern, both its ends included.
+        """
+        return np.zeros(0)
+
+    # Other forms of the functions.
+
+    def points(self, batch: Batch) -> Floats:
+        """The variables in each row, shape (rows, variables)."""
+        return batch.matrix([variable.key for variable in self.variables])
 
     def evaluate_user(self, batch: Batch) -> Floats:
         """The user's basis."""
@@ -110,13 +172,62 @@ class Term(ABC):
         """Each working function as a sum of the user's; None where they are the same."""
         return None
 
+    def integral(self, variable: Variable, start: Batch, end: Batch) -> tuple[Floats, Mask]:
+        """The working basis integrated in closed form, and the rows for which that holds.
+
+        The other rows are left to quadrature: those, for one, so short that a difference cancels.
+        """
+        return np.zeros((start.length, self.size)), np.zeros(start.length, dtype=bool)
+
+    def written(self, out: Writer) -> WeightedSum:
+        """For an export: write what does not depend on the weights, and return the rest."""
+        raise BasisfitError(
+            f"{self.label} is a Python function, which an export cannot hold; "
+            "add its values to the data as a column and fit that instead"
+        )
+
+    # Quick ways to a summary.
+
+    @property
+    def piecewise(self) -> PiecewiseTerm | None:
+        """The term as local polynomials, if it is that: its cost is then that of one piece."""
+        return None
+
+    @property
+    def series_gram(self) -> SeriesGram | None:
+        """A way to the Gram matrix in O(size) for a row, for when this is the only term."""
+        return None
+
+    # Its prior and its size.
+
     def penalty_blocks(self) -> list[PenaltyBlock]:
         """The penalties that smoothing applies; none for a term that it leaves alone."""
         return []
 
+    @property
+    def is_penalised(self) -> bool:
+        """Whether it has `penalty_blocks`. A large term answers without building them."""
+        return bool(self.penalty_blocks())
+
     def metric(self) -> Floats:
         """In a product, how another factor's roughness is added up over these functions."""
         return np.eye(self.size + (not self.sums_to_one))
+
+    @property
+    def free_lines(self) -> tuple[Variable, ...]:
+        """The inputs in which it holds a straight line that no penalty charges."""
+        return ()
+
+    @property
+    def size_option(self) -> str:
+        """The option to raise for more detail, with its present value, as in ``size=8``."""
+        return ""
+
+    def nested(self) -> list[Term]:
+        """The terms of its kind that it contains, from the smallest up to itself."""
+        return [self]
+
+    # Rounding.
 
     def rounding(self, ranges: Ranges) -> Floats:
         """How far rounding alone can move each function's value."""
@@ -125,6 +236,26 @@ class Term(ABC):
     def is_flat(self, ranges: Ranges) -> bool:
         """Whether all its variables are constant to rounding, and so all its functions too."""
         return all(v.key in ranges and is_flat(*ranges[v.key]) for v in self.variables)
+
+    # Following further rows.
+
+    @property
+    def working_ranges(self) -> Ranges:
+        """By key: the inputs that, mapped from these ranges to [−1, 1], are its first functions."""
+        return {}
+
+    @property
+    def reach(self) -> Ranges:
+        """How far each of those inputs may go before the working basis is ill conditioned."""
+        return {}
+
+    def with_ranges(self, ranges: Ranges) -> Term:
+        """The same functions, worked on these ranges where one is given."""
+        return self
+
+    def with_categories(self, categories: Categories) -> Term:
+        """The term on these levels, where some are given; they include its own."""
+        return self
 
     def covering(self, survey: Survey) -> Term:
         """This term, widened for further rows where that keeps all it can express."""
@@ -146,6 +277,10 @@ class Term(ABC):
         """The form that this term takes inside a product."""
         return self
 
+    def with_constant(self) -> Term | None:
+        """The form in which it stands in for a missing intercept, if it has one."""
+        return None
+
 
 class OneInputTerm(Term):
     """A term of a single variable."""
@@ -161,11 +296,15 @@ class OneInputTerm(Term):
         return np.asarray(batch[self.variable.key])
 
 
-class PiecewiseTerm(OneInputTerm):
-    """A term that is a few polynomials on each segment of its variable, and zero elsewhere.
+class PiecewiseTerm(Term):
+    """A term that is a few polynomials on each segment of its inputs, and zero elsewhere.
 
     In segment s, with local coordinate u, function ``columns[s, k]`` is Σₚ ``pieces[s, p, k]`` uᵖ.
     """
+
+    @property
+    def piecewise(self) -> PiecewiseTerm:
+        return self
 
     @property
     @abstractmethod
@@ -190,12 +329,3 @@ class JointTerm(Term):
     @property
     def variables(self) -> tuple[Variable, ...]:
         return self.inputs
-
-    @property
-    def arguments(self) -> str:
-        """The variables, as in a call."""
-        return ", ".join(variable.label for variable in self.inputs)
-
-    def points(self, batch: Batch) -> Floats:
-        """The variables in each row, shape (rows, variables)."""
-        return batch.matrix([variable.key for variable in self.inputs])

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 
 # Every name of an export's own begins so.
 PREFIX = "bf_"
+# C99 promises to tell names apart by 63 characters, and a prefix or number may be added.
 _LONGEST = 60
 
 # One list for all languages, so that an argument has the same name in each.

@@ -7,15 +7,18 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import reduce
 
 from basisfit._types import Floats
-from basisfit.export.expression import Expression, Index, Writer, as_numbers
 from basisfit.export.formulas import outputs
 from basisfit.export.languages import Syntax
 from basisfit.export.names import PREFIX, identifiers, quoted
+from basisfit.formula.variable import Variable
+from basisfit.formula.writer import Code, Index, Writer, as_numbers
 from basisfit.io.batch import Kind
 from basisfit.model.state import State
 
 _INDENT = "    "
+# For the reader of the code: a sum wider than a terminal gets a statement for each part.
 _LONGEST_SUM = 80
+# Four doubles of 17 digits fill about 100 columns.
 _ITEMS_IN_A_LINE = 4
 
 
@@ -71,7 +74,7 @@ class _Program(Writer):
         self.tables: dict[tuple[str, str], str] = {}
         self.helpers: set[str] = set()
         self.texts: set[str] = set()
-        self._variables: dict[tuple[str, ...], Expression] = {}
+        self._variables: dict[tuple[str, ...], Code] = {}
         self._serial, self._depth = itertools.count(1), 1
 
     def write(self, statement: str) -> None:
@@ -83,22 +86,23 @@ class _Program(Writer):
         syntax = self.syntax
         return syntax.give_one.format(*values) if self.count == 1 else syntax.give_several(values)
 
-    def number(self, value: float) -> Expression:
-        return self.expression(repr(float(value)))
+    def number(self, value: float) -> Code:
+        return self.code(repr(float(value)))
 
-    def let(self, value: Expression) -> Expression:
+    def let(self, value: Code) -> Code:
         return value if value.text.isidentifier() else self._named(self.syntax.let, "v", value.text)
 
-    def variable(self, column: str, transforms: Sequence[str]) -> Expression:
+    def variable(self, variable: Variable) -> Code:
+        column, transforms = variable.column, variable.transforms
         key = (column, *transforms)
         if key not in self._variables:
-            given = self.expression(self.names[column])
+            given = self.code(self.names[column])
             value = self.let(reduce(lambda x, name: self.call(name, x), transforms, given))
             self._give_up(self.syntax.unless_finite, value)
             self._variables[key] = value
         return self._variables[key]
 
-    def level(self, column: str, levels: Sequence[str]) -> Expression:
+    def level(self, column: str, levels: Sequence[str]) -> Code:
         if (numbers := as_numbers(levels)) is None:
             self.texts.add(column)
             find, table = "find_text", self._table(self.syntax.texts, levels, self.syntax.string)
@@ -108,24 +112,24 @@ class _Program(Writer):
         self._give_up(self.syntax.unless_found, index)
         return index
 
-    def call(self, function: str, *arguments: Expression) -> Expression:
+    def call(self, function: str, *arguments: Code) -> Code:
         texts = [argument.text for argument in arguments]
         if function in self.syntax.functions:
-            return self.expression(self.syntax.functions[function].format(*texts))
+            return self.code(self.syntax.functions[function].format(*texts))
         self.helpers.add(function)
-        return self.expression(f"{PREFIX}{function}({', '.join(texts)})")
+        return self.code(f"{PREFIX}{function}({', '.join(texts)})")
 
-    def locate(self, x: Expression, starts: Floats) -> tuple[Expression, Expression]:
+    def locate(self, x: Code, starts: Floats) -> tuple[Code, Code]:
         index = self._search("locate", self._numbers(starts.tolist()), len(starts), x.text)
         return index, x - self.entry(starts, [index])
 
-    def entry(self, table: Floats, indices: Sequence[Expression]) -> Expression:
+    def entry(self, table: Floats, indices: Sequence[Code]) -> Code:
         strides = [math.prod(table.shape[axis + 1 :]) for axis in range(table.ndim)]
         pairs = zip(indices, strides, strict=True)
         place = " + ".join(index.text + f" * {stride}" * (stride > 1) for index, stride in pairs)
-        return self.expression(f"{self._numbers(table.ravel().tolist())}[{place}]")
+        return self.code(f"{self._numbers(table.ravel().tolist())}[{place}]")
 
-    def add(self, parts: Sequence[Expression]) -> Expression:
+    def add(self, parts: Sequence[Code]) -> Code:
         if len(parts) < 2 or sum(len(part.text) for part in parts) <= _LONGEST_SUM:
             return super().add(parts)
         total = self._named(self.syntax.start_total, "sum")
@@ -133,7 +137,7 @@ class _Program(Writer):
             self.write(self.syntax.add_to_total.format(total.text, part.text))
         return total
 
-    def loop(self, count: int, body: Callable[[Index], Expression]) -> Expression:
+    def loop(self, count: int, body: Callable[[Index], Code]) -> Code:
         total = self._named(self.syntax.start_total, "sum")
         index = self._named(self.syntax.loop, "j", count)
         self._depth += 1
@@ -142,16 +146,16 @@ class _Program(Writer):
         self.write(self.syntax.end_loop)
         return total
 
-    def _named(self, template: str, stem: str, *values: object) -> Expression:
+    def _named(self, template: str, stem: str, *values: object) -> Code:
         name = f"{PREFIX}{stem}{next(self._serial)}"
         self.write(template.format(name, *values))
-        return self.expression(name)
+        return self.code(name)
 
-    def _search(self, helper: str, table: str, count: int, value: str) -> Expression:
-        found = self.call(helper, *map(self.expression, (table, str(count), value)))
+    def _search(self, helper: str, table: str, count: int, value: str) -> Code:
+        found = self.call(helper, *map(self.code, (table, str(count), value)))
         return self._named(self.syntax.let_index, "i", found.text)
 
-    def _give_up(self, template: str, value: Expression) -> None:
+    def _give_up(self, template: str, value: Code) -> None:
         self.write(template.format(value.text, self.give([self.syntax.nan] * self.count)))
 
     def _numbers(self, values: Sequence[float]) -> str:

@@ -13,23 +13,20 @@ import numpy as np
 
 from basisfit._errors import BasisfitError
 from basisfit._types import Floats
-from basisfit.export.expression import (
-    ATOM,
-    PRODUCT,
-    SUM,
-    Expression,
-    Index,
-    Writer,
-    as_numbers,
-)
 from basisfit.export.formulas import outputs
 from basisfit.export.names import quoted
+from basisfit.formula.variable import Variable
+from basisfit.formula.writer import ATOM, PRODUCT, SUM, Code, Index, Writer, as_numbers
 from basisfit.model.state import State
 
+# Excel's limit on the length of a formula.
 _MOST_CHARACTERS = 8192
+# Excel's limit on nested functions.
 _MOST_NESTING = 64
+# Excel's limit on the values of CHOOSE.
 _MOST_CHOICES = 254
-_LONGEST_TEXT = 120  # Excel allows 255 UTF-16 units, and a character may take two
+# Excel allows a string 255 UTF-16 units, and a character may take two.
+_LONGEST_TEXT = 120
 
 _FUNCTIONS = {
     **{name: name.upper() + "({})" for name in ("abs", "cos", "sin", "tanh", "exp", "sqrt")},
@@ -59,7 +56,7 @@ def spreadsheet(state: State) -> str:
     value = results[0] if len(results) == 1 else f"CHOOSE(COLUMNS($A$1:A$1),{','.join(results)})"
     if out.conditions:
         value = f"IF({'*'.join(out.conditions)},{value},NA())"
-    text = out.expression(f"={value}").text
+    text = out.code(f"={value}").text
     steps = ({"(": 1, ")": -1}.get(c, 0) for c in re.sub(r'"[^"]*"', "", text))
     if max(itertools.accumulate(steps)) > _MOST_NESTING:
         raise _too_large(f"nests more than {_MOST_NESTING} deep")
@@ -93,30 +90,33 @@ class _Sheet(Writer):
         self._cells = {column: cell(place, anchored) for place, column in enumerate(columns)}
         # An empty cell would count as 0, and an unknown level as a whole table.
         self.conditions: dict[str, None] = {}
-        self._every: Expression | None = None
+        self._every: Code | None = None
 
-    def expression(self, text: str, binding: int = ATOM) -> Expression:
+    def code(self, text: str, binding: int = ATOM) -> Code:
         if len(text.encode("utf-16-le", "surrogatepass")) > 2 * _MOST_CHARACTERS:
             raise _too_large(f"is longer than {_MOST_CHARACTERS:,} characters")
-        return super().expression(text, binding)
+        return super().code(text, binding)
 
-    def number(self, value: float) -> Expression:
-        return self.expression(_digits(value))
+    def number(self, value: float) -> Code:
+        return self.code(_digits(value))
 
-    def exact(self, value: float) -> Expression:
+    def exact(self, value: float) -> Code:
         rest = value - float(_digits(value))
         return self.number(value) + float(f"{rest:.4g}") if rest else self.number(value)
 
-    def variable(self, column: str, transforms: Sequence[str]) -> Expression:
-        given = self.expression(self._cells[column])
+    def variable(self, variable: Variable) -> Code:
+        column, transforms = variable.column, variable.transforms
+        given = self.code(self._cells[column])
         self.conditions[f"ISNUMBER({given.text})"] = None
         return reduce(lambda x, name: self.call(name, x), transforms, given)
 
-    def level(self, column: str, levels: Sequence[str]) -> Expression:
+    def level(self, column: str, levels: Sequence[str]) -> Code:
         place, texts = self._cells[column], [_text(level) for level in levels]
         ranks = _array(np.arange(1.0, len(levels) + 1))
         if (numbers := as_numbers(levels)) is not None:
-            index = f"SUMPRODUCT(({self.variable(column, ()).text}={_array(numbers)})*{ranks})"
+            index = (
+                f"SUMPRODUCT(({self.variable(Variable(column)).text}={_array(numbers)})*{ranks})"
+            )
         elif all(re.fullmatch(r'"([^"]|"")*"', text) for text in texts):
             # MATCH would ignore case, and take * and ? for wildcards.
             index = f"SUMPRODUCT(EXACT({place},{{{','.join(texts)}}})*{ranks})"
@@ -124,49 +124,49 @@ class _Sheet(Writer):
             tests = (f"EXACT({place},{text})*{rank}" for rank, text in enumerate(texts, 1))
             index = f"({'+'.join(tests)})"
         self.conditions[index] = None
-        return self.expression(index)
+        return self.code(index)
 
-    def call(self, function: str, *arguments: Expression) -> Expression:
+    def call(self, function: str, *arguments: Code) -> Code:
         texts, operand = [argument.text for argument in arguments], arguments[0].bracketed(ATOM)
         if function == "square":
-            return self.expression(f"{operand}^2")
+            return self.code(f"{operand}^2")
         if function == "chebyshev" and texts[1] in _LOW_CHEBYSHEV:
-            return self.expression(_LOW_CHEBYSHEV[texts[1]].format(operand), SUM)
+            return self.code(_LOW_CHEBYSHEV[texts[1]].format(operand), SUM)
         if function == "chebyshev":
-            return self.expression(_CHEBYSHEV.format(*texts), PRODUCT)
+            return self.code(_CHEBYSHEV.format(*texts), PRODUCT)
         if function == "max" and self._every is not None:
             raise _NotElementwise
-        return self.expression(_FUNCTIONS[function].format(*texts))
+        return self.code(_FUNCTIONS[function].format(*texts))
 
-    def locate(self, x: Expression, starts: Floats) -> tuple[Expression, Expression]:
+    def locate(self, x: Code, starts: Floats) -> tuple[Code, Code]:
         last = len(starts) - 2
         if np.abs(starts - np.arange(-1, last + 1)).max() < 2e-13 * last:
-            start = self.expression(f"MEDIAN(-1,INT({x.text}),{last})")
+            start = self.code(f"MEDIAN(-1,INT({x.text}),{last})")
             return start + 2, x - start
         found = f"MAX({x.text},{_digits(starts[0])}),{_array(starts)}"
-        return self.expression(f"MATCH({found})"), x - self.expression(f"LOOKUP({found})")
+        return self.code(f"MATCH({found})"), x - self.code(f"LOOKUP({found})")
 
-    def entry(self, table: Floats, indices: Sequence[Expression]) -> Expression:
+    def entry(self, table: Floats, indices: Sequence[Code]) -> Code:
         if any(index is self._every for index in indices):
             if len(indices) > 1:
                 raise _NotElementwise
-            return self.expression(_array(table))
+            return self.code(_array(table))
         place = indices[0]
         for index, count in zip(indices[1:], table.shape[1:], strict=True):
             place = (place - 1) * count + index
-        return self.expression(f"INDEX({_array(table.ravel())},1,{place.text})")
+        return self.code(f"INDEX({_array(table.ravel())},1,{place.text})")
 
-    def loop(self, count: int, body: Callable[[Index], Expression]) -> Expression:
+    def loop(self, count: int, body: Callable[[Index], Code]) -> Code:
         if self._every is not None:
             raise _NotElementwise
-        self._every = self.expression("every")
+        self._every = self.code("every")
         try:
-            return self.expression(f"SUMPRODUCT({body(self._every).text})")
+            return self.code(f"SUMPRODUCT({body(self._every).text})")
         except _NotElementwise:
             pass
         finally:
             self._every = None
-        return reduce(Expression.__add__, map(body, range(count)))
+        return reduce(Code.__add__, map(body, range(count)))
 
 
 def _digits(value: float) -> str:

@@ -6,10 +6,8 @@ from dataclasses import dataclass, replace
 from basisfit._errors import BasisfitError, listing
 from basisfit._limits import MOST_OUTPUTS
 from basisfit.bases.basis import Basis, families_of
-from basisfit.bases.categorical import Categorical
 from basisfit.bases.formula import Formula, parse
 from basisfit.bases.freezing import Plan, plan
-from basisfit.bases.linear import Linear
 from basisfit.formula.variable import Variable
 from basisfit.io.batch import Kind
 from basisfit.model.schema import (
@@ -77,9 +75,9 @@ def open_requests(
 
 def _named_categories(formula: Formula) -> set[str]:
     families = families_of(formula.basis)
-    categories = {v.column for f in families if isinstance(f, Categorical) for v in f.variables}
-    measured = [f for f in families if not isinstance(f, Categorical)]
-    if both := categories.intersection(v.column for f in measured for v in f.variables):
+    categories = {v.column for f in families for v in f.categories}
+    measured = {v.column for f in families for v in f.variables if v not in f.categories}
+    if both := categories & measured:
         raise BasisfitError(
             f"column {listing(both)} is used both in cat() and outside it; keep one use, or copy "
             "the column under another name"
@@ -137,16 +135,16 @@ def _request(
         )
 
     # In a formula the dot means the columns that no other term names.
-    only_dots = all(isinstance(f, Linear) for f in families if f.takes_all_columns)
+    only_dots = all(f.takes_the_rest for f in families if f.takes_all_columns)
     rest = [name for name in offered if not (formula.targets and only_dots and name in named)]
     rest = rest if any(family.takes_all_columns for family in families) else []
     kinds = {name: source.kind(name) for name in (*rest, *named, *(t.column for t in targets))}
     for family in families:
-        if isinstance(family, Categorical):
-            for name in [variable.column for variable in family.variables] or rest:
-                if kinds[name] is Kind.DATE:
-                    raise BasisfitError(f"to take dates as a category, fit cat({name}) on its own")
-                kinds[name] = Kind.TEXT
+        given = family.on(list(map(Variable, rest))) if family.takes_all_columns else family
+        for name in (variable.column for variable in given.categories):
+            if kinds[name] is Kind.DATE:
+                raise BasisfitError(f"to take dates as a category, fit cat({name}) on its own")
+            kinds[name] = Kind.TEXT
     planned = plan(formula.basis, list(map(Variable, rest)), kinds, formula.intercept)
     inputs = (v for factors in planned for family in factors for v in family.variables)
     terms = ["0"] * (not formula.intercept) + [repr(formula.basis)] * bool(families)

@@ -2,9 +2,7 @@
 
 import numpy as np
 
-from basisfit.bases.categorical import CategoricalTerm
 from basisfit.bases.design import Design
-from basisfit.bases.product import factors_of
 from basisfit.io.batch import Batch, Column, Kind, Labels
 from basisfit.model import prediction, statistics
 from basisfit.model.state import State
@@ -47,10 +45,6 @@ def verify(state: State) -> None:
 def typical_row(design: Design, ranges: dict[str, tuple[float, float]]) -> Batch:
     """One row that the design can evaluate: the top of each range, and each first level."""
     columns: dict[str, Column] = {key: np.array([high]) for key, (_, high) in ranges.items()}
-    for term in design.terms:
-        for factor in factors_of(term):
-            if isinstance(factor, CategoricalTerm):
-                columns[factor.variable.key] = Labels(
-                    np.zeros(1, dtype=np.int32), factor.levels[:1]
-                )
+    for variable, levels in design.categories.items():
+        columns[variable.key] = Labels(np.zeros(1, dtype=np.int32), levels[:1])
     return Batch(1, columns)

@@ -12,9 +12,7 @@ from basisfit._numerics.kernel import worth_compiling
 from basisfit._numerics.threads import blocks, ordered_map
 from basisfit._types import Floats, Integers
 from basisfit.bases.design import Design
-from basisfit.bases.fourier import FourierTerm
-from basisfit.bases.polynomial import PolynomialTerm
-from basisfit.bases.term import PiecewiseTerm, Term
+from basisfit.bases.term import SeriesGram
 from basisfit.rows.dataset import Dataset
 from basisfit.rows.rows import Chunk, Rows
 from basisfit.rows.survey import Survey
@@ -22,7 +20,6 @@ from basisfit.summary.dense import dense_gram
 from basisfit.summary.gram import TASK_ROWS, Cholesky, Gram
 from basisfit.summary.householder import by_householder, typical_values
 from basisfit.summary.piecewise import piecewise_gram
-from basisfit.summary.series import fourier_gram, polynomial_gram
 from basisfit.summary.summary import Summary
 
 # Given a summary: the working weights under the model's penalty, and their covariance's root.
@@ -32,7 +29,9 @@ Splitter = Callable[[Chunk], list[Integers | None]]
 
 Result = TypeVar("Result")
 
+# 8 MB of doubles: the most that selecting a group's rows copies at once.
 _COPIED_CELLS = 1 << 20
+# Some milliseconds of BLAS, so that a wide basis still gives every thread several tasks.
 _TASK_CELLS = 1 << 22
 
 
@@ -86,16 +85,13 @@ def _each_group(
 
 def gram_of(design: Design, rows: Rows, shift: Floats) -> Gram:
     """The Gram matrix of rows in memory, for a shift that `gram_shift` gave."""
-    if any(isinstance(term, PiecewiseTerm) for term in design.terms):
+    if any(term.piecewise for term in design.terms):
         gram = piecewise_gram(design, rows, shift)
         return replace(gram, count=rows.count, log_weight=rows.log_weight)
     work: Callable[[Rows], Gram] = partial(dense_gram, design, shift=shift)
     length = min(TASK_ROWS, max(_TASK_CELLS // (1 + len(shift)), 4096))
-    term = design.terms[0] if _is_one_series(design) else None
-    if isinstance(term, PolynomialTerm):
-        work, length = partial(polynomial_gram, term, target_shift=shift[term.size :]), TASK_ROWS
-    elif isinstance(term, FourierTerm):
-        work, length = partial(fourier_gram, term, target_shift=shift[term.size :]), TASK_ROWS
+    if series := _series_gram(design):
+        work, length = partial(_by_series, series, shift[design.size :]), TASK_ROWS
     width = 1 + len(shift)
     start = Gram(np.zeros((width, width)), np.zeros(width), rows.count, rows.log_weight)
     grams = ordered_map(lambda piece: work(rows.take(piece)), blocks(len(rows), length))
@@ -106,15 +102,21 @@ def gram_shift(design: Design, sample: Rows) -> Floats:
     """Typical values, except for the columns whose structure a shift would spoil."""
     shift = typical_values(design, sample)
     for term, columns in zip(design.terms, design.slices, strict=True):
-        if isinstance(term, PiecewiseTerm) or _is_one_series(design):
+        if term.piecewise or _series_gram(design):
             shift[columns] = 0
     return shift
 
 
-def _is_one_series(design: Design) -> bool:
-    term: Term | None = design.terms[0] if len(design.terms) == 1 else None
-    polynomial = isinstance(term, PolynomialTerm) and len(term.inputs) == 1 and term.degree > 0
-    return polynomial or isinstance(term, FourierTerm)
+def _series_gram(design: Design) -> SeriesGram | None:
+    return design.terms[0].series_gram if len(design.terms) == 1 else None
+
+
+def _by_series(series: SeriesGram, target_shift: Floats, rows: Rows) -> Gram:
+    matrix = series(rows, target_shift)
+    squared_scale = np.diagonal(matrix).copy()
+    # Each entry of Φ's block is a difference of sums as large as the total weight.
+    squared_scale[: -len(target_shift)] = matrix[0, 0]
+    return Gram(matrix, squared_scale)
 
 
 def _by_gram(

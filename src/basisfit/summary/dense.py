@@ -5,7 +5,6 @@ import numpy as np
 from basisfit._numerics.threads import blocks
 from basisfit._types import Floats
 from basisfit.bases.design import Design, block_length
-from basisfit.bases.linear import LinearTerm
 from basisfit.rows.rows import Rows
 from basisfit.summary.gram import Gram
 from basisfit.summary.householder import fill_block
@@ -19,7 +18,7 @@ def dense_gram(design: Design, rows: Rows, shift: Floats) -> Gram:
     by_rows = (
         sheet is not None
         and sheet.strides[1] < sheet.strides[0]
-        and 2 * sum(isinstance(term, LinearTerm) for term in design.terms) > width > 16
+        and 2 * sum(term.is_column for term in design.terms) > width > 16
     )
     length = block_length(width)
     buffer = np.empty((min(length, len(rows)), width), order="C" if by_rows else "F")

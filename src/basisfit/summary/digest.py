@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -51,12 +51,17 @@ class Digest:
         design = self.design
         if labels == design.labels or set(labels) != set(design.labels):
             return self
-        order = [design.labels.index(label) for label in labels]
-        columns = np.concatenate([np.arange(design.size)[design.slices[place]] for place in order])
-        summary = self.summary.expressed(np.eye(1 + design.size)[:, np.r_[0, columns + 1]])
-        return replace(
-            self, design=design.with_terms(design.terms[p] for p in order), summary=summary
-        )
+        return self.select([design.labels.index(label) for label in labels])
+
+    def select(self, places: Sequence[int]) -> Digest:
+        """The same rows under the terms at these positions."""
+        design, columns = self.design.select(places)
+        summary = self.summary.expressed(np.eye(self.summary.width)[:, columns])
+        return replace(self, design=design, summary=summary)
+
+    def without(self, place: int) -> Digest:
+        """The same rows with one term dropped. A product that holds its functions keeps them."""
+        return self.select([other for other in range(len(self.design.terms)) if other != place])
 
     def notes(self) -> Iterator[Note]:
         """Rows that were left out, and rows that the basis was not laid out for."""

@@ -22,6 +22,7 @@ from basisfit.rows.rows import Rows
 from basisfit.summary.gram import TASK_ROWS, Gram
 from basisfit.summary.householder import fill_block
 
+# In bytes, on x86 and most ARM processors.
 _CACHE_LINE = 64
 
 
@@ -31,12 +32,12 @@ def piecewise_gram(design: Design, rows: Rows, shift: Floats) -> Gram:
     columns: list[Integers] = []
     terms, is_dense = [], np.ones(len(places), dtype=bool)
     for term, own in zip(design.terms, design.slices, strict=True):
-        if isinstance(term, PiecewiseTerm) and term.size:
-            terms.append(term)
-            columns.append(places[1:][own][term.columns])
+        if (local := term.piecewise) and term.size:
+            terms.append(local)
+            columns.append(places[1:][own][local.columns])
             is_dense[1:][own] = False
     dense = places[is_dense]
-    others = Design(tuple(term for term in design.terms if not isinstance(term, PiecewiseTerm)))
+    others = Design(tuple(term for term in design.terms if not term.piecewise))
 
     def task(piece: slice) -> _Totals:
         totals, length = _Totals(terms, len(dense)), block_length(len(dense) + 2)

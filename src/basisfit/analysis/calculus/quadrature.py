@@ -1,15 +1,14 @@
 """The integral of each of a term's functions along a line, between many pairs of limits."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from basisfit._types import Floats, Integers
-from basisfit.analysis.calculus.closed_forms import closed_form
 from basisfit.analysis.calculus.features import cuts
 from basisfit.analysis.calculus.line import Line
 from basisfit.analysis.calculus.panels import resolve
-from basisfit.bases.bspline import SplineTerm
 from basisfit.bases.term import Term
 from basisfit.formula.variable import Variable
 
@@ -28,18 +27,19 @@ class Integrand:
         term, line = self.term, self.line
         if line.variables != (Variable(line.column),):
             return self._by_panels(low, high)
-        if isinstance(term, SplineTerm) and term.periodic:
-            return self._by_periods(term.breaks[-1] - term.breaks[0], low, high)
-        integrals, done = closed_form(term, line, low, high)
+        (variable,) = line.variables
+        integrals, done = term.integral(variable, line.at(low), line.at(high))
         integrals = integrals - np.outer(high - low, self.shift)
         if not done.all():
-            integrals[~done] = self._by_panels(low[~done], high[~done])
+            period = term.periods.get(variable)
+            numerically = partial(self._by_periods, period) if period else self._by_panels
+            integrals[~done] = numerically(low[~done], high[~done])
         return integrals
 
     def _by_periods(self, period: float, low: Floats, high: Floats) -> Floats:
         whole, rest = np.divmod(high - low, period)
         start = np.fmod(low, period)
-        parts = self._by_panels(np.r_[0, start], np.r_[period, start + rest])
+        parts = self._by_panels(np.r_[0, start], np.r_[period * whole.any(), start + rest])
         # Moving the limits rounds them, which must not change a short interval's length.
         moved = (start + rest) - start
         stretch = np.divide(rest, moved, out=np.ones_like(rest), where=moved > 0)

@@ -1,11 +1,7 @@
 """The words for findings whose remedy depends on the model: which term, and which option."""
 
-from basisfit.analysis.checks.axes import Axis, Role
+from basisfit.analysis.checks.axes import Axis, Role, is_harmonic
 from basisfit.analysis.checks.curve import Shape
-from basisfit.bases.bspline import SplineTerm
-from basisfit.bases.centred import CentredTerm
-from basisfit.bases.fourier import FourierTerm
-from basisfit.bases.polynomial import PolynomialTerm
 from basisfit.bases.term import Term
 from basisfit.io.batch import Kind
 from basisfit.model.state import State
@@ -69,22 +65,20 @@ def _written(axis: Axis) -> str:
 def _remedy(state: State, axis: Axis) -> str:
     terms = [term for term in state.design.terms if axis.variable in term.variables]
     spline = f"spline({_written(axis)})"
-    periodic = [term for term in terms if isinstance(term, FourierTerm)]
-    others = [term for term in terms if not isinstance(term, FourierTerm)]
+    periodic = [term for term in terms if is_harmonic(term)]
+    others = [term for term in terms if not is_harmonic(term)]
     if axis.role is Role.PHASE:
-        return f"give {periodic[0].label} more than harmonics={periodic[0].harmonics}"
+        return f"give {periodic[0].label} more than {periodic[0].size_option}"
     if not others:
         return f"add {spline}, or give {periodic[0].label} more harmonics or another period"
-    term = max(others, key=lambda term: (bool(term.penalty_blocks()), term.size))
-    if isinstance(term, PolynomialTerm) and term.size > 1:
-        return f"give {term.label} more than degree={term.degree}, or use {spline}"
+    term = max(others, key=lambda term: (term.is_penalised, term.size))
+    if term.size_option and not term.is_penalised:
+        return f"give {term.label} more than {term.size_option}, or use {spline}"
     return _enlarged(state, term) or f"use {spline} in place of {term.label}"
 
 
 def _joint_remedy(state: State, shape: Shape) -> str:
     for term in terms_of(state, shape):
-        if isinstance(term, PolynomialTerm):
-            return f"give {term.label} more than degree={term.degree}"
         if remedy := _enlarged(state, term):
             return remedy
     product = " * ".join(_written(axis) for axis in shape.axes)
@@ -92,10 +86,9 @@ def _joint_remedy(state: State, shape: Shape) -> str:
 
 
 def _enlarged(state: State, term: Term) -> str | None:
-    if not term.penalty_blocks():
+    if not (term.size_option or term.is_penalised):
         return None
-    sized = isinstance(term, SplineTerm | CentredTerm)
-    larger = f"more than size={term.size}" if sized else "larger sizes"
+    larger = f"more than {term.size_option}" if term.size_option else "larger sizes"
     edf = state.estimate.term_edf.get(term.label)
-    held_back = edf is not None and edf.max() < term.size / 2
+    held_back = term.is_penalised and edf is not None and edf.max() < term.size / 2
     return f"give {term.label} {larger}" + ", or a smaller lam" * bool(held_back)

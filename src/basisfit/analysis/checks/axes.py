@@ -10,7 +10,7 @@ import numpy as np
 
 from basisfit._types import Floats, Integers
 from basisfit.analysis.checks.residuals import Residuals, uniform
-from basisfit.bases.fourier import FourierTerm
+from basisfit.bases.term import Term
 from basisfit.formula.variable import Variable
 from basisfit.io.batch import Kind, Labels
 from basisfit.model.state import State
@@ -116,14 +116,19 @@ def axes_of(state: State, residuals: Residuals) -> tuple[list[Axis], float]:
         both = np.array([tamed - tamed.mean(), np.abs(tamed) - np.abs(tamed).mean()])
         both /= np.maximum(both.std(1, keepdims=True), 1e-12)
         axes = sorted(axes, key=lambda axis: -_promise(axis, both))[:_MOST_AXES]
-    for term in state.design.terms:
-        if isinstance(term, FourierTerm):
-            phase = np.round(term.angles(batch) / (2 * np.pi), 9) % 1
-            axes.append(Axis(Role.PHASE, f"the phase of {term.label}", phase, term.variable))
+    for term in filter(is_harmonic, state.design.terms):
+        for variable, period in term.periods.items():
+            phase = np.round(np.asarray(batch[variable.key]) % period / period, 9) % 1
+            axes.append(Axis(Role.PHASE, f"the phase of {term.label}", phase, variable))
     if offered > 1:
         fitted = state.mean(batch)[:, residuals.output]
         axes.append(Axis(Role.FITTED, "the fitted value", fitted))
     return [axis for axis in axes if np.ptp(axis.values) > 0], max(offered / _MOST_AXES, 1)
+
+
+def is_harmonic(term: Term) -> bool:
+    """Whether the term repeats, and has as much detail in a period as the user gave it."""
+    return bool(term.periods and term.size_option) and not term.is_penalised
 
 
 def _promise(axis: Axis, both: Floats) -> float:

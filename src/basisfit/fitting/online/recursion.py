@@ -13,9 +13,7 @@ from basisfit._numerics.ranges import column_ranges
 from basisfit._plain import storable
 from basisfit._types import EPSILON, Floats
 from basisfit.bases.design import Design, block_length
-from basisfit.bases.linear import LinearTerm
 from basisfit.bases.options import roomy
-from basisfit.bases.polynomial import PolynomialTerm
 from basisfit.fitting.online.givens import Triangle
 from basisfit.fitting.online.rules import RLS
 from basisfit.fitting.online.widening import Reach, first_beyond, reach_of, with_ranges
@@ -187,7 +185,7 @@ class Recursion:
         rounding[1 : 1 + design.size] += 2 * EPSILON * np.abs(shift[: design.size])
         origin = -shift[: design.size]
         for term, columns in zip(design.terms, design.slices, strict=True):
-            if isinstance(term, LinearTerm):  # its zero may be arbitrarily far from the rows
+            if term.is_column:  # its zero may be arbitrarily far from the rows
                 origin[columns] = np.nan
         triangle = Triangle.of(factor, np.r_[1, origin], rounding, self._weight(self.n))
         triangle = triangle.with_floor_of(self.triangle)
@@ -214,16 +212,15 @@ class Recursion:
             return low, high
         value, reach = float(np.asarray(row.batch[key])[0]), reach_of(self.design).ranges[key]
         for term, columns in zip(self.design.terms, self.design.slices, strict=True):
-            keys = [variable.key for variable in term.variables]
-            if isinstance(term, PolynomialTerm) and term.degree and key in keys:
-                axis, summary = keys.index(key), self.summary
-                column, scale = columns.start + axis, term.scales[axis]  # T₁ is the input, scaled
-                mean = term.centres[axis] + (self.shift + summary.offsets)[column] / scale
+            if working := term.working_ranges.get(key):
+                column, summary = columns.start + list(term.working_ranges).index(key), self.summary
+                scale = 2 / np.ptp(roomy(*working))
+                mean = sum(working) / 2 + (self.shift + summary.offsets)[column] / scale
                 variance = summary.sums_of_squares(centred=True)[column] / summary.total_weight
                 half = _WINDOW * np.sqrt(variance)
                 # Rows that only dwell somewhere may come back, and the floor keeps them a place.
                 if reach[0] <= value <= reach[1] and half > _NARROWEST:
-                    return term.ranges[axis]
+                    return working
                 start, end = max(low, mean - half / scale), min(high, mean + half / scale)
                 span = float(min(start, value)), float(max(end, value))
                 return span if roomy(*span) == span else (low, high)

@@ -1,6 +1,5 @@
 """Freeze a basis on a learner's first rows, which may be just one."""
 
-import copy
 from collections.abc import Iterable
 from itertools import chain
 
@@ -9,14 +8,7 @@ import numpy as np
 from basisfit._errors import BasisfitError
 from basisfit._types import Floats
 from basisfit.bases.basis import Family
-from basisfit.bases.categorical import Categorical
-from basisfit.bases.centred import CentredFamily
-from basisfit.bases.fourier import Fourier
 from basisfit.bases.freezing import Plan, freeze
-from basisfit.bases.function import Function
-from basisfit.bases.linear import Constant
-from basisfit.bases.polynomial import Polynomial
-from basisfit.bases.spline import Spline
 from basisfit.fitting.online.arguments import complete_chunks
 from basisfit.fitting.online.descent import Descent
 from basisfit.fitting.online.progress import Progress
@@ -41,7 +33,7 @@ def begin(
     plan, once = _sized(request.plan), not dataset.repeatable
     families = [family for factors in plan for family in factors]
     # Given weights are in the order of a batch fit, which has seen every level.
-    in_order = coef is not None and any(isinstance(family, Categorical) for family in families)
+    in_order = coef is not None and any(family.categories for family in families)
     chunks = complete_chunks(dataset, None if once else 1)
     if (first := next(chunks, None)) is None:
         return None, None
@@ -73,21 +65,13 @@ def _sized(plan: Plan) -> Plan:
 
 
 def _with_size(family: Family, in_product: bool) -> Family:
-    if isinstance(family, Polynomial) and family.degree == "auto":
+    if family.chooses_degree:
         raise BasisfitError(f"{family!r}: an online learner cannot compare degrees; give one")
-    if not isinstance(family, Spline | CentredFamily) or family.size is not None:
-        return family
-    is_spline = isinstance(family, Spline)
-    if isinstance(getattr(family, "knots" if is_spline else "centers"), tuple):
-        return family
-    sized = copy.copy(family)
-    sized.size = max(_SIZE_IN_A_PRODUCT if in_product else _SIZE, getattr(family, "degree", 0) + 1)
-    return sized
+    return family.with_default_size(_SIZE_IN_A_PRODUCT if in_product else _SIZE)
 
 
 def _needs_rows(family: Family) -> bool:
-    follows_rows = isinstance(family, Constant | Polynomial | Categorical | Function)
-    return not (follows_rows or family.is_specified)
+    return not (family.follows_rows or family.is_specified)
 
 
 def _require_enough_rows(family: Family, look: Look) -> None:
@@ -95,13 +79,9 @@ def _require_enough_rows(family: Family, look: Look) -> None:
     needed = max(getattr(family, "size", None) or 0, 3) + 1
     if found >= needed:
         return
-    batch = f"start the learner on a batch of {needed} or more different rows that cover the range"
-    remedy = batch
-    if isinstance(family, Fourier):
-        remedy = f"give period=, or {batch}"
-    elif isinstance(family, Spline | CentredFamily):
-        knots = " and uniform knots" * (getattr(family, "knots", None) == "quantile")
-        remedy = f"give domain=(low, high){knots}, or {batch}"
+    remedy = f"start the learner on a batch of {needed} or more different rows that cover the range"
+    if family.how_to_specify:
+        remedy = f"give {family.how_to_specify}, or {remedy}"
     raise BasisfitError(
         f"{family!r} cannot be laid out on {found} row{'s' * (found > 1)}, as the range of the "
         f"rows to come is unknown; {remedy}"

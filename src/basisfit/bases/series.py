@@ -4,34 +4,38 @@ A product of two members of either family is a sum of two more:
 TᵢTⱼ = (Tᵢ₊ⱼ + Tᵢ₋ⱼ)/2, and likewise for cosines and sines.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from basisfit._numerics.kernel import kernel, uniform
 from basisfit._numerics.threads import blocks
 from basisfit._types import Floats
-from basisfit.bases.fourier import FourierTerm
-from basisfit.bases.polynomial import PolynomialTerm
+from basisfit.io.batch import Batch
 from basisfit.rows.rows import Rows
-from basisfit.summary.gram import TASK_ROWS, Gram
 
+# Rows whose temporary arrays, of 256 kB each, stay in the second-level cache.
 _BLOCK = 32_768
+# Rows whose few working vectors, of 4 kB each, stay in the first-level cache.
 _STRIP = 512
 
 
-def polynomial_gram(term: PolynomialTerm, rows: Rows, target_shift: Floats) -> Gram:
-    """For a polynomial in one input, unshifted."""
-    degree, outputs = term.degree, len(target_shift)
+def chebyshev_gram(
+    key: str, centre: float, scale: float, degree: int, rows: Rows, target_shift: Floats
+) -> Floats:
+    """Of Tₖ((x − centre) · scale), where x has this key."""
+    outputs = len(target_shift)
     count = 2 * (degree // 2 + 1)
     products, crosses = np.zeros((count, 2)), np.zeros((count, outputs))
     squares = np.zeros((outputs, outputs))
     # One output needs no NumPy between calls, so one call frees the GIL for all the rows.
-    for piece in blocks(len(rows), TASK_ROWS if outputs == 1 else _BLOCK):
+    for piece in blocks(len(rows), max(len(rows), 1) if outputs == 1 else _BLOCK):
         part = rows.take(piece)
-        x, precisions = uniform(term.points(part.batch)[:, 0]), part.precisions
+        x, precisions = uniform(np.asarray(part.batch[key])), part.precisions
         weights = uniform(np.empty(0) if precisions is None else precisions)
-        scaling, targets = (term.centres[0], term.scales[0]), uniform(part.targets.T)
+        targets = uniform(part.targets.T)
         square = _chebyshev_sums(
-            x, *scaling, weights, targets, uniform(target_shift), products, crosses
+            x, centre, scale, weights, targets, uniform(target_shift), products, crosses
         )
         if outputs == 1:
             squares += square
@@ -43,18 +47,20 @@ def polynomial_gram(term: PolynomialTerm, rows: Rows, target_shift: Floats) -> G
     sums[0::2] = 2 * products[:, 0] - products[0, 0]
     sums[1::2] = 2 * products[1:, 1] - products[1, 1]
     i, j = np.indices((degree + 1, degree + 1))
-    return _assembled((sums[i + j] + sums[abs(i - j)]) / 2, crosses, squares)
+    return np.block([[(sums[i + j] + sums[abs(i - j)]) / 2, crosses], [crosses.T, squares]])
 
 
-def fourier_gram(term: FourierTerm, rows: Rows, target_shift: Floats) -> Gram:
-    """For a Fourier series, unshifted."""
-    harmonics, outputs = term.harmonics, len(target_shift)
+def fourier_gram(
+    angles: Callable[[Batch], Floats], harmonics: int, rows: Rows, target_shift: Floats
+) -> Floats:
+    """Of cos jθ and sin jθ."""
+    outputs = len(target_shift)
     sums, crosses = np.zeros((2 * harmonics + 1, 2)), np.zeros((harmonics + 1, 2, outputs))
     squares = np.zeros((outputs, outputs))
     for piece in blocks(len(rows), _BLOCK):
         part = rows.take(piece)
         weights, weighted = _weighted_targets(part, target_shift, squares)
-        _wave_sums(uniform(term.angles(part.batch)), weights, weighted, sums, crosses)
+        _wave_sums(uniform(angles(part.batch)), weights, weighted, sums, crosses)
     i, j = np.indices((harmonics + 1, harmonics + 1))
     (cosines, sines), plus, minus = sums.T, i + j, abs(i - j)
     pairs = np.empty((harmonics + 1, 2, harmonics + 1, 2))
@@ -65,7 +71,8 @@ def fourier_gram(term: FourierTerm, rows: Rows, target_shift: Floats) -> Gram:
     count = 2 * harmonics + 2
     kept = np.arange(count) != 1  # all but sin 0
     functions = pairs.reshape(count, count)[np.ix_(kept, kept)]
-    return _assembled(functions, crosses.reshape(count, outputs)[kept], squares)
+    products = crosses.reshape(count, outputs)[kept]
+    return np.block([[functions, products], [products.T, squares]])
 
 
 def _weighted_targets(rows: Rows, shift: Floats, squares: Floats) -> tuple[Floats, Floats]:
@@ -75,12 +82,6 @@ def _weighted_targets(rows: Rows, shift: Floats, squares: Floats) -> tuple[Float
     weighted = targets if weights is None else targets * weights
     squares += weighted @ targets.T
     return uniform(np.empty(0) if weights is None else weights), weighted
-
-
-def _assembled(functions: Floats, crosses: Floats, squares: Floats) -> Gram:
-    matrix = np.block([[functions, crosses], [crosses.T, squares]])
-    # Each entry is a difference of sums as large as the total weight.
-    return Gram(matrix, np.r_[np.full(len(functions), functions[0, 0]), np.diagonal(squares)])
 
 
 @kernel
