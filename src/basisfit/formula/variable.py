@@ -1,89 +1,110 @@
-"""A column as a model uses it: as it is, or through functions such as ``log``."""
+"""What a term reads, or a model predicts: a column as it is, or an expression of columns."""
 
-import math
-from collections.abc import Callable
+from __future__ import annotations
+
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from basisfit._plain import storable
+from basisfit._errors import BasisfitError, listing
+from basisfit._plain import Record, storable, to_plain, upgrades
 from basisfit._types import Floats
+from basisfit.formula.expression import Call, Expression, Name, Values
+from basisfit.formula.operations import FUNCTIONS
 
-
-@dataclass(frozen=True)
-class Transform:
-    """An increasing function, with its derivative, its inverse and the inputs it accepts."""
-
-    forward: Callable[[Floats], Floats]
-    slope: Callable[[Floats], Floats]
-    inverse: Callable[[Floats], Floats]
-    needs: str
-
-
-TRANSFORMS = {
-    "log": Transform(np.log, lambda x: 1 / x, np.exp, "above 0"),
-    "log2": Transform(np.log2, lambda x: 1 / (x * math.log(2)), np.exp2, "above 0"),
-    "log10": Transform(np.log10, lambda x: 1 / (x * math.log(10)), lambda y: 10.0**y, "above 0"),
-    "log1p": Transform(np.log1p, lambda x: 1 / (1 + x), np.expm1, "above -1"),
-    "sqrt": Transform(
-        np.sqrt, lambda x: 0.5 / np.sqrt(x), lambda y: np.maximum(y, 0) ** 2, "of 0 or more"
-    ),
-    "exp": Transform(np.exp, np.exp, lambda y: np.log(np.maximum(y, 0)), "below 709"),
-}
+TRANSFORMS = {name: FUNCTIONS[name] for name in ("log", "log2", "log10", "log1p", "sqrt", "exp")}
 
 
 @storable("variable")
-@dataclass(frozen=True)
+@dataclass(frozen=True, init=False)
 class Variable:
-    """A column, and the transforms applied to it, innermost first."""
+    """An expression whose names are columns. Text is taken as one column's name."""
 
-    column: str
-    transforms: tuple[str, ...] = ()
+    expression: Expression
 
-    def __post_init__(self) -> None:
-        if not set(self.transforms) <= TRANSFORMS.keys():
-            raise ValueError(f"unknown transform in {self.transforms}")
+    def __init__(self, expression: Expression | str) -> None:
+        tree = Name(expression) if isinstance(expression, str) else expression
+        object.__setattr__(self, "expression", tree)
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """The columns that it is computed from."""
+        return self.expression.names
+
+    @cached_property
+    def column(self) -> str:
+        """The only column, for uses that cannot take several."""
+        if len(self.columns) != 1:
+            raise BasisfitError(
+                f"{self.label} holds the columns {listing(self.columns)}, where only one can be "
+                "used; add it to the data as a column of its own"
+            )
+        return self.columns[0]
+
+    @property
+    def is_computed(self) -> bool:
+        """Whether it is anything but a column as it is."""
+        return not isinstance(self.expression, Name)
+
+    @property
+    def transforms(self) -> tuple[str, ...]:
+        """The functions applied, innermost first."""
+        return tuple(node.function for node in self.expression.nodes() if isinstance(node, Call))
 
     @cached_property
     def label(self) -> str:
         """The variable as a person writes it, such as ``log(x)``."""
-        return self._wrapped(self.column)
+        return self.expression.text(str)
 
     @cached_property
     def formula(self) -> str:
         """The variable as the parser reads it, with backticks round an awkward name."""
-        return self._wrapped(self.column if self.column.isidentifier() else f"`{self.column}`")
+        return self.expression.text()
 
     @cached_property
     def key(self) -> str:
         """Its name in a batch, which cannot clash with a column that is called ``log(x)``."""
-        return f"\0{self.label}" if self.transforms else self.column
+        return f"\0{self.label}" if self.is_computed else self.column
 
-    def _wrapped(self, text: str) -> str:
-        for name in self.transforms:
-            text = f"{name}({text})"
-        return text
-
-    def forward(self, values: Floats) -> Floats:
-        """Transform the column's values; not finite where they are out of bounds."""
-        with np.errstate(all="ignore"):
-            for name in self.transforms:
-                values = TRANSFORMS[name].forward(values)
-        return values
-
-    def inverse(self, values: Floats) -> Floats:
-        """Return transformed values to the column's own scale."""
-        with np.errstate(all="ignore"):
-            for name in reversed(self.transforms):
-                values = TRANSFORMS[name].inverse(values)
-        return values
+    def evaluate(self, batch: Values) -> Floats:
+        """Compute it from its columns; not finite where they are out of bounds."""
+        return self.expression.evaluate(batch)
 
     def slope(self, values: Floats) -> Floats:
-        """The derivative of the variable with respect to its column, by the chain rule."""
-        slope = np.ones_like(values)
-        with np.errstate(all="ignore"):
-            for name in self.transforms:
-                slope = slope * TRANSFORMS[name].slope(values)
-                values = TRANSFORMS[name].forward(values)
-        return slope
+        """`derivative`, from the values of its only column."""
+        return self.derivative({self.column: values}, self.column)
+
+    def derivative(self, batch: Values, column: str) -> Floats:
+        """The slope along one of its columns, in each row."""
+        slope = self.expression.derivative(column).evaluate(batch)
+        return np.broadcast_to(slope, np.shape(batch[column]))
+
+    def forward(self, values: Floats) -> Floats:
+        """`evaluate`, from the values of its only column."""
+        return self.evaluate({self.column: values})
+
+    def inverse(self, values: Floats) -> Floats:
+        """Return values to the scale of its only column."""
+        undone = self.expression.solved_for(self.column, Name(self.key))
+        assert undone is not None
+        return undone.evaluate({self.key: values})
+
+    def renamed(self, columns: Mapping[str, str]) -> Variable:
+        """The same expression of other columns."""
+        return Variable(self.expression.substitute({k: Name(new) for k, new in columns.items()}))
+
+    def fault(self, row: Values) -> tuple[str, str]:
+        """For one row in which it is not finite: the column to blame, and what is wrong."""
+        calls = (node for node in self.expression.nodes() if isinstance(node, Call))
+        failed = next(call for call in calls if not np.isfinite(call.evaluate(row)))
+        return failed.names[0], f"{failed.function} needs {failed.operation.needs}"
+
+
+@upgrades("variable")
+def _from_version_1(record: Record) -> Record:
+    tree: Expression = Name(record["column"])
+    for transform in record.get("transforms", ()):
+        tree = tree.apply(transform)
+    return to_plain(Variable(tree))

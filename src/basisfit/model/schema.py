@@ -8,6 +8,7 @@ from basisfit._plain import storable
 from basisfit.formula.variable import Variable
 from basisfit.io.batch import Kind
 from basisfit.rows.cleaning import Roles
+from basisfit.rows.computed import columns_of
 from basisfit.rows.dataset import SourceDataset
 from basisfit.rows.opening import open_source
 from basisfit.rows.source import Source
@@ -49,7 +50,7 @@ class Schema:
     @property
     def input_columns(self) -> tuple[str, ...]:
         """The columns that prediction needs, in the order that the data had them."""
-        used = {variable.column for variable in self.inputs}
+        used = set(columns_of(self.inputs))
         ordered = [name for name in self.offered if name in used]
         return tuple(ordered + sorted(used.difference(ordered)))
 
@@ -133,7 +134,7 @@ def matched_targets(targets: Sequence[Variable], given: Sequence[str]) -> tuple[
     """The targets, found in these columns: by name if they have their names, or else in order."""
     if set(given) == {target.column for target in targets}:
         return tuple(targets)
-    return tuple(replace(v, column=name) for v, name in zip(targets, given, strict=True))
+    return tuple(v.renamed({v.column: name}) for v, name in zip(targets, given, strict=True))
 
 
 def split_arguments(
@@ -159,7 +160,7 @@ def one_column(option: str, columns: Sequence[str]) -> str | None:
 
 def require_numbers(source: Source, roles: Roles) -> None:
     """Refuse text where only numbers make sense."""
-    for name in (*(target.column for target in roles.targets), *roles.multipliers):
+    for name in columns_of(roles.targets) + roles.multipliers:
         if source.kind(name) is Kind.TEXT:
             raise BasisfitError(
                 f"column {name!r} holds text, but a target or a weight must hold numbers; "

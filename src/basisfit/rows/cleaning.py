@@ -10,9 +10,9 @@ from basisfit._errors import BasisfitError
 from basisfit._numerics.ranges import column_ranges
 from basisfit._numerics.threads import blocks
 from basisfit._types import Floats, Mask
-from basisfit.formula.variable import TRANSFORMS, Variable
 from basisfit.io.batch import Batch, Labels
 from basisfit.io.labels import label_numbers
+from basisfit.rows.computed import Computable, columns_of, with_computed
 from basisfit.rows.rows import Chunk, Rows
 
 # Rows that must be copied are copied this many cells at a time.
@@ -27,8 +27,8 @@ class RowError(BasisfitError):
 class Roles:
     """What each column of a source is for."""
 
-    inputs: tuple[Variable, ...]
-    targets: tuple[Variable, ...] = ()
+    inputs: tuple[Computable, ...]
+    targets: tuple[Computable, ...] = ()
     weights: str | None = None
     counts: str | None = None
     missing: str = "drop"
@@ -42,13 +42,12 @@ class Roles:
     @cached_property
     def columns(self) -> tuple[str, ...]:
         """Every column to be read."""
-        names = [variable.column for variable in self.inputs + self.targets]
-        return tuple(dict.fromkeys([*names, *self.multipliers]))
+        return tuple(dict.fromkeys(columns_of(self.inputs + self.targets) + self.multipliers))
 
     @cached_property
-    def transformed(self) -> tuple[Variable, ...]:
-        """The variables that are computed from a column."""
-        return tuple(dict.fromkeys(v for v in self.inputs + self.targets if v.transforms))
+    def transformed(self) -> tuple[Computable, ...]:
+        """The variables that are computed from columns."""
+        return tuple(dict.fromkeys(v for v in self.inputs + self.targets if v.is_computed))
 
 
 def clean(batches: Iterator[Batch], roles: Roles, partition: int = 0) -> Iterator[Chunk]:
@@ -80,13 +79,8 @@ def _chunks(batch: Batch, roles: Roles, first_row: int) -> Iterator[Chunk]:
         yield chunk
         return
     for piece in blocks(batch.length, max(COPIED_CELLS // max(len(roles.columns), 1), 64)):
-        part = _with_transforms(batch.take(piece), roles)
+        part = with_computed(batch.take(piece), roles.transformed)
         yield _if_faultless(part, roles) or _usable(part, roles, first_row + piece.start)
-
-
-def _with_transforms(batch: Batch, roles: Roles) -> Batch:
-    computed = {v.key: v.forward(np.asarray(batch[v.column])) for v in roles.transformed}
-    return replace(batch, loose={**batch.loose, **computed})
 
 
 def _ranges(batch: Batch, roles: Roles) -> dict[str, tuple[float, float]]:
@@ -154,9 +148,12 @@ def _usable(batch: Batch, roles: Roles, first_row: int) -> Chunk:
             refuse(absent & exists, name, problem)
         complete &= ~absent
     for variable in roles.transformed:
-        needs = " and ".join(f"{t} needs values {TRANSFORMS[t].needs}" for t in variable.transforms)
-        problem = f"{{value:g}} cannot be transformed, as {needs}; correct or empty the cell"
-        refuse(~np.isfinite(np.asarray(batch[variable.key])) & complete, variable.column, problem)
+        if (bad := ~np.isfinite(np.asarray(batch[variable.key])) & complete).any():
+            row = int(bad.argmax())
+            cells = {name: np.asarray(batch[name])[row] for name in variable.columns}
+            name, needs = variable.fault(cells)
+            problem = f"{cells[name]:g} cannot be transformed, as {needs}"
+            raise RowError(name, first_row + row, f"{problem}; correct or empty the cell")
     kept = np.flatnonzero(complete)
     usable = batch.take(kept)
     missing = int(exists.sum()) - len(kept)

@@ -14,8 +14,8 @@ from basisfit._limits import LARGEST_MAGNITUDE, MOST_LEVELS
 from basisfit._numerics.qr import triangular_factor
 from basisfit._numerics.threads import blocks
 from basisfit._types import Floats
-from basisfit.formula.variable import Variable
 from basisfit.io.batch import Kind, Labels
+from basisfit.rows.computed import Computable
 from basisfit.rows.dataset import Dataset
 from basisfit.rows.rows import Chunk, Rows
 from basisfit.rows.sample import Sample
@@ -161,15 +161,15 @@ class Look:
         """All the rows where they are few, or else some thousands spread through them."""
         return self.survey.sample.rows
 
-    def span(self, variable: Variable) -> tuple[float, float]:
+    def span(self, variable: Computable) -> tuple[float, float]:
         """The least and greatest value."""
         return self.survey.ranges[variable.key]
 
-    def is_date(self, variable: Variable) -> bool:
+    def is_date(self, variable: Computable) -> bool:
         """Whether the variable counts days since 1970."""
-        return self.kinds[variable.column] is Kind.DATE and not variable.transforms
+        return not variable.is_computed and self.kinds[variable.key] is Kind.DATE
 
-    def distinct_points(self, variables: Sequence[Variable]) -> Floats:
+    def distinct_points(self, variables: Sequence[Computable]) -> Floats:
         """The sample's different rows, sorted, so that neither order nor repeats matter."""
         keys = tuple(variable.key for variable in variables)
         if keys not in self._distinct:
@@ -178,7 +178,7 @@ class Look:
             self._distinct[keys] = points[np.r_[True, (points[1:] != points[:-1]).any(1)]]
         return self._distinct[keys]
 
-    def moments(self, variables: Sequence[Variable]) -> tuple[Floats, Floats]:
+    def moments(self, variables: Sequence[Computable]) -> tuple[Floats, Floats]:
         """The mean, and a matrix A with AᵀA the covariance, over all rows and their repeats."""
         keys = [variable.key for variable in variables]
         shift = self.sample.batch.matrix(keys).mean(0)

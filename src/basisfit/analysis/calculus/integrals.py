@@ -13,7 +13,7 @@ from basisfit.analysis.calculus.parts import Part, distribution, require_one_cur
 from basisfit.analysis.calculus.quadrature import Integrand
 from basisfit.bases.design import block_length
 from basisfit.bases.term import Term
-from basisfit.formula.variable import TRANSFORMS, Variable
+from basisfit.formula.variable import Variable
 from basisfit.io.batch import Batch, Kind, Labels
 from basisfit.io.dates import array_to_days, to_days
 from basisfit.model.predictive import Predictive
@@ -117,8 +117,6 @@ def _limits(name: str, given: object, kind: Kind, variables: tuple[Variable, ...
         raise refusal
     for variable in variables:
         if (bad := ~np.isfinite(variable.forward(limits)) & ~np.isnan(limits)).any():
-            needs = " and ".join(
-                f"{t} needs values {TRANSFORMS[t].needs}" for t in variable.transforms
-            )
+            _, needs = variable.fault({variable.column: limits[bad][0]})
             raise BasisfitError(f"{name} cannot be {limits[bad][0]:g}, as {needs}")
     return limits

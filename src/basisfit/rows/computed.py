@@ -1,0 +1,41 @@
+"""What the reading of rows needs to know of a model's variables."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Protocol
+
+from basisfit._types import Floats
+from basisfit.io.batch import Batch
+
+
+class Computable(Protocol):
+    """A column as it is, or a number computed in each row from some columns."""
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """The columns that it reads."""
+
+    @property
+    def key(self) -> str:
+        """Its name in a batch."""
+
+    @property
+    def is_computed(self) -> bool:
+        """Whether it is anything but a column as it is."""
+
+    def evaluate(self, batch: Batch) -> Floats:
+        """Its values; not finite in a row that is out of bounds."""
+
+    def fault(self, row: dict[str, float]) -> tuple[str, str]:
+        """For such a row: the column to blame, and what is needed of it."""
+
+
+def columns_of(variables: Iterable[Computable]) -> tuple[str, ...]:
+    """The columns that they read, each once, in the order of first use."""
+    return tuple(dict.fromkeys(name for variable in variables for name in variable.columns))
+
+
+def with_computed(batch: Batch, variables: Iterable[Computable]) -> Batch:
+    """The batch, with each variable computed afresh from its columns."""
+    computed = {v.key: v.evaluate(batch) for v in variables if v.is_computed}
+    return replace(batch, loose={**batch.loose, **computed})
