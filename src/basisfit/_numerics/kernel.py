@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from basisfit._numerics.lanes import teach_numba
+
 # Loading numba costs some tenths of a second, which fewer rows than this do not repay.
 COMPILE_FROM_ROWS = 100_000
 
@@ -45,6 +47,7 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
 def _jit(function: Callable[..., Any], cache: bool) -> Any:
     import numba
 
+    teach_numba()
     options: dict[str, Any] = {"error_model": "numpy", "fastmath": {"reassoc", "contract"}}
     return numba.njit(nogil=True, cache=cache, **options)(function)
 

@@ -1,75 +1,80 @@
-"""Vector instructions for kernels. Importing this loads numba, so import it late.
+"""Vector instructions for kernels, each a plain function until numba is taught its machine code.
 
 numba vectorises long loops, but not a few neighbouring elements at a computed address.
 Arrays must be contiguous, and no bound is checked.
 """
 
-from collections.abc import Callable
+import functools
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import config, types
-from numba.extending import intrinsic
 
 # Eight doubles fill a cache line, and the widest vector register (AVX-512).
 TURNED_LANES = 8
 
 
-def _instruction_for(meaning: Callable[..., None]) -> Any:
-    """An intrinsic that does what ``meaning`` does, which runs in its place if numba is off."""
-    return (lambda _: meaning) if config.DISABLE_JIT else intrinsic  # type: ignore[attr-defined]
-
-
-def _add(totals: Any, at: int, scale: float, lanes: tuple[float, ...]) -> None:
+def add_lanes(totals: Any, at: int, scale: float, lanes: tuple[float, ...]) -> None:
+    """Add a multiple of a tuple to neighbouring elements."""
     totals.flat[at : at + len(lanes)] += scale * np.array(lanes)
 
 
-def _turn(u: Any, u_at: int, x: Any, x_at: int, turn: tuple[float, float, float]) -> None:
+def turn_lanes(u: Any, u_at: int, x: Any, x_at: int, turn: tuple[float, float, float]) -> None:
+    """Apply one rotation to `TURNED_LANES` neighbouring elements of two arrays."""
     us, xs = slice(u_at, u_at + TURNED_LANES), slice(x_at, x_at + TURNED_LANES)
     (a, b, c), old, new = turn, u.flat[us], x.flat[xs]
     x.flat[xs], u.flat[us] = new + a * old, b * old + c * new
 
 
-@_instruction_for(_add)
-def add_lanes(typing_context: Any, totals: Any, at: Any, scale: Any, lanes: Any) -> Any:
-    """Add a multiple of a tuple to neighbouring elements."""
+@functools.cache
+def teach_numba() -> None:
+    """Register the types and the code of both instructions."""
+    from numba import types
+    from numba.extending import lower_builtin, type_callable
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        array, offset, factor, values = arguments
-        packed = _packed(builder, [builder.extract_value(values, i) for i in range(lanes.count)])
-        view = context.make_array(totals)(context, builder, array)
-        address = _address(builder, view, offset, lanes.count)
-        total = _plus_product(builder, builder.load(address, align=8), factor, packed)
-        builder.store(total, address, align=8)
+    def adding(totals: Any, at: Any, scale: Any, lanes: Any) -> Any:
+        return types.void(totals, types.intp, types.float64, lanes)
 
-    return types.void(totals, types.intp, types.float64, lanes), generate
+    def turning(u: Any, u_at: Any, x: Any, x_at: Any, turn: Any) -> Any:
+        return types.void(u, types.intp, x, types.intp, turn)
+
+    type_callable(add_lanes)(lambda _: adding)
+    type_callable(turn_lanes)(lambda _: turning)
+    lower_builtin(add_lanes, types.VarArg(types.Any))(_adding_code)
+    lower_builtin(turn_lanes, types.VarArg(types.Any))(_turning_code)
 
 
-@_instruction_for(_turn)
-def turn_lanes(typing_context: Any, u: Any, u_at: Any, x: Any, x_at: Any, turn: Any) -> Any:
-    """Apply one rotation to `TURNED_LANES` neighbouring elements of two arrays."""
+def _adding_code(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    (array, offset, factor, values), count = arguments, signature.args[3].count
+    packed = _packed(builder, [builder.extract_value(values, i) for i in range(count)])
+    view = context.make_array(signature.args[0])(context, builder, array)
+    address = _address(builder, view, offset, count)
+    total = _plus_product(builder, builder.load(address, align=8), factor, packed)
+    builder.store(total, address, align=8)
+    return context.get_dummy_value()
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        addresses = [
-            _address(builder, context.make_array(kind)(context, builder, array), at, TURNED_LANES)
-            for kind, array, at in ((u, *arguments[:2]), (x, *arguments[2:4]))
-        ]
-        old, new = (builder.load(address, align=8) for address in addresses)
-        a, b, c = (builder.extract_value(arguments[4], i) for i in range(3))
-        kept = builder.fmul(old, _packed(builder, [b] * TURNED_LANES))
-        builder.store(_plus_product(builder, kept, c, new), addresses[0], align=8)
-        builder.store(_plus_product(builder, new, a, old), addresses[1], align=8)
 
-    return types.void(u, types.intp, x, types.intp, turn), generate
+def _turning_code(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    u, x = (context.make_array(signature.args[i])(context, builder, arguments[i]) for i in (0, 2))
+    u_address = _address(builder, u, arguments[1], TURNED_LANES)
+    x_address = _address(builder, x, arguments[3], TURNED_LANES)
+    old, new = builder.load(u_address, align=8), builder.load(x_address, align=8)
+    a, b, c = (builder.extract_value(arguments[4], i) for i in range(3))
+    kept = builder.fmul(old, _packed(builder, [b] * TURNED_LANES))
+    builder.store(_plus_product(builder, kept, c, new), u_address, align=8)
+    builder.store(_plus_product(builder, new, a, old), x_address, align=8)
+    return context.get_dummy_value()
 
 
 def _address(builder: Any, array: Any, offset: Any, lanes: int) -> Any:
+    from llvmlite import ir
+
     pointer = ir.VectorType(ir.DoubleType(), lanes).as_pointer()
     return builder.bitcast(builder.gep(array.data, [offset]), pointer)
 
 
 def _packed(builder: Any, values: list[Any]) -> Any:
+    from llvmlite import ir
+
     vector = ir.Constant(ir.VectorType(ir.DoubleType(), len(values)), ir.Undefined)
     for lane, value in enumerate(values):
         vector = builder.insert_element(vector, value, ir.Constant(ir.IntType(32), lane))
@@ -77,6 +82,7 @@ def _packed(builder: Any, values: list[Any]) -> Any:
 
 
 def _plus_product(builder: Any, total: Any, factor: Any, vector: Any) -> Any:
+
     product = builder.fmul(
         vector, _packed(builder, [factor] * vector.type.count), flags=["contract"]
     )

@@ -1,7 +1,7 @@
 """The calls that make a `Fit`."""
 
 from collections.abc import Sequence
-from typing import Literal, TypedDict, Unpack, overload
+from typing import Any, Literal, TypedDict, Unpack, overload
 
 from numpy.typing import ArrayLike
 
@@ -33,7 +33,7 @@ class _Options(TypedDict, total=False):
 def fit(model: Model, data: object, y: object = None, **options: Unpack[_Options]) -> Fit: ...
 @overload
 def fit(
-    model: list[str] | list[Basis] | list[Model] | tuple[Model, ...],
+    model: list[Any] | tuple[Model, ...],
     data: object,
     y: object = None,
     **options: Unpack[_Options],

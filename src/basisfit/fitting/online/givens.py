@@ -18,6 +18,7 @@ from basisfit._numerics.kernel import uniform
 from basisfit._numerics.qr import squared_norms
 from basisfit._plain import storable
 from basisfit._types import Floats, Integers
+from basisfit.fitting.online.rotation import rotate
 
 # The floor, and what is put back there, as a share of the most information a column has had.
 _FLOOR = 1e-3
@@ -135,6 +136,4 @@ def _put_back(unit: Floats, gauges: Floats, origin: Floats) -> None:
 def _rotate(
     rows: Floats, forget: float, pause: bool, unit: Floats, gauges: Floats, predictions: Floats
 ) -> tuple[int, bool, bool]:
-    from basisfit.fitting.online.rotation import rotate
-
     return rotate(rows, forget, _TOLERANCE, _FLOOR, pause, unit, gauges, predictions)

@@ -1,4 +1,4 @@
-"""The compiled loop that rotates rows into a `Triangle`. Importing this loads numba."""
+"""The compiled loop that rotates rows into a `Triangle`."""
 
 import numpy as np
 
