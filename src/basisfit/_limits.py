@@ -2,13 +2,13 @@
 
 from basisfit._errors import BasisfitError
 
-MOST_FUNCTIONS = 5_000
-MOST_OUTPUTS = 5_000
-MOST_LEVELS = 5_000
-MOST_POLYNOMIAL_DEGREE = 200
-MOST_SPLINE_DEGREE = 15
-MOST_FORMULA_CHARACTERS = 100_000
-MOST_FORMULA_NESTING = 20
+MOST_FUNCTIONS = 5_000  # their dense factor is then 200 MB
+MOST_OUTPUTS = 5_000  # each is a column of the same factor
+MOST_LEVELS = 5_000  # each is a function
+MOST_POLYNOMIAL_DEGREE = 200  # a power of 35 or more then overflows float64
+MOST_SPLINE_DEGREE = 15  # three times the highest in common use, the quintic
+MOST_FORMULA_CHARACTERS = 100_000  # 20 for each of the most functions
+MOST_FORMULA_NESTING = 20  # deeper than people write, and far within Python's stack
 # Squares of values, summed over any number of rows, must stay within float64.
 LARGEST_MAGNITUDE = 1e140
 

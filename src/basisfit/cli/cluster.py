@@ -15,9 +15,9 @@ from basisfit.rows.parquet_parts import ParquetParts
 from basisfit.rows.partitioned import Partitioned
 from basisfit.rows.source import Source
 
-CONNECT_SECONDS = 10
-WORKER_SECONDS = 60
-_MOST_WORKERS = 256
+CONNECT_SECONDS = 10  # a third of Dask's own wait, as a person is watching
+WORKER_SECONDS = 60  # time for a new process to import NumPy from a slow disk
+_MOST_WORKERS = 256  # more processes than one machine has cores is a slip of the keys
 
 
 @contextmanager

@@ -24,7 +24,7 @@ from basisfit.rows.opening import open_source
 from basisfit.rows.source import Source
 from basisfit.solvers.penalties import ElasticNet, Lasso, Lq, Penalty, Ridge, Smooth
 
-_FINDINGS_STATUS = 3
+_FINDINGS_STATUS = 3  # 1 is an error, and 2 a misuse of the command line
 
 
 @reads_data

@@ -7,12 +7,12 @@ from basisfit.formula.variable import Variable
 from basisfit.io.batch import Kind
 from basisfit.rows.survey import Look
 
-_FEWEST_VALUES = 5
-_ROWS_PER_SPLINE = 5
-_MOST_SPLINES = 100
+_FEWEST_VALUES = 5  # one more than a cubic passes through exactly
+_ROWS_PER_SPLINE = 5  # as many as the functions that a bend takes
+_MOST_SPLINES = 100  # the search for their λ grows as the cube of this
 # Searching for each size costs more than the fit, and gains little once the terms are many.
 _MOST_SIZES_SOUGHT = 4
-_USUAL_SIZE = 8
+_USUAL_SIZE = 8  # near mgcv's default of 10
 
 
 def default_basis(inputs: tuple[Variable, ...], look: Look, *, to_be_fitted: bool) -> Basis:

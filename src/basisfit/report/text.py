@@ -7,7 +7,7 @@ from basisfit._errors import Note, printable
 from basisfit.model.state import State
 from basisfit.report.content import Table, overview, remarks, tables
 
-_WIDTH = 100
+_WIDTH = 100  # fits half of a wide screen
 
 
 def report(state: State, findings: Sequence[Note] = ()) -> str:

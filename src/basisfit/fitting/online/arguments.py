@@ -18,7 +18,7 @@ from basisfit.rows.rows import Chunk, Rows
 from basisfit.rows.shapes import is_cell
 
 _NUMBERS = frozenset({float, int, np.float64, np.float32, np.int64, np.int32})
-_EXACT = 2.0**53
+_EXACT = 2.0**53  # float64 holds every integer up to this
 
 
 def complete_chunks(dataset: SourceDataset, most: int | None = None) -> Iterator[Chunk]:

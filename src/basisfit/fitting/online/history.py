@@ -9,7 +9,7 @@ import numpy as np
 from basisfit._plain import storable
 from basisfit._types import Floats
 
-_STRETCHES = 256
+_STRETCHES = 256  # enough points for a smooth line, in a few kilobytes
 
 
 @storable("history")

@@ -16,9 +16,9 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-MOST_PANELS = 12
-PANEL_SIZE = (4.6, 3.4)
-ALONE_SIZE = (7.0, 4.3)
+MOST_PANELS = 12  # four rows of three fill a page
+PANEL_SIZE = (4.6, 3.4)  # inches; three abreast fit a laptop screen
+ALONE_SIZE = (7.0, 4.3)  # inches; the width of a page of text
 
 Panel = Callable[["Axes"], None]
 

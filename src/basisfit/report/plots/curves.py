@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 MOST_GROUPS = len(COLOURS)
-_LEVEL_WIDTH = 0.7
+_LEVEL_WIDTH = 0.7  # of the distance between levels, which leaves a clear gap
 
 Entries = list[tuple[Any, str]]
 

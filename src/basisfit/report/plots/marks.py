@@ -25,8 +25,8 @@ PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 HELD = "other inputs held at typical values"
 
 _SLANTED: dict[str, Any] = {"rotation": 50, "ha": "right", "rotation_mode": "anchor"}
-_MOST_TICKS = 20
-_MOST_VECTOR_POINTS = 500
+_MOST_TICKS = 20  # as many slanted labels as a panel's width holds
+_MOST_VECTOR_POINTS = 500  # more are drawn as an image, which keeps SVG and PDF files small
 
 
 def plain(text: str, most: int = 48) -> str:

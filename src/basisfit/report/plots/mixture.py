@@ -14,7 +14,7 @@ from basisfit.report.plots.scene import Input
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_COLUMNS, _HEIGHTS = 300, 240
+_COLUMNS, _HEIGHTS = 300, 240  # cells of about three pixels in a plot's image
 # A branch is not drawn where fewer rows than this follow it: nothing holds it there.
 _LEAST_SHARE = 0.03
 

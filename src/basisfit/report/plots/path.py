@@ -18,9 +18,9 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.lines import Line2D
 
-_MOST_OUTPUTS = 3
-_MOST_WEIGHTS = 150
-_NAMED = (COLOURS[0], *COLOURS[2:6])
+_MOST_OUTPUTS = 3  # a row of panels each, which fills a page
+_MOST_WEIGHTS = 150  # more lines than this merge into a blot
+_NAMED = (COLOURS[0], *COLOURS[2:6])  # all but the colour that marks the chosen λ
 _SCORES = {
     "evidence": "−2 ln evidence, above its least",
     "gcv": "GCV mean squared error",

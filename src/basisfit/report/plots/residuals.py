@@ -17,7 +17,7 @@ from basisfit.rows.sample import Sample
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_MOST_OUTPUTS = 6
+_MOST_OUTPUTS = 6  # at two panels each, they fill the most panels
 
 
 def residuals_drawing(scene: Scene) -> Drawing:
@@ -34,13 +34,15 @@ def residuals_drawing(scene: Scene) -> Drawing:
     outputs, remark = first_outputs(len(scene.state.outputs), _MOST_OUTPUTS)
     panels: list[Panel] = []
     for output in outputs:
-        residuals = _Residuals(scene, sample, output, values[:, output], bool(has_scale[output]))
+        residuals = _ResidualPanels(
+            scene, sample, output, values[:, output], bool(has_scale[output])
+        )
         panels += [residuals.scatter, residuals.quantiles]
     return Drawing(panels, remark, columns=2 if len(outputs) < 4 else 4)
 
 
 @dataclass(frozen=True, eq=False)
-class _Residuals:
+class _ResidualPanels:
     """One output's; in its own units where the fit leaves no estimate of the noise."""
 
     scene: Scene

@@ -14,8 +14,8 @@ from basisfit.report.plots.scene import Input, Scene
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-SIDE = 64
-_MOST_COLOURED_ROWS = 1_000
+SIDE = 64  # contours look smooth, from only 4,096 predictions
+_MOST_COLOURED_ROWS = 1_000  # more dots would hide the surface
 
 
 def mesh(scene: Scene, across: Input, up: Input) -> Batch:
