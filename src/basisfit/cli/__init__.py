@@ -3,10 +3,11 @@
 import atexit
 import gc
 import importlib
-import os
+import io
+import signal
 import sys
 import warnings
-from typing import Any
+from typing import Any, NoReturn
 
 import typer
 from typer.core import TyperGroup
@@ -60,14 +61,29 @@ def main() -> None:
     # Imports make many lasting objects. Scanning them, now and at exit, costs tenths of a second.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # a file's default on Windows has no σ or λ
+            stream.reconfigure(
+                encoding=None if stream.isatty() else "utf-8", errors="backslashreplace"
+            )
+    # Unwind when told to stop, so that drafts and locks are removed.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
-        app(prog_name="basisfit")
+        try:
+            app(prog_name="basisfit", windows_expand_args=False)  # * belongs to the formula
+        finally:
+            print(end="", flush=True)
     except BasisfitError as error:
-        print(printable(f"error: {error}"), file=sys.stderr)
-        sys.exit(1)
+        _fail(str(error))
     except MemoryError:
-        print("error: out of memory; use a smaller basis or fewer outputs", file=sys.stderr)
-        sys.exit(1)
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        sys.exit(1)
+        _fail("out of memory; use a smaller basis or fewer outputs")
+    except OSError as error:
+        sys.stdout = None  # or Python would try again, as it exits, to write what is left
+        if isinstance(error, BrokenPipeError):
+            sys.exit(1)
+        _fail(f"cannot read or write {error.filename or 'the output'}: {error.strerror or error}")
+
+
+def _fail(message: str) -> NoReturn:
+    print(printable(f"error: {message}"), file=sys.stderr)
+    sys.exit(1)

@@ -1,5 +1,7 @@
 """``basisfit show``, ``update`` and ``merge``: commands on saved models."""
 
+from glob import glob
+from itertools import chain
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -16,6 +18,7 @@ from basisfit.cli.options import Data, Json, Model, SavedAs, reads_data, require
 from basisfit.cli.showing import show_fit
 from basisfit.fitting import updating
 from basisfit.fitting.online.rules import RLS
+from basisfit.model.file import locked
 from basisfit.model.state import State
 
 
@@ -65,14 +68,15 @@ def update(
     """Add rows to a saved model."""
     file: Any = data
     require_distinct([output], [file.path])
-    state = load_fit(model)._state
-    updating.require_mergeable(state)
-    state.schema.require_weights(weights)
-    rows = state.schema.open_rows(file, None, weights, counts)
-    with progress_of(rows.source), single_threaded_blas():
-        updated = Fit(updating.update(state, rows))
-    updated.save(output or model)
-    show_fit(updated, as_json)
+    with locked(output or model):
+        state = load_fit(model)._state
+        updating.require_mergeable(state)
+        state.schema.require_weights(weights)
+        rows = state.schema.open_rows(file, None, weights, counts)
+        with progress_of(rows.source), single_threaded_blas():
+            updated = Fit(updating.update(state, rows))
+        show_fit(updated, as_json)
+        updated.save(output or model)  # last, so that a command that failed can be run again
 
 
 def merge(
@@ -82,9 +86,12 @@ def merge(
 ) -> None:
     """Combine saved models into the fit of all their rows."""
     require_distinct([output], [])
-    merged = merge_fits(*map(load_fit, models))
-    if output is not None:
-        merged.save(output)
-    show_fit(merged, as_json)
-    if output is None:
-        say("note: the merged model was not saved; -o FILE saves it")
+    # Windows' shells leave *.json to the program.
+    found = [[m] if m.exists() else sorted(map(Path, glob(str(m)))) or [m] for m in models]
+    with locked(output):
+        merged = merge_fits(*map(load_fit, chain(*found)))
+        show_fit(merged, as_json)
+        if output is None:
+            say("note: the merged model was not saved; -o FILE saves it")
+        else:
+            merged.save(output)

@@ -1,7 +1,10 @@
 """A fit on standard output: as a report for people, or as JSON for programs."""
 
+import os
+import stat
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 
 from basisfit._errors import Note
 from basisfit.api.fit import Fit
@@ -21,6 +24,16 @@ def show_fit(fit: Fit, as_json: bool, findings: Sequence[Note] | None = None) ->
         print_json({**{key: getattr(fit, key) for key in _KEYS}, "check": findings})
     else:
         print(report(fit._state, findings or ()))
-    if as_json or not sys.stdout.isatty():  # nobody is reading the report as it goes by
+    print(end="", flush=True)
+    if as_json or not _streams_meet():
         say_notes(fit.notes)
         say_notes(findings or (), "check")
+
+
+def _streams_meet() -> bool:
+    """Whether whoever reads standard error sees the report too, if only through a pager."""
+    with suppress(OSError, AttributeError):  # a stream may be closed, or no file
+        out, err = (os.fstat(stream.fileno()) for stream in (sys.stdout, sys.stderr))
+        is_paged = stat.S_ISFIFO(out.st_mode) and sys.stderr.isatty()
+        return sys.stdout.isatty() or is_paged or (out.st_ino != 0 and os.path.samestat(out, err))
+    return False

@@ -21,6 +21,7 @@ from basisfit.fitting.online.rules import LMS, NLMS, RLS, Rule
 from basisfit.io.file import File
 from basisfit.io.files.live import LiveTable, Stretch, arriving
 from basisfit.io.writing import write_csv
+from basisfit.model.file import locked
 
 
 class RuleName(StrEnum):
@@ -54,13 +55,14 @@ def stream(
     options: dict[str, Any] = {"encoding": encoding, "separator": separator, "decimal": decimal}
     file = File("-", date_order=date_order, header=header, skip=skip, na=na or None, **options)
     given = {name: v for name, v in (("eta", eta), ("forget", forget)) if v is not None}
-    run = _Run(_learner(formula, rule, given, checkpoint), checkpoint, every)
-    request = reading_request(formula, run.learner)
-    with run.stoppable():
-        try:
-            run.follow(LiveTable(arriving(0), file, request))
-        finally:
-            run.finish()
+    with locked(checkpoint):
+        run = _Run(_learner(formula, rule, given, checkpoint), checkpoint, every)
+        request = reading_request(formula, run.learner)
+        with run.stoppable():
+            try:
+                run.follow(LiveTable(arriving(0), file, request))
+            finally:
+                run.finish()
 
 
 def _learner(

@@ -2,11 +2,13 @@
 
 import hashlib
 import json
+import logging
+import math
 import os
-import secrets
 import shutil
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
 
@@ -18,6 +20,8 @@ VERSION = 2
 
 Content = TypeVar("Content")
 FilePath = str | os.PathLike[str]
+
+_held: ContextVar[tuple[Path, ...]] = ContextVar("held", default=())
 
 
 def write(path: FilePath, content: object) -> None:
@@ -66,13 +70,14 @@ def write_atomically(path: FilePath, content: bytes) -> None:
 @contextmanager
 def replacing(path: FilePath) -> Iterator[BinaryIO]:
     """A new file that takes the place of ``path`` once the block has ended without an error."""
-    target = Path(os.path.realpath(path))
-    draft = target.with_name(f".{target.name[:100]}.{secrets.token_hex(4)}.tmp")
-    try:
-        if os.path.exists(path) and not os.path.isfile(path):  # a device or a pipe stays one
-            with open(path, "wb") as file:
-                yield file
+    # Under the lock one name serves every draft, so none outlives the next write after a crash.
+    target, draft = Path(os.path.realpath(path)), _beside(path, "tmp")
+    with locked(path), _write_errors(path), ExitStack() as cleanup:
+        if _is_device(path):
+            yield cleanup.enter_context(open(path, "wb"))
             return
+        draft.unlink(missing_ok=True)
+        cleanup.callback(draft.unlink, missing_ok=True)
         with open(draft, "xb") as file:
             yield file
             file.flush()
@@ -80,11 +85,43 @@ def replacing(path: FilePath) -> Iterator[BinaryIO]:
         if target.exists():
             shutil.copymode(target, draft)
         os.replace(draft, target)
+
+
+@contextmanager
+def locked(path: FilePath | None) -> Iterator[None]:
+    """Be the file's only writer. Whoever reads a model in order to replace it locks it first."""
+    with ExitStack() as stack:
+        if path is not None and not _is_device(path) and _beside(path, "lock") not in _held.get():
+            from portalocker import AlreadyLocked, LockException, TemporaryFileLock
+
+            lock = TemporaryFileLock(_beside(path, "lock"), timeout=math.inf)
+            with _write_errors(path), suppress(LockException):  # some network drives have no locks
+                try:
+                    lock.acquire()
+                except AlreadyLocked:
+                    logging.getLogger("basisfit").warning("waiting for another writer of %s", path)
+                    lock.acquire(fail_when_locked=False)
+            stack.callback(lock.release)
+            stack.callback(_held.reset, _held.set((*_held.get(), _beside(path, "lock"))))
+        yield
+
+
+def _beside(path: FilePath, suffix: str) -> Path:
+    target = Path(os.path.realpath(path))
+    return target.parent / f".{target.name[:100]}.{suffix}"
+
+
+def _is_device(path: FilePath) -> bool:
+    """Or a pipe: something to write to, and never to replace."""
+    return os.path.exists(path) and not os.path.isfile(path)
+
+
+@contextmanager
+def _write_errors(path: FilePath) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         raise BasisfitError(f"cannot write {path}: {error.strerror}") from None
-    finally:
-        with suppress(OSError):
-            draft.unlink()
 
 
 def _canonical(plain: object) -> str:
