@@ -1,5 +1,7 @@
 """Each family's functions, against their definitions and other libraries."""
 
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -164,3 +166,23 @@ def test_a_function_cannot_be_saved_and_must_be_finite(tmp_path):
     assert not list(tmp_path.iterdir())
     with pytest.raises(bf.BasisfitError, match="not finite at"):
         bf.fit(bf.Function(lambda x: np.where(x > 0.9, np.nan, x)), X, X)
+
+
+def test_principal_components_of_spectra_need_no_square_matrix():
+    rng = np.random.default_rng(0)
+    spectra, y = rng.normal(size=(30, 4000)), rng.normal(size=30)
+    tracemalloc.start()
+    fit = bf.fit(bf.PCA(size=3), spectra, y)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    scores = PCA(3, svd_solver="full").fit_transform(spectra)
+    assert_allclose(np.abs(fit.design(spectra)[:, 1:]), np.abs(scores), atol=1e-9)
+    assert peak < 8 * 4000**2 / 4
+
+
+@pytest.mark.parametrize("terms", ["fourier(day{})", "fourier(day{}) * z"])
+def test_a_guessed_period_is_announced(terms):
+    rows = {"day": np.arange(70) % 7, "z": np.arange(70), "y": np.sin(np.arange(70) ** 2)}
+    with pytest.warns(bf.BasisfitWarning, match="takes the range of the rows, 6, for its period"):
+        bf.fit("y ~ " + terms.format(", harmonics=1"), rows)
+    assert not bf.fit("y ~ " + terms.format(", period=7"), rows).notes

@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from basisfit._errors import Note
 from basisfit._limits import MOST_FUNCTIONS
 from basisfit._plain import storable
 from basisfit._types import EPSILON, Floats, Mask
@@ -28,7 +29,8 @@ class Fourier(Family):
         A term for each. With none, every input.
     period : float or str, optional
         In the column's units. For dates, a duration such as ``"1y"`` (365.25 days), ``"7d"``
-        or ``"24h"``; their phase counts from 1970-01-01 UTC. By default, the data's range.
+        or ``"24h"``; their phase counts from 1970-01-01 UTC. By default the data's range,
+        with a warning, as that is seldom the true period.
     harmonics : int, default 3
 
     Examples
@@ -57,6 +59,13 @@ class Fourier(Family):
         variable = self.variables[0]
         low, high = roomy(*look.span(variable))
         period = length_along("period", self.period or high - low, variable, look)
+        if self.period is None:
+            unit = " days" * look.is_date(variable)
+            message = (
+                f"{self!r} takes the range of the rows, {period:g}{unit}, for its period, so its "
+                "lowest and highest values count as the same point; give period="
+            )
+            look.notes.append(Note("period-guessed", message))
         return FourierTerm(variable, period, self.harmonics)
 
 

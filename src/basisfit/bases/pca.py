@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from basisfit._errors import Note
+from basisfit._numerics.threads import blocks
 from basisfit._plain import storable
 from basisfit._types import EPSILON, Floats
 from basisfit.bases.basis import Family
@@ -13,6 +14,8 @@ from basisfit.bases.term import JointTerm, Term
 from basisfit.formula.variable import Variable
 from basisfit.formula.writer import WeightedSum, Writer
 from basisfit.io.batch import Batch
+from basisfit.rows.dataset import Dataset
+from basisfit.rows.rows import Chunk
 from basisfit.rows.survey import Look, Ranges
 
 
@@ -43,11 +46,33 @@ class PCA(Family):
         self.size = whole_number("pca", "size", size, 1)
 
     def freeze(self, look: Look) -> Term:
-        mean, root = look.moments(self.variables)
-        _, spreads, axes = np.linalg.svd(root)
+        mean, root = _moments(look, [variable.key for variable in self.variables])
+        _, spreads, axes = np.linalg.svd(root, full_matrices=False)
         real = int((spreads > 16 * EPSILON * (spreads[0] + np.abs(mean).max())).sum())
         size = available_components(self, self.size, real, look)
         return PCATerm(self.variables, mean, with_fixed_signs(axes[:size].T), spreads[:size])
+
+
+def _moments(look: Look, keys: list[str]) -> tuple[Floats, Floats]:
+    """The mean, and A with AᵀA the covariance. With few rows, as of spectra, A has few too."""
+    shift = look.sample.batch.matrix(keys).mean(0)
+
+    def stacked(first: Floats, second: Floats) -> Floats:
+        return np.linalg.qr(np.vstack([first, second]), mode="r")
+
+    def of_chunk(chunk: Chunk) -> Floats:
+        factor = np.zeros((2, len(keys) + 1))  # so that even one row leaves a row for A
+        for rows in map(chunk.rows.take, blocks(len(chunk.rows), 4096)):
+            block = np.column_stack([np.ones(len(rows)), rows.batch.matrix(keys) - shift])
+            if rows.counts is not None:
+                block *= np.sqrt(rows.counts)[:, None]
+            factor = stacked(factor, block)
+        return factor
+
+    whole = Dataset.of(look.sample) if look.survey.sample.is_complete else look.dataset
+    factor = whole.reduce(of_chunk, stacked)
+    assert factor is not None
+    return shift + factor[0, 1:] / factor[0, 0], factor[1:, 1:] / factor[0, 0]
 
 
 def available_components(family: Family, wanted: int, real: int, look: Look) -> int:

@@ -211,6 +211,27 @@ class PolynomialTerm(JointTerm):
 
         return lambda w: out.total(self.size, partial(function, w))
 
+    def magnitudes(self, ranges: Ranges) -> Floats:
+        return np.prod(np.abs(self.ranges).max(1) ** self.powers, axis=1)
+
+    def remark(self, weights: Floats, constant: float | None) -> str:
+        """Far from the origin, powers cancel so heavily that even 17 digits may lose the curve."""
+        reach = np.abs(self.centres) * self.scales + 1
+        cancellation = np.abs(weights) @ np.prod((2 * reach) ** self.powers, axis=1)
+        if reach.max() < 3 or cancellation <= 1e4 * np.abs(weights).sum():
+            return ""
+        warning = f"The raw coefficients of {self.label} cancel, so rounded they lose the fit."
+        if len(self.inputs) > 1:
+            return f"{warning} Use predict or export, or centre the columns."
+        powers = chebyshev.cheb2poly(np.r_[constant or 0, weights])
+        powers *= self.scales[0] ** np.arange(len(powers))
+        digits = np.clip(10 + self.degree // 2, 12, 17)  # Tₖ's coefficients add up to (1 + √2)ᵏ/2
+        names = ["", " u", *(f" u^{k}" for k in range(2, len(powers)))]
+        terms = [f"{power:.{digits}g}{name}" for power, name in zip(powers, names, strict=False)]
+        curve = " + ".join(["a constant", *terms[1:]] if constant is None else terms)
+        centred = f"with u = {self.arguments} - {self.centres[0]:.17g}, it is {curve}"
+        return f"{warning} Centred, {centred}".replace("+ -", "- ")
+
     def rounding(self, ranges: Ranges) -> Floats:
         return 8 * EPSILON * (self.powers**2).sum(1).astype(float)  # |T′ₖ| ≤ k²
 

@@ -158,6 +158,10 @@ class ProductTerm(Term):
                 penalties.append(PenaltyBlock(kronecker(roots)[:, self.skipped :], factor.label))
         return penalties
 
+    def magnitudes(self, ranges: Ranges) -> Floats:
+        own = [np.r_[[1.0] * (not f.sums_to_one), f.magnitudes(ranges)] for f in self.factors]
+        return kronecker(own)[self.skipped :]
+
     def rounding(self, ranges: Ranges) -> Floats:
         own = [np.r_[[0.0] * (not f.sums_to_one), f.rounding(ranges)] for f in self.factors]
         return reduce(np.add.outer, own).ravel()[self.skipped :]
@@ -190,11 +194,6 @@ class ProductTerm(Term):
             maps.append(expression[1:] if own.sums_to_one else np.hstack([constant, expression]))
         whole = kronecker(maps)
         return whole[:, 1:] if self.skipped else np.pad(whole, ((1, 0), (0, 0)))
-
-
-def factors_of(term: Term) -> tuple[Term, ...]:
-    """The terms that this one is the product of; itself, if it is no product."""
-    return term.factors if isinstance(term, ProductTerm) else (term,)
 
 
 def _written_factor(factor: Term, out: Writer) -> WeightedSum:

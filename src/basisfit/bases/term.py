@@ -229,6 +229,14 @@ class Term(ABC):
 
     # Rounding.
 
+    def magnitudes(self, ranges: Ranges) -> Floats:
+        """How large each of the user's functions gets, where they are not the working ones."""
+        return np.ones(self.size)
+
+    def remark(self, weights: Floats, constant: float | None) -> str:
+        """What a report must add, given its working weights and, if it is alone, the constant."""
+        return ""
+
     def rounding(self, ranges: Ranges) -> Floats:
         """How far rounding alone can move each function's value."""
         return np.full(self.size, 8 * EPSILON)

@@ -4,7 +4,6 @@ from basisfit._errors import BasisfitError
 from basisfit._types import Floats
 from basisfit.api.online import Online
 from basisfit.bases.basis import families_of
-from basisfit.bases.categorical import Categorical
 from basisfit.bases.formula import parse
 from basisfit.io.batch import Column, Kind
 from basisfit.io.naming import Request, unused_name
@@ -21,9 +20,7 @@ def reading_request(text: str, learner: Online) -> Request:
         raise BasisfitError("there is no target; write the formula as 'y ~ ...'")
     families = families_of(formula.basis)
     wanted: dict[str, Kind | None] = {v.column: None for f in families for v in f.variables}
-    wanted |= {
-        v.column: Kind.TEXT for f in families if isinstance(f, Categorical) for v in f.variables
-    }
+    wanted |= {v.column: Kind.TEXT for f in families for v in f.categories}
     wanted |= dict.fromkeys(target.column for target in formula.targets)
     return Request(wanted, others=any(family.takes_all_columns for family in families))
 

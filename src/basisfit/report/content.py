@@ -5,9 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.polynomial import chebyshev
 
-from basisfit.bases.polynomial import PolynomialTerm
 from basisfit.io.batch import Kind
 from basisfit.model import statistics
 from basisfit.model.state import State
@@ -17,6 +15,8 @@ _MOST_OUTPUTS = 6
 _MOST_WEIGHTS = 60
 _MOST_SMOOTH_WEIGHTS = 12
 _DIGITS = 7
+# Rounding the printed weights may move the curve by this share of σ, which no one could notice.
+_PRINTING_ERROR = 0.05
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,23 @@ class Table:
 def number(value: float, digits: int = _DIGITS) -> str:
     """A number for reading; a dash where there is none."""
     return "-" if np.isnan(value) else f"{value + 0.0:.{digits}g}"
+
+
+def weight_digits(state: State) -> list[int]:
+    """For each output, the significant digits with which the printed weights give the curve."""
+    design, summary = state.design, state.summary
+    sizes = np.sqrt(summary.sums_of_squares(centred=False) / summary.total_weight)
+    for term, columns in zip(design.terms, design.slices, strict=True):
+        if term.conversion():
+            sizes[columns] = term.magnitudes(state.digest.ranges)
+    summands = np.r_[[1] * design.intercept, sizes[design.layout.reported]]
+    sigma = state.sigma * np.sqrt(summary.count / summary.total_weight)
+    # An exact fit's σ is rounding, so there the targets' own spread sets the scale.
+    spread = np.sqrt(summary.sums_of_squares(centred=True)[design.size :] / summary.total_weight)
+    sigma = np.where(sigma > 1e-13 * sizes[design.size :], sigma, 1e-3 * spread)
+    with np.errstate(all="ignore"):  # rounding to d digits changes a number by at most 5·10⁻ᵈ of it
+        needed = np.log10(5 * summands @ np.abs(state.estimate.coef) / (_PRINTING_ERROR * sigma))
+    return [int(np.clip(np.ceil(d), _DIGITS, 17)) if np.isfinite(d) else _DIGITS for d in needed]
 
 
 def overview(state: State) -> str:
@@ -79,7 +96,7 @@ def remarks(state: State) -> Iterator[str]:
         if target.transforms:
             yield f"Weights, sigma and predictions are on the scale of {target.label}."
     if state.outputs[1:] == ():
-        yield from _centred_forms(state)
+        yield from filter(None, _remarks_on_terms(state))
 
 
 def _weights(state: State) -> Iterator[Table]:
@@ -91,9 +108,11 @@ def _weights(state: State) -> Iterator[Table]:
             listed[columns] = False
     shown = np.flatnonzero(np.r_[[True] * design.intercept, listed[design.layout.reported]])
     coef, stderr = state.estimate.coef, statistics.standard_errors(state)
+    digits = weight_digits(state)
     for k, output in enumerate(state.outputs[:_MOST_OUTPUTS]):
         rows: list[tuple[str, ...]] = [
-            (state.design.names[j], number(coef[j, k]), number(stderr[j, k], 4)) for j in shown
+            (state.design.names[j], number(coef[j, k], digits[k]), number(stderr[j, k], 4))
+            for j in shown
         ]
         if rows:
             title = output if len(state.outputs) > 1 else ""
@@ -127,27 +146,8 @@ def _abridged(rows: list[tuple[str, ...]], most: int) -> list[tuple[str, ...]]:
     return [*rows[:most], (f"and {len(rows) - most:,} more", *[""] * (len(rows[0]) - 1))]
 
 
-def _centred_forms(state: State) -> Iterator[str]:
-    """Far from the origin, powers cancel so heavily that their printed weights lose the curve."""
-    weights, shift = state.estimate.weights[:, 0], state.summary.design_shift
-    for term, columns in zip(state.design.terms, state.design.slices, strict=True):
-        if not isinstance(term, PolynomialTerm) or term.size == 0:
-            continue
-        own = weights[1:][columns]
-        reach = np.abs(term.centres) * term.scales + 1
-        cancellation = np.abs(own) @ np.prod((2 * reach) ** term.powers, axis=1)
-        if reach.max() < 3 or cancellation <= 1e4 * np.abs(own).sum():
-            continue
-        warning = f"The raw coefficients of {term.label} cancel, so rounded they lose the fit."
-        if len(term.inputs) > 1:
-            yield f"{warning} Use predict or export, or centre the columns."
-            continue
-        alone = len(state.design.terms) == 1
-        constant = weights[0] + state.summary.target_shift[0] - shift @ weights[1:] if alone else 0
-        powers = chebyshev.cheb2poly(np.r_[constant, own])
-        powers *= term.scales[0] ** np.arange(len(powers))
-        terms = [f"{value:.12g} u" + f"^{k}" * (k > 1) for k, value in enumerate(powers)]
-        curve = " + ".join([f"{powers[0]:.12g}" if alone else "a constant", *terms[1:]])
-        yield (
-            f"{warning} Centred, with u = {term.arguments} - {term.centres[0]:.17g}, it is {curve}"
-        ).replace("+ -", "- ")
+def _remarks_on_terms(state: State) -> Iterator[str]:
+    design, summary, weights = state.design, state.summary, state.estimate.weights[:, 0]
+    constant = weights[0] + summary.target_shift[0] - summary.design_shift @ weights[1:]
+    for term, columns in zip(design.terms, design.slices, strict=True):
+        yield term.remark(weights[1:][columns], None if design.terms[1:] else constant)

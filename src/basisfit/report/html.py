@@ -12,7 +12,7 @@ import numpy as np
 from basisfit._errors import BasisfitError, Note
 from basisfit.model import statistics
 from basisfit.model.state import State
-from basisfit.report.content import Table, number, overview, remarks, tables
+from basisfit.report.content import Table, number, overview, remarks, tables, weight_digits
 from basisfit.report.plots import effects
 from basisfit.report.plots.canvas import ALONE_SIZE, PANEL_SIZE, Drawing
 from basisfit.report.plots.path import path_drawing
@@ -129,9 +129,10 @@ def _equations(state: State) -> Iterator[str]:
         yield '<p class="aside">The weights below are of one curve, not of each branch.</p>'
         return
     coef = state.estimate.coef
+    digits = weight_digits(state)
     places = np.arange(len(design.layout.reported)) + design.intercept
     for k, output in enumerate(state.outputs[:_MOST_EQUATIONS]):
-        parts = [number(coef[0, k])] if design.intercept else []
+        parts = [number(coef[0, k], digits[k])] if design.intercept else []
         for label, columns in zip(design.labels, design.slices, strict=True):
             reported = design.layout.reported
             own = places[(reported >= columns.start) & (reported < columns.stop)]
@@ -139,7 +140,9 @@ def _equations(state: State) -> Iterator[str]:
                 parts.append(f"Σ<sub>j</sub> w<sub>j</sub> · {_text(label)}[j]")
             else:
                 used = own[coef[own, k] != 0]
-                parts += [f"{number(coef[j, k])} · {_text(state.design.names[j])}" for j in used]
+                parts += [
+                    f"{number(coef[j, k], digits[k])} · {_text(design.names[j])}" for j in used
+                ]
         parts[_MOST_SUMMANDS:] = ["…"] * (len(parts) > _MOST_SUMMANDS)
         first, *rest = [*parts, "ε"]
         signed = [f"− {part[1:]}" if part[0] == "-" else f"+ {part}" for part in rest]

@@ -5,14 +5,11 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 
 import numpy as np
 
 from basisfit._errors import BasisfitError, Note
 from basisfit._limits import LARGEST_MAGNITUDE, MOST_LEVELS
-from basisfit._numerics.qr import triangular_factor
-from basisfit._numerics.threads import blocks
 from basisfit._types import Floats
 from basisfit.io.batch import Kind, Labels
 from basisfit.rows.computed import Computable
@@ -177,27 +174,3 @@ class Look:
             points = points[np.lexsort(points.T[::-1])] if keys[1:] else np.sort(points, axis=0)
             self._distinct[keys] = points[np.r_[True, (points[1:] != points[:-1]).any(1)]]
         return self._distinct[keys]
-
-    def moments(self, variables: Sequence[Computable]) -> tuple[Floats, Floats]:
-        """The mean, and a matrix A with AᵀA the covariance, over all rows and their repeats."""
-        keys = [variable.key for variable in variables]
-        shift = self.sample.batch.matrix(keys).mean(0)
-        whole = Dataset.of(self.sample) if self.survey.sample.is_complete else self.dataset
-        factor = whole.reduce(partial(_scatter_factor, keys, shift), _stack_factors)
-        assert factor is not None
-        return shift + factor[0, 1:] / factor[0, 0], factor[1:, 1:] / factor[0, 0]
-
-
-def _scatter_factor(keys: list[str], shift: Floats, chunk: Chunk) -> Floats:
-    factor = np.zeros((len(keys) + 1, len(keys) + 1))
-    for piece in blocks(len(chunk.rows), 4096):
-        rows = chunk.rows.take(piece)
-        block = np.column_stack([np.ones(len(rows)), rows.batch.matrix(keys) - shift])
-        if rows.counts is not None:
-            block *= np.sqrt(rows.counts)[:, None]
-        factor = _stack_factors(factor, block)
-    return factor
-
-
-def _stack_factors(first: Floats, second: Floats) -> Floats:
-    return triangular_factor(np.vstack([first, second]))

@@ -21,6 +21,7 @@ from basisfit.bases.term import PiecewiseTerm
 from basisfit.rows.rows import Rows
 from basisfit.summary.gram import TASK_ROWS, Gram
 from basisfit.summary.householder import fill_block
+from basisfit.summary.scatter import add_moments, add_pair_moments
 
 # In bytes, on x86 and most ARM processors.
 _CACHE_LINE = 64
@@ -119,8 +120,6 @@ class _Totals:
             for (segments, u), *totals in zip(located, self.powers, self.crosses, strict=True):
                 _count_moments(segments, u, weighted, *totals)
             return
-
-        from basisfit.summary.scatter import add_moments, add_pair_moments
 
         located = [(uniform(np.asarray(s, dtype=np.int32)), uniform(u)) for s, u in located]
         for (segments, u), powers, crosses in zip(located, self.powers, self.crosses, strict=True):

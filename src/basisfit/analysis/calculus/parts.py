@@ -15,6 +15,10 @@ from basisfit.model.prediction import shaped
 from basisfit.model.predictive import Predictive
 from basisfit.model.state import State
 
+# Powers that are this large beside their own variation would cost a sum of terms six digits. Where
+# another term can carry the constant, such a polynomial is measured about its rows instead of 0.
+_LARGEST_ORIGIN = 1e6
+
 
 def require_one_curve(state: State, action: str) -> None:
     """Refuse a mixture, whose mean runs between its branches where no row need lie."""
@@ -33,6 +37,9 @@ class Part:
     ----------
     constant
         1 where the constant's weight belongs to the part, and else 0.
+    borrowed
+        For the term that carries the level of a model with no intercept: the functional of all
+        the working weights that goes with the constant's.
     """
 
     state: State
@@ -40,6 +47,7 @@ class Part:
     places: np.ndarray
     shift: Floats
     constant: float
+    borrowed: Floats | None = None
 
     @classmethod
     def whole(cls, state: State) -> Part:
@@ -52,9 +60,17 @@ class Part:
         """One term. Beside an intercept only its departure from its mean is determined."""
         design, summary = state.design, state.summary
         columns = np.arange(design.size)[design.slices[position]]
-        centre = (summary.design_shift + summary.offsets[: design.size])[columns]
-        own = Design((design.terms[position],), design.intercept)
-        return cls(state, own, np.r_[0, columns + 1], centre * design.intercept, 0.0)
+        own, places = Design((design.terms[position],), design.intercept), np.r_[0, columns + 1]
+        if design.intercept:
+            means = summary.design_shift[columns] + summary.offsets[columns]
+            return cls(state, own, places, means, 0.0)
+        origins, carrier = _origins(design)
+        if position != carrier:
+            return cls(state, own, places, origins[columns], 0.0)
+        # The whole less the others, as its own constants may be vast and cancel.
+        borrowed = np.r_[0, origins - summary.design_shift]
+        borrowed[places] = 0
+        return cls(state, own, places, summary.design_shift[columns], 1.0, borrowed)
 
     @classmethod
     def named(cls, state: State, term: str | None) -> Part:
@@ -74,13 +90,17 @@ class Part:
 
     def moments(self, functionals: Floats, span: float = 1.0) -> tuple[Floats, Floats, Mask]:
         """Each row times the weights: its value, its leverage, and whether it is undetermined."""
+        places = self.places
+        if self.borrowed is not None:
+            functionals, own = np.outer(functionals[:, 0], self.borrowed), functionals
+            functionals[:, places], places = own, np.arange(len(self.borrowed))
         estimate, count = self.state.estimate, len(functionals)
-        means = functionals @ estimate.weights[self.places]
-        variances = [((functionals @ root[self.places]) ** 2).sum(1) for root in estimate.roots]
+        means = functionals @ estimate.weights[places]
+        variances = [((functionals @ root[places]) ** 2).sum(1) for root in estimate.roots]
         leverage = np.column_stack(variances or [np.full(count, np.nan)])
         undetermined = np.zeros(count, dtype=bool)
         if estimate.null.size:
-            reach = span * np.abs(functionals @ estimate.null[self.places])
+            reach = span * np.abs(functionals @ estimate.null[places])
             undetermined = (reach > estimate.null_tolerance).any(1)
         return means, np.broadcast_to(leverage, means.shape), undetermined
 
@@ -115,6 +135,25 @@ def distribution(
         _why_no_intervals=state.why_no_intervals,
         _noise_covariance=covariance,
     )
+
+
+def _origins(design: Design) -> tuple[Floats, int | None]:
+    """The constant in each working function that the user's lack, and who carries the level."""
+    origins, spans_constant = np.zeros(design.size), design.layout.spans_constant
+    claims: dict[int, tuple[bool, float]] = {}
+    for place, (term, columns) in enumerate(zip(design.terms, design.slices, strict=True)):
+        own = origins[columns]
+        for row, column, value in term.conversion() or ():
+            if column and not row:
+                own[column - 1] = float(value)
+        largest = np.abs(own).max(initial=0)
+        if spans_constant and largest > _LARGEST_ORIGIN:
+            own[:] = 0
+        if any(factor.sums_to_one for factor in term.factorised()):
+            claims[place] = (True, -term.precedence)
+        elif largest:
+            claims[place] = (False, largest)
+    return origins, max(claims, key=claims.__getitem__, default=None)
 
 
 def _position(design: Design, term: object) -> int:

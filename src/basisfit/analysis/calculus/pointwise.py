@@ -68,6 +68,7 @@ def _at_rows(
         for rows in blocks(batch.length, block_length(part.state.summary.width)):
             matrix = functionals(batch.take(rows))
             mean[rows], leverage[rows], undetermined = part.moments(matrix, span)
+            mean[rows] += matrix[:, :1] * part.offset
             outside[rows] |= undetermined
         means.append(chunk.spread(mean))
         leverages.append(chunk.spread(leverage))

@@ -15,7 +15,6 @@ from basisfit._numerics.threads import blocks
 from basisfit._plain import storable
 from basisfit._types import Floats
 from basisfit.bases.design import Design, block_length
-from basisfit.bases.linear import LinearTerm
 from basisfit.fitting.online.rules import LMS, NLMS, steps
 from basisfit.fitting.online.widening import with_new_levels
 from basisfit.io.batch import Batch
@@ -116,7 +115,7 @@ class Descent:
 
 def is_plain(design: Design) -> bool:
     """Whether the functions are just columns."""
-    return bool(design.terms) and all(isinstance(term, LinearTerm) for term in design.terms)
+    return bool(design.terms) and all(term.is_column for term in design.terms)
 
 
 @lru_cache(maxsize=64)

@@ -48,7 +48,7 @@ def _term(scene: Scene, position: int, ax: Axes) -> None:
     grid = axis.grid(scene.points(axis))
     values = term.evaluate_user(scene.batch({axis.name: grid}))[:, shown]
     heights = _heights(values)
-    if len(heights) and heights.max() > _UNLIKE * heights.min() and not term.penalty_blocks():
+    if len(heights) and heights.max() > _UNLIKE * heights.min() and not term.is_penalised:
         values = values / heights
         marks.caption(ax, "each scaled to a height of 1")
     style = {"drawstyle": "steps-mid", "marker": "o"} if axis.levels else {}
@@ -61,7 +61,7 @@ def _term(scene: Scene, position: int, ax: Axes) -> None:
         marks.caption(ax, marks.HELD)
     marks.scale(ax, axis)
     marks.label(ax, marks.axis_name(axis), f"functions of {name}")
-    if term.size <= _MOST_NAMED and not term.penalty_blocks():
+    if term.size <= _MOST_NAMED and not term.is_penalised:
         marks.legend(ax, list(zip(lines, term.names, strict=True)))
 
 

@@ -59,13 +59,15 @@ class Quantity:
         part, name = Part.term(state, position), plain(state.design.labels[position], 30)
         if scene.sample is not None and scene.residuals is not None:
             weights = state.estimate.weights[part.places, output, None]
-            weights[0] = 0
+            level = part.moments(part.constant * np.eye(1, len(weights)))[0] + part.offset
+            weights[0] = level[0, output]
             own = part.design.combine(scene.sample.rows.batch, weights, part.shift, np.zeros(1))
             observed = own[:, 0] + scene.residuals[:, output]
 
         def at(batch: Batch) -> Predictive:
             means, leverage, undetermined = part.moments(part.evaluate(batch))
-            return distribution(state, means, leverage, undetermined | part.outside(batch), "{}")
+            outside = undetermined | part.outside(batch)
+            return distribution(state, means + part.offset, leverage, outside, "{}")
 
         return Quantity(
             scene, output, f"{name} in {scene.state.outputs[output]}", at, observed, True

@@ -10,12 +10,10 @@ import numpy as np
 
 from basisfit._errors import BasisfitError
 from basisfit._types import Floats
-from basisfit.bases.bspline import SplineTerm
 from basisfit.bases.categorical import CategoricalTerm
-from basisfit.bases.fourier import FourierTerm
 from basisfit.bases.options import roomy
-from basisfit.bases.product import factors_of
 from basisfit.bases.term import Term
+from basisfit.formula.variable import Variable
 from basisfit.io.batch import Batch, Column, Kind, Labels
 from basisfit.model import prediction
 from basisfit.model.predictive import Predictive
@@ -100,12 +98,7 @@ class Scene:
     def inputs(self) -> dict[str, Input]:
         """Each column that the basis uses, reaching over the fitted rows and those shown."""
         design = self.state.design
-        categories = {
-            factor.variable.column: factor
-            for term in design.terms
-            for factor in factors_of(term)
-            if isinstance(factor, CategoricalTerm)
-        }
+        categories = {v.column: CategoricalTerm(v, own) for v, own in design.categories.items()}
         return {
             name: Input(name, 0, len(categories[name].levels) - 1, categories[name])
             if name in categories
@@ -131,8 +124,7 @@ class Scene:
         """A term's columns. One that repeats many times is folded into a single period."""
         inputs = [self.inputs[name] for name in dict.fromkeys(v.column for v in term.variables)]
         for place, axis in enumerate(inputs):
-            own = [f for f in factors_of(term) if axis.name in {v.column for v in f.variables}]
-            period = _period(own[0]) if len(own) == 1 else None
+            period = _period(term, axis)
             if period and axis.high - axis.low > 2 * period:
                 inputs[place] = Input(axis.name, 0, period, is_date=axis.is_date, folded=True)
         return inputs
@@ -140,11 +132,10 @@ class Scene:
     def points(self, axis: Input) -> int:
         """How fine a grid must be to follow the quickest function along this axis."""
         bends = [0.0]
-        for term in self.state.design.terms:
-            for factor in factors_of(term):
-                if any(variable.column == axis.name for variable in factor.variables):
-                    period = _period(factor)
-                    bends.append(factor.size * ((axis.high - axis.low) / period if period else 1))
+        for factor in self.state.design.factors:
+            if any(variable.column == axis.name for variable in factor.variables):
+                period = _period(factor, axis)
+                bends.append(factor.size * ((axis.high - axis.low) / period if period else 1))
         return int(np.clip(10 * max(bends), _FEWEST_POINTS, _MOST_POINTS))
 
     @cached_property
@@ -176,9 +167,5 @@ class Scene:
         return prediction.predictive(self.state, [Chunk(rows, batch.length)])
 
 
-def _period(term: Term) -> float | None:
-    if any(variable.transforms for variable in term.variables):
-        return None
-    if isinstance(term, SplineTerm) and term.periodic:
-        return float(term.breaks[-1] - term.breaks[0])
-    return term.period if isinstance(term, FourierTerm) else None
+def _period(term: Term, axis: Input) -> float | None:
+    return term.periods.get(Variable(axis.name))
