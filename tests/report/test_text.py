@@ -36,7 +36,7 @@ def test_the_pages_equation_has_the_digits_too():
     x = 1e9 + np.arange(30)
     fit = bf.fit("y ~ x", {"x": x, "y": np.arange(30) / 3 + np.sin(x) / 100})
     minus_intercept, slope = map(
-        float, re.findall(r'"summand">\W*([\d.]+)', page(fit._state, None))
+        float, re.findall(r'"summand">\W*([\d.]+)', page(fit._state, (), None))
     )
     assert np.abs(slope * x - minus_intercept - fit.predict(x)).max() < 0.1 * fit.sigma
 
