@@ -1,10 +1,11 @@
-"""Find the cells of an xlsx sheet that look empty to fastexcel, and are not."""
+"""Find the cells of an xlsx sheet that calamine reads as empty, or without their sign."""
 
 from __future__ import annotations
 
 import io
 import re
 import zlib
+from collections.abc import Iterator
 from contextlib import suppress
 from xml.etree import ElementTree
 from zipfile import BadZipFile, ZipFile
@@ -13,6 +14,7 @@ _ERROR = re.compile(rb'<c r="(\w+)"[^>]* t="e"[^>]*>(?:<f[^>]*>(?:[^<]*</f>)?)?<
 _UNCALCULATED = re.compile(
     rb'<c r="(\w+)"(?![^>]*t="str")[^>]*><f>[^<]*</f>(?:<v ?/>|<v></v>|</c>)'
 )
+_NEGATIVE = re.compile(rb'<c r="([A-Z]+)(\d+)"[^>]*>(?:<f[^>]*>(?:[^<]*</f>)?)?<v>(-[\d.Ee+-]+)<')
 
 
 def remarks_on_errors(book: bytes, sheet: str) -> dict[str, str]:
@@ -27,6 +29,13 @@ def remarks_on_errors(book: bytes, sheet: str) -> dict[str, str]:
             "read as missing values; open the workbook in a spreadsheet, and save it again"
         )
     return remarks
+
+
+def negative_numbers(book: bytes, sheet: str) -> Iterator[tuple[int, int, str]]:
+    """The row and the column, from 0, and the stored text of each."""
+    for letters, row, number in _NEGATIVE.findall(_sheet_xml(book, sheet)):
+        column = sum((letter - 64) * 26**power for power, letter in enumerate(letters[::-1]))
+        yield int(row) - 1, column - 1, number.decode()
 
 
 def _sheet_xml(book: bytes, sheet: str) -> bytes:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import io
 from collections.abc import Iterator, Mapping, Sequence
-from datetime import datetime
+from datetime import date, datetime, time, timedelta
 from typing import Any
 
 from basisfit._errors import BasisfitError, listing
@@ -11,13 +12,13 @@ from basisfit.io.cells.spelling import Exact
 from basisfit.io.file import File, option
 from basisfit.io.files.grid import Chunk, Grid
 from basisfit.io.files.layout import HEAD_ROWS, Layout, Row, find_layout
-from basisfit.io.files.sheet_errors import remarks_on_errors
+from basisfit.io.files.sheet_errors import negative_numbers, remarks_on_errors
 from basisfit.io.files.storage import Storage
 from basisfit.io.labels import number_text
 from basisfit.io.naming import Request
 
-# A time of day or a duration is stored as a moment after this one.
-_DAY_ZERO = datetime(1899, 12, 31)
+# A time of day that has run past midnight is a date early in the 1900 or the 1904 calendar.
+_DAY_ZERO = {1900: datetime(1899, 12, 31), 1904: datetime(1904, 1, 1)}
 
 
 class WorkbookGrid(Grid):
@@ -26,16 +27,16 @@ class WorkbookGrid(Grid):
     line_word = "row"
 
     def __init__(self, storage: Storage, file: File, request: Request) -> None:
-        import fastexcel
+        from python_calamine import CalamineError, load_workbook
 
         content = b"".join(storage.pieces())
         try:
-            book = fastexcel.read_excel(content)
+            book = load_workbook(io.BytesIO(content))
             sheets = {
-                name: _rows(book, name)[file.skip or 0 :]
+                name: _rows(book, content, name)[file.skip or 0 :]
                 for name in _sheet_names(book.sheet_names, file.sheet, storage.label)
             }
-        except fastexcel.FastExcelError as error:
+        except CalamineError as error:
             reason = str(error).partition("\n")[0]
             raise BasisfitError(
                 f"cannot read {storage.label} as a workbook ({reason}); if it is a zip archive, "
@@ -91,37 +92,26 @@ def _only_table(layouts: dict[str, Layout], label: str) -> str:
     return best[0]
 
 
-def _rows(book: Any, name: str) -> list[Row]:
-    """Every cell as text.
-
-    fastexcel gives a column one type and rounds numbers that it turns to text, so the sheet is
-    read three ways: only stored numbers and booleans survive as "boolean".
-    """
-    texts, floats, stored = (
-        book.load_sheet(name, header_row=None, skip_rows=0, dtypes=dtype).to_polars()
-        for dtype in ("string", "float", "boolean")
-    )
-    columns = []
-    for text, number, is_stored in zip(texts, floats, stored, strict=True):
-        cells = [
-            (cell or "").strip()
-            if flag is None or value is None or cell in ("true", "false")
-            else Exact(number_text(value))
-            for cell, value, flag in zip(
-                text.to_list(), number.to_list(), is_stored.to_list(), strict=True
-            )
-        ]
-        if text.str.starts_with("1899-12-31 ").any():
-            cells = list(map(_as_clock, cells))
-        columns.append([cell[:10] if cell[10:] == " 00:00:00" else cell for cell in cells])
-    return [Row(at, list(cells), at) for at, cells in enumerate(zip(*columns, strict=True), 1)]
+def _rows(book: Any, content: bytes, name: str) -> list[Row]:
+    """Every cell as text. Times of day and durations are written as a clock's."""
+    cells = book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+    clocks = {at for row in cells for at, cell in enumerate(row) if type(cell) is time}
+    for row, at, days in negative_numbers(content, name) if clocks else ():
+        if type(cells[row][at]) is time:  # calamine wraps these around midnight
+            cells[row][at] = timedelta(float(days))
+    return [
+        Row(line, [_text(cell, at in clocks) for at, cell in enumerate(row)], line)
+        for line, row in enumerate(cells, 1)
+    ]
 
 
-def _as_clock(cell: str) -> str:
-    if not cell.startswith(("1899-12-31 ", "1900-0")):
-        return cell
-    try:
-        moment = datetime.fromisoformat(cell)
-    except ValueError:
-        return cell
-    return f"{(moment - _DAY_ZERO).days * 24 + moment.hour}{cell[13:]}"
+def _text(cell: Any, among_times: bool) -> str:
+    if isinstance(cell, str):
+        return cell.strip()
+    if isinstance(cell, bool):
+        return str(cell).lower()
+    if isinstance(cell, float | int):
+        return Exact(number_text(cell))
+    if among_times and isinstance(cell, date) and cell.year in _DAY_ZERO:
+        cell = datetime.fromisoformat(str(cell)) - _DAY_ZERO[cell.year]
+    return str(cell).removesuffix(" 00:00:00")
