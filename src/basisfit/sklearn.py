@@ -25,6 +25,7 @@ from basisfit.fitting.default_basis import default_basis
 from basisfit.fitting.request import Request, as_formula, open_requests
 from basisfit.fitting.updating import require_mergeable
 from basisfit.model.prediction import joined
+from basisfit.noise import noise_family
 from basisfit.rows.survey import Look
 from basisfit.solvers.penalties import Penalty
 
@@ -173,7 +174,7 @@ class BasisRegressor(MultiOutputMixin, RegressorMixin, _OnBasis):
             )
         return self
 
-    @available_if(lambda self: self.noise == "constant")
+    @available_if(lambda self: not noise_family(self.noise).rereads_rows)
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Add rows. The result equals one fit of all the rows so far, with λ chosen afresh.
 

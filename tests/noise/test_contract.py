@@ -84,7 +84,7 @@ def test_counts_are_repeats(kind):
 def test_passes_over_a_file_agree_with_rows_at_hand(case, tmp_path, monkeypatch):
     kind, data, fit = case
     monkeypatch.setattr(sample, "_capacity", lambda rows: 200)
-    monkeypatch.setattr("basisfit.noise.series._MOST_SORTED_CELLS", 0)
+    monkeypatch.setattr("basisfit.noise.ar1.series._MOST_SORTED_CELLS", 0)
     monkeypatch.setattr("basisfit.io.files.reading.HELD_BYTES", 0)
     for part, rows in enumerate(np.array_split(np.column_stack([*data.values()]), 3)):
         np.savetxt(tmp_path / f"{part}.csv", rows, delimiter=",", header="x,y", comments="")
@@ -108,7 +108,7 @@ def test_a_missing_input_gives_nan_in_its_row_alone(case):
 
 def test_standardised_residuals_are_white_and_normal(case):
     fit = case[2]
-    z = fit._state.noise.standardised(fit._state, fit._sample)[:, 0]
+    z = fit._state.standardised(fit._sample)[:, 0]
     assert np.quantile(z, [0.1, 0.5, 0.9]) == pytest.approx([-1.28, 0, 1.28], abs=0.25)
     assert abs(np.corrcoef(z[1:], z[:-1])[0, 1]) < 0.15
     assert z[:150].std() == pytest.approx(z[150:].std(), rel=0.25)
@@ -163,7 +163,7 @@ def test_a_bad_option_is_named(noise, message):
 
 @pytest.mark.parametrize("kind", ["varying", "student", "mixture(2)"])
 def test_running_out_of_rounds_is_a_note(kind, monkeypatch):
-    monkeypatch.setattr("basisfit.noise.passes._SAMPLE_ROUNDS", 1)
-    monkeypatch.setattr("basisfit.noise.search._MOST_ROUNDS", 1)
+    monkeypatch.setattr("basisfit.noise.reweighting._SAMPLE_ROUNDS", 1)
+    monkeypatch.setattr("basisfit.noise.mixture.search._MOST_ROUNDS", 1)
     with pytest.warns(bf.BasisfitWarning, match="not-converged"):
         bf.fit(FORMULA, draw(kind, 100), noise=kind)

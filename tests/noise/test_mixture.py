@@ -4,7 +4,7 @@ import pytest
 from scipy.stats import norm
 
 import basisfit as bf
-from basisfit.model.noise.plateau import Plateau
+from basisfit.noise.mixture.plateau import Plateau
 
 
 def branches(rng, n):

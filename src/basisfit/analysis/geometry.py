@@ -11,6 +11,7 @@ from basisfit._types import Floats
 from basisfit.bases.design import block_length
 from basisfit.model.prediction import joined, shaped, uncertainty
 from basisfit.model.state import State
+from basisfit.noise.constant import ConstantNoise
 from basisfit.rows.dataset import Dataset
 from basisfit.rows.rows import Chunk
 from basisfit.rows.survey import survey
@@ -54,7 +55,9 @@ def geometry(state: State, dataset: Dataset) -> Geometry:
     dataset = dataset if dataset.repeatable else Dataset(dataset.chunks())
     (digest,) = digest_groups(state.design, dataset, survey(dataset))
     estimate = solve(digest.design, digest.summary, digest.ranges, None)
-    projected = replace(state, digest=digest, estimate=estimate, penalty=None, noise=None)
+    projected = replace(
+        state, digest=digest, estimate=estimate, penalty=None, noise=ConstantNoise()
+    )
     if not state.design.names:
         raise BasisfitError("the model has no basis function to project on")
     projections, residuals, leverages = [], [], []

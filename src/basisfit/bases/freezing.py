@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 
 from basisfit._errors import BasisfitError
 from basisfit._limits import require_few_functions
@@ -16,13 +15,6 @@ from basisfit.rows.survey import Look
 
 # One entry for each term to come: its factors, each with its columns filled in.
 Plan = list[tuple[Family, ...]]
-
-
-@dataclass
-class PlannedLook(Look):
-    """A look at the rows together with the plan, for whoever may choose its sizes again."""
-
-    plan: Plan = field(default_factory=list)
 
 
 def plan(

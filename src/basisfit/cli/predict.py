@@ -55,8 +55,8 @@ def predict(
         say(f"note: {state.why_no_intervals}")
     elif schema.is_weighted:
         say("note: sd and intervals are for a new observation of weight 1")
-    if state.noise is not None and state.noise.keyword == "student":
-        say("note: sd is the scale of Student's t, which is less than its standard deviation")
+    if state.noise.sd_remark:
+        say(f"note: {state.noise.sd_remark}")
     for target in schema.targets:
         if target.transforms and not original:
             say(f"note: results are on the scale of {target.label}; --original undoes that")

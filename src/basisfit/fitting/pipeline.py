@@ -5,13 +5,15 @@ from typing import NamedTuple
 
 from basisfit._errors import BasisfitError
 from basisfit.bases.design import Design
-from basisfit.bases.freezing import PlannedLook, freeze
+from basisfit.bases.freezing import freeze
 from basisfit.fitting.degree import choose_degrees
 from basisfit.fitting.estimation import estimate_from, read_rows
+from basisfit.fitting.refitting import Refitting
 from basisfit.fitting.request import Request, as_saved
 from basisfit.fitting.sizing import choose_sizes
 from basisfit.model.state import State
-from basisfit.noise import noise_fitter
+from basisfit.noise import noise_family
+from basisfit.noise.constant import ConstantNoise
 from basisfit.rows.dataset import Dataset, StreamDataset, dataset_for
 from basisfit.rows.sample import Sample
 from basisfit.rows.source import Source
@@ -35,8 +37,13 @@ def fit_request(
     """Fit one model to an open source."""
     if isinstance(asked, Penalty) and not source.repeatable:
         _require_one_pass(asked)
-    refit = noise_fitter(noise, source)
-    needs_length = getattr(asked, "contiguous", False) or refit is not None
+    family = noise_family(noise)
+    if family.rereads_rows and not source.repeatable:
+        raise BasisfitError(
+            f"noise={family.keyword!r} needs several passes over the rows, and this source can be "
+            "read only once; save it to a file, or pass its batches as a list"
+        )
+    needs_length = getattr(asked, "contiguous", False) or family.rereads_rows
     dataset, look = first_look(request, source, needs_length)
     design = frozen_design(
         request, look, smoothed=asked is not None, streaming=not dataset.repeatable
@@ -50,10 +57,9 @@ def fit_request(
     digest, degrees = choose_degrees(request.plan, digest)
     estimate = estimate_from(digest, folds, dataset, seen.length, penalty)
     notes = (*source.notes, *look.notes)
-    state = State(as_saved(request.schema, source), digest, penalty, estimate, notes, degrees)
-    if refit is not None:
-        state = refit(state, dataset, PlannedLook(**vars(look), plan=request.plan))
-    return Fitted(state, seen.sample)
+    schema = as_saved(request.schema, source)
+    plain = State(schema, digest, penalty, estimate, notes, degrees, noise=ConstantNoise())
+    return Fitted(family.fit(plain, Refitting(request.plan, dataset, look)), seen.sample)
 
 
 def _require_one_pass(penalty: Penalty) -> None:

@@ -16,7 +16,7 @@ from basisfit.summary.digest import Digest, digest_groups
 
 def require_mergeable(state: State) -> None:
     """Refuse a fit that its summary alone cannot reproduce."""
-    if state.noise is not None:
+    if not state.noise.is_white:
         raise BasisfitError(
             f"a fit with noise={state.noise.keyword!r} cannot be updated or merged, because its "
             "rows were weighted by that fit itself; fit all the rows afresh"

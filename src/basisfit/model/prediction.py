@@ -9,7 +9,6 @@ from basisfit._numerics.threads import blocks, run_all
 from basisfit._types import Floats, Mask
 from basisfit.bases.design import block_length
 from basisfit.io.batch import Batch
-from basisfit.model.noise import MixtureNoise
 from basisfit.model.predictive import Predictive
 from basisfit.model.state import State
 from basisfit.rows.rows import Chunk
@@ -38,10 +37,11 @@ def mean(state: State, chunks: Iterable[Chunk]) -> Floats:
 
 def design_matrix(state: State, chunks: Iterable[Chunk]) -> Floats:
     """Φ in the user's basis."""
-    if isinstance(state.noise, MixtureNoise):
+    if not state.noise.has_one_curve:
         raise BasisfitError(
-            "a mixture's prediction is not design @ coef: coef is the single least-squares curve, "
-            "kept for comparison; use predict, or predictive(...).component_means for each curve"
+            f"a {state.noise.keyword}'s prediction is not design @ coef: coef is the single "
+            "least-squares curve, kept for comparison; use predict, or "
+            "predictive(...).component_means for each curve"
         )
     parts = [chunk.spread(state.design.evaluate_user(chunk.rows.batch)) for chunk in chunks]
     return joined(parts, len(state.design.names))
@@ -57,8 +57,7 @@ def predictive(state: State, chunks: Iterable[Chunk]) -> Predictive:
         means.append(chunk.spread(state.mean(batch)))
         leverages.append(chunk.spread(leverage))
         flags.append(chunk.spread(outside, fill=False))
-        if state.noise is not None:
-            local.append(chunk.spread(state.noise.at(batch)))
+        local.append(chunk.spread(state.noise.at(batch)))
     leverage = joined(leverages, outputs)
     covariance = None
     if outputs > 1:
@@ -73,10 +72,8 @@ def predictive(state: State, chunks: Iterable[Chunk]) -> Predictive:
         _why_no_intervals=state.why_no_intervals,
         _noise_covariance=covariance,
     )
-    if state.noise is None:
-        return plain
     local = local or [state.noise.at(Batch(0, {}))]
-    return state.noise.distribution(state, plain, np.concatenate(local))
+    return state.noise.distribution(plain, state.sigma, np.concatenate(local))
 
 
 def uncertainty(

@@ -17,7 +17,7 @@ def verify(state: State) -> None:
     agreements = [
         summary.outputs == outputs > 0 and summary.count > 0 and summary.total_weight > 0,
         summary.factor.shape == (width + outputs,) * 2,
-        state.noise is None or outputs == 1,
+        state.noise.is_white or outputs == 1,
         summary.shift.shape == (width + outputs - 1,),
         estimate.weights.shape == (width, outputs),
         estimate.coef.shape == (len(design.names), outputs),

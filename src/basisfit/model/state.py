@@ -1,6 +1,6 @@
 """The value inside a `Fit`, which is also exactly what a model file holds."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -11,8 +11,10 @@ from basisfit._plain import storable
 from basisfit._types import Floats
 from basisfit.bases.design import Design
 from basisfit.io.batch import Batch
-from basisfit.model.noise import Noise, VaryingNoise
+from basisfit.model.noise import Noise
 from basisfit.model.schema import Schema
+from basisfit.rows.rows import Rows
+from basisfit.rows.sample import Sample
 from basisfit.solvers.estimate import Estimate
 from basisfit.solvers.notes import LEAST_FREEDOM
 from basisfit.solvers.penalties import Penalty
@@ -39,8 +41,6 @@ class State:
     ----------
     notes
         From reading the rows and freezing the basis. The digest and estimate have their own.
-    noise
-        None for independent Gaussian noise of one width.
     """
 
     schema: Schema
@@ -49,7 +49,7 @@ class State:
     estimate: Estimate
     notes: tuple[Note, ...] = ()
     degrees: tuple[DegreeComparison, ...] = ()
-    noise: Noise | None = None
+    noise: Noise = field(kw_only=True)
 
     @property
     def design(self) -> Design:
@@ -107,16 +107,22 @@ class State:
 
     def mean(self, batch: Batch) -> Floats:
         """The fitted curve at complete rows, shape (rows, outputs)."""
-        if self.noise is not None and (own := self.noise.mean(batch)) is not None:
-            return own
+        if not self.noise.has_one_curve:
+            return self.noise.mean(batch)
         shift, offset = self.summary.design_shift, self.summary.target_shift
         return self.design.combine(batch, self.estimate.weights, shift, offset)
 
-    def relative_variance(self, batch: Batch) -> Floats:
-        """The variance of the noise at each row of weight 1, over σ²: shape (rows,)."""
-        if isinstance(self.noise, VaryingNoise):
-            return self.noise.relative_variance(batch)
-        return np.ones(batch.length)
+    def residuals(self, rows: Rows) -> Floats:
+        """√w · (t − mean), shape (rows, outputs)."""
+        return (rows.targets - self.mean(rows.batch)) * rows.root_weights[:, None]
+
+    def standardised(self, sample: Sample) -> Floats:
+        """Residuals that are independent standard normal if the model is right.
+
+        An output that has no σ keeps its own units.
+        """
+        z = self.residuals(sample.rows) / np.where(self.sigma > 0, self.sigma, 1)
+        return self.noise.standardised(sample, z)
 
     def leverage(self, functionals: Floats) -> Floats:
         """The variance at unit noise of each row times the working weights: (rows, outputs)."""

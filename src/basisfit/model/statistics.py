@@ -46,21 +46,13 @@ def precision(count: float, rss: Floats) -> Floats:
 
 
 def log_likelihood(state: State) -> float:
-    """Of all outputs jointly, at the maximum-likelihood covariance of their noise."""
-    if state.noise is not None:
-        return state.noise.log_likelihood
-    count, outputs = state.summary.count, state.summary.outputs
-    sign, log_determinant = np.linalg.slogdet(state.residual_products / count)
-    if sign <= 0 or (outputs > 1 and not state.freedom.min() >= outputs):
-        return np.inf
-    per_row = outputs * (np.log(2 * np.pi) + 1) + log_determinant
-    return float(outputs * state.summary.log_weight - count * per_row) / 2
+    """Of the rows as the user gave them, and of all outputs jointly."""
+    return state.noise.likelihood(state.summary, state.residual_products, state.freedom)
 
 
 def parameter_count(state: State) -> float:
     """The degrees of freedom of the curves and the noise. As in statsmodels, σ adds none."""
-    extra = 0.0 if state.noise is None else state.noise.parameters
-    return float(state.estimate.edf.mean() * state.summary.outputs + extra)
+    return float(state.estimate.edf.mean() * state.summary.outputs + state.noise.parameters)
 
 
 def information_criteria(state: State) -> tuple[float, float]:
@@ -71,8 +63,6 @@ def information_criteria(state: State) -> tuple[float, float]:
 
 def r_squared(state: State) -> Floats:
     """About the mean, or about zero for a model that cannot fit a constant."""
-    if state.noise is not None:
-        return np.array([state.noise.r2])
     size, (about_zero, about_mean) = (
         state.design.size,
         map(state.summary.sums_of_squares, (False, True)),
@@ -80,11 +70,9 @@ def r_squared(state: State) -> Floats:
     has_constant_column = (about_mean[:size] < 1e-28 * about_zero[:size]).any()
     centred = state.design.layout.spans_constant or has_constant_column
     totals = (about_mean if centred else about_zero)[size:]
-    return 1 - state.estimate.rss / np.where(totals > 0, totals, np.nan)
+    return state.noise.r_squared(1 - state.estimate.rss / np.where(totals > 0, totals, np.nan))
 
 
 def noise_description(state: State) -> dict[str, Any]:
     """The kind of noise and its parameters, as numbers, strings and lists of them."""
-    if state.noise is None:
-        return {"kind": "constant"}
-    return {"kind": state.noise.keyword, **state.noise.description(state)}
+    return {"kind": state.noise.keyword, **state.noise.description(state.sigma)}

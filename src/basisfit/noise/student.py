@@ -5,114 +5,140 @@ fit, and stops a flexible curve from passing through most rows and calling the r
 """
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from basisfit._errors import BasisfitError, Note
+from basisfit._errors import Note
+from basisfit._plain import storable
 from basisfit._types import EPSILON, Floats
-from basisfit.bases.freezing import PlannedLook
-from basisfit.model.noise import StudentNoise
-from basisfit.model.noise.base import scaled_residuals
+from basisfit.model.predictive import Predictive
+from basisfit.model.schema import Schema
 from basisfit.model.state import State
-from basisfit.noise import designs, passes
-from basisfit.noise.passes import Stage
-from basisfit.rows.dataset import Dataset
+from basisfit.noise.family import NoiseFamily, Refitter, ScoredNoise, normal_scores, unsettled
+from basisfit.noise.reweighting import Reweighter, Stage, alternate, leverages, stages
 from basisfit.rows.rows import Rows
+from basisfit.rows.sample import Sample
 
 # Gross outliers would take ν to 1 or less, where the weights waste 40% of the good rows.
+# At 200 the t is all but Gaussian.
 _DOF_RANGE = (2.0, 200.0)
+# A row this many scales out has no influence left, and further out would cost the others digits.
 _FARTHEST = 1e6
 
 
-def fitter(option: str | None) -> passes.Refit:
-    """The degrees of freedom are always estimated."""
-    if option:
-        raise BasisfitError(f"noise='student' takes no option; leave out ({option})")
-    return _fit
+@storable("student-noise")
+@dataclass(frozen=True, eq=False)
+class StudentNoise(ScoredNoise):
+    """√w · ε/σ follows Student's t with ``dof`` degrees of freedom."""
 
-
-@dataclass(frozen=True)
-class _Weighting:
-    """The weight of each row, given a curve and the noise about it."""
-
-    state: State
-    scale: float
     dof: float
+    keyword = "student"
+    averages_out = False
+    sd_remark = "sd is the scale of Student's t, which is less than its standard deviation"
+
+    def law(self, sigma: str, weighted: bool) -> str:
+        scale = sigma + "/√weight" * weighted
+        return f"ε follows Student's t with {self.dof:.3g} degrees of freedom, and scale {scale}."
+
+    def description(self, sigma: Floats) -> dict[str, Any]:
+        return {"dof": self.dof, "scale": float(sigma[0])}
+
+    def remedies(self, schema: Schema) -> dict[str, bool]:
+        return {"outliers": True}
+
+    def standardised(self, sample: Sample, z: Floats) -> Floats:
+        from scipy.special import stdtr
+
+        return normal_scores(stdtr(self.dof, z), stdtr(self.dof, -z))
+
+    def distribution(self, plain: Predictive, sigma: Floats, at: Floats) -> Predictive:
+        # Doubt about σ thickens the tails further; to first order the reciprocals add.
+        return replace(plain, _tails=1 / (1 / self.dof + 1 / plain._freedom))
+
+
+class StudentFamily(NoiseFamily):
+    """The degrees of freedom are always estimated."""
+
+    keyword = StudentNoise.keyword
+
+    def estimate(self, plain: State, refitter: Refitter) -> State:
+        sample = refitter.look.sample
+        em = _TWeights(plain, sample)
+        start = stages(refitter)[0].refitted(plain, plain.design, em.about_the_median)
+        state, settled = alternate(plain, start, em, refitter)
+        notes = [] if settled else [unsettled(self.keyword, "give λ as a number, or lower size")]
+        if em.is_degenerate:
+            message = (
+                "most rows lie exactly on the curve, so the noise is estimated as none and the "
+                "intervals have no width; if the target is rounded or a count, use noise='constant'"
+            )
+            notes.append(Note("noise-at-edge", message))
+        roots = (state.estimate.roots[0] * np.sqrt(em.inflation(sample)),)
+        state = replace(state, estimate=replace(state.estimate, roots=roots))
+
+        def log_density(rows: Rows) -> Floats:
+            squares = (state.residuals(rows)[:, 0] / em.scale) ** 2
+            return _log_t(squares, em.dof) + np.log(rows.root_weights / em.scale)
+
+        return StudentNoise(em.dof).attached(state, plain, refitter.dataset, notes, log_density)
+
+
+class _TWeights(Reweighter):
+    """The weight of each row, given a curve and the scale and degrees of freedom about it."""
+
+    def __init__(self, plain: State, sample: Rows) -> None:
+        targets, repeats = sample.targets[:, 0], sample.repeats
+        self._centre = _median(targets, repeats)
+        distances = np.abs(targets - self._centre)
+        off = distances > 0
+        self._spread = _median(distances[off], repeats[off]) if off.any() else plain.sigma[0]
+        rounding = 1e-10 * self._spread + 64 * EPSILON * abs(self._centre)
+        self._least = rounding * _median(sample.root_weights, repeats)
+
+    def about_the_median(self, rows: Rows) -> Rows:
+        """A start that no outlier can drag far."""
+        rows = _brought_near(rows, self._centre, self._spread)
+        z = (rows.targets[:, 0] - self._centre) / self._spread
+        return rows.reweighted(1 / (1 + (z / 5) ** 2))
 
     def __call__(self, rows: Rows) -> Rows:
-        curve = self.state.mean(rows.batch)
-        scales = self.scale / np.sqrt(passes.weights(rows))[:, None]
+        curve, scales = self._state.mean(rows.batch), self.scale / rows.root_weights[:, None]
         rows = _brought_near(rows, curve, scales)
         squares = ((rows.targets - curve) / scales)[:, 0] ** 2
-        squares += (self.state.sigma / self.scale) ** 2 * passes.leverages(self.state, rows)
-        return passes.reweighted(rows, (self.dof + 1) / (self.dof + squares))
+        squares += (self._state.sigma / self.scale) ** 2 * leverages(self._state, rows)
+        return rows.reweighted((self.dof + 1) / (self.dof + squares))
+
+    def step(self, state: State, stage: Stage, first: bool) -> float:
+        self._state, sample = state, stage.sample
+        # The sample settles ν. After that, each pass gives a better σ than the sample could.
+        if first or stage.survey.length == len(sample):
+            squares = self._expected_squares(sample)
+            self.scale, self.dof = _scale_and_dof(squares, sample.repeats, self._least)
+        else:
+            self.scale = max(float(state.sigma[0]), self._least)
+        self.is_degenerate = self.scale <= 2 * self._least
+        return 0.0  # the scale is σ, whose move is counted with the curve's
+
+    def _expected_squares(self, rows: Rows) -> Floats:
+        state = self._state
+        return state.residuals(rows)[:, 0] ** 2 + state.sigma**2 * leverages(state, rows)
+
+    def inflation(self, rows: Rows) -> float:
+        """E ψ²/(E ψ′)² for ψ = weight · z, by which EM's weights understate the curve's variance.
+
+        It is (ν + 3)/(ν + 1) where the noise truly is Student's.
+        """
+        squares, dof = self._expected_squares(rows) / self.scale**2, self.dof
+        factors = (dof + 1) / (dof + squares)
+        slope = np.average(factors * (dof - squares) / (dof + squares), weights=rows.counts)
+        variance = np.average(factors * squares * factors, weights=rows.counts)
+        return float(max(variance / max(slope, 0.1) ** 2, 1))
 
 
 def _brought_near(rows: Rows, centre: Floats | float, scale: Floats | float) -> Rows:
-    """A row this far out has no pull left, and further out it would cost the others digits."""
     reach = _FARTHEST * scale
     return replace(rows, targets=np.clip(rows.targets, centre - reach, centre + reach))
-
-
-def _fit(plain: State, dataset: Dataset, look: PlannedLook) -> State:
-    first, *later = passes.stages(dataset, look)
-    sample = look.sample
-    targets, repeats = sample.targets[:, 0], passes.counts(sample)
-    centre = _median(targets, repeats)
-    distances = np.abs(targets - centre)
-    off = distances > 0
-    spread = _median(distances[off], repeats[off]) if off.any() else float(plain.sigma[0])
-    rounding = 1e-10 * spread + 64 * EPSILON * abs(centre)
-    least = rounding * np.sqrt(_median(passes.weights(sample), repeats))
-
-    def tamed(rows: Rows) -> Rows:
-        """A start that no outlier can drag far."""
-        rows = _brought_near(rows, centre, spread)
-        return passes.reweighted(rows, 1 / (1 + ((rows.targets[:, 0] - centre) / spread / 5) ** 2))
-
-    state, weighting, _ = _settle(first.refitted(plain, plain.design, tamed), first, least)
-    curve, degrees = designs.resized(plain, look, weighting(sample))
-    state = first.refitted(replace(state, degrees=degrees), curve, weighting)
-    for stage in (first, *later):
-        state, weighting, settled = _settle(state, stage, least)
-
-    notes = [] if settled else [passes.unsettled("student", "give λ as a number, or lower size")]
-    if weighting.scale <= 2 * least:
-        message = (
-            "most rows lie exactly on the curve, so the noise is estimated as none and the "
-            "intervals have no width; if the target is rounded or a count, use noise='constant'"
-        )
-        notes.append(Note("noise-at-edge", message))
-    roots = (state.estimate.roots[0] * np.sqrt(_inflation(weighting, sample)),)
-    state = replace(state, estimate=replace(state.estimate, roots=roots))
-
-    def log_density(rows: Rows) -> Floats:
-        squares = (scaled_residuals(state, rows) / weighting.scale) ** 2
-        jacobian = np.log(passes.weights(rows)) / 2 - np.log(weighting.scale)
-        return _log_t(squares, weighting.dof) + jacobian
-
-    noise = StudentNoise(weighting.dof)
-    return passes.finished(plain, state, noise, dataset, log_density, tuple(notes))
-
-
-def _settle(state: State, stage: Stage, least: float) -> tuple[State, _Weighting, bool]:
-    sample = stage.sample
-    for round_ in range(stage.rounds):
-        # The sample settles ν. Beyond it, each pass gives a better σ than the sample could.
-        if round_ == 0 or stage.survey.length == len(sample):
-            squares = _expected_squares(state, sample)
-            scale, dof = _scale_and_dof(squares, passes.counts(sample), least)
-        else:
-            scale = max(float(state.sigma[0]), least)
-        weighting = _Weighting(state, scale, dof)
-        before, state = state, stage.refitted(state, state.design, weighting)
-        if scale <= 2 * least or stage.movement(before, state, weighting) < passes.SETTLED:
-            return state, weighting, True
-    return state, weighting, False
-
-
-def _expected_squares(state: State, rows: Rows) -> Floats:
-    return scaled_residuals(state, rows) ** 2 + state.sigma**2 * passes.leverages(state, rows)
 
 
 def _log_t(squares: Floats, dof: float) -> Floats:
@@ -131,9 +157,9 @@ def _scale_and_dof(squares: Floats, repeats: Floats, least: float) -> tuple[floa
 
     def objective(point: Floats) -> tuple[float, Floats]:
         z2, dof = squares * np.exp(-point[0]), 1 / point[1]
-        pull = shares @ ((dof + 1) * z2 / (dof + z2)) - 1
+        by_scale = shares @ ((dof + 1) * z2 / (dof + z2)) - 1
         by_dof = digamma((dof + 1) / 2) - digamma(dof / 2) - shares @ np.log1p(z2 / dof)
-        slopes = np.array([-pull, dof**2 * by_dof + dof * pull]) / 2
+        slopes = np.array([-by_scale, dof**2 * by_dof + dof * by_scale]) / 2
         return point[0] / 2 - shares @ _log_t(z2, dof), slopes
 
     # In ln σ² and 1/ν the likelihood is nearly quadratic.
@@ -141,18 +167,6 @@ def _scale_and_dof(squares: Floats, repeats: Floats, least: float) -> tuple[floa
     options = {"ftol": 1e-14, "gtol": 1e-8}
     found = minimize(objective, [0.5, 0.25], jac=True, bounds=bounds, options=options).x
     return float(np.sqrt(unit) * np.exp(found[0] / 2)), float(1 / found[1])
-
-
-def _inflation(weighting: _Weighting, rows: Rows) -> float:
-    """E ψ²/(E ψ′)² for ψ = weight · z, by which EM's weights understate the curve's variance.
-
-    It is (ν + 3)/(ν + 1) where the noise truly is Student's.
-    """
-    squares, dof = _expected_squares(weighting.state, rows) / weighting.scale**2, weighting.dof
-    factors = (dof + 1) / (dof + squares)
-    slope = np.average(factors * (dof - squares) / (dof + squares), weights=rows.counts)
-    variance = np.average(factors * squares * factors, weights=rows.counts)
-    return float(max(variance / max(slope, 0.1) ** 2, 1))
 
 
 def _median(values: Floats, repeats: Floats) -> float:

@@ -5,121 +5,162 @@ on 1 − h degrees of freedom, which makes a step of Fisher scoring for η a wei
 Allowing for the leverage h keeps a flexible curve from hiding the noise, as REML does.
 """
 
-from dataclasses import replace
-from functools import partial
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from basisfit._errors import BasisfitError, Note
+from basisfit._plain import storable
 from basisfit._types import Floats
 from basisfit.bases.basis import Basis
+from basisfit.bases.design import Design
 from basisfit.bases.formula import parse
-from basisfit.bases.freezing import PlannedLook
-from basisfit.fitting.estimation import read_rows
-from basisfit.model.noise import VaryingNoise
-from basisfit.model.noise.base import scaled_residuals
-from basisfit.model.noise.surface import Surface
+from basisfit.io.batch import Batch
+from basisfit.model.predictive import Predictive
+from basisfit.model.schema import Schema
 from basisfit.model.state import State
-from basisfit.noise import designs, passes
-from basisfit.noise.passes import Stage
-from basisfit.rows.dataset import Dataset
+from basisfit.noise.family import NoiseFamily, Refitter, ScoredNoise, unsettled
+from basisfit.noise.reweighting import Reweighter, Stage, alternate, leverages
+from basisfit.noise.surface import Surface, default_design, given_design
 from basisfit.rows.rows import Rows
+from basisfit.rows.sample import Sample
 from basisfit.solvers.penalties import Smooth
-from basisfit.solvers.solve import solve
 
+# Squared residuals are so noisy that they rarely support more functions of one input.
 _LARGEST_SPLINE = 20
+# In η, so a factor of 20 in the variance. Scoring is linear in a ratio that is exponential in η.
 _LONGEST_STEP = 3.0
 # Rows that the curve passes through exactly would take η to −∞.
 _LEAST_VARIANCE = 1e-12
+# Far outside the rows the variance of η is unbounded. A t needs 3 to have a variance itself.
+_FEWEST_DEGREES = 3.0
 
 
-def fitter(basis: Basis | str | None) -> passes.Refit:
-    """For a basis of η, its text in the formula language, or None for the default."""
-    if isinstance(basis, str):
-        formula = parse(basis)
-        if formula.targets or not formula.intercept:
-            raise BasisfitError(
-                "noise='varying(...)' takes terms alone, as in 'varying(spline(x))'; "
-                "it has no target, and always has an intercept"
+@storable("varying-noise")
+@dataclass(frozen=True, eq=False)
+class VaryingNoise(ScoredNoise):
+    """A row of weight w has variance σ² · exp η(x) / w, where exp η averages 1 over the rows.
+
+    ``log_variance`` is η, and ``seen`` its range among the rows, which it may leave by 1 at most.
+    """
+
+    log_variance: Surface
+    seen: tuple[float, float]
+    keyword = "varying"
+
+    def law(self, sigma: str, weighted: bool) -> str:
+        width = f"{sigma} · exp(η/2){'/√weight' * weighted}"
+        return f"ε is Gaussian, with standard deviation {width}, with η fitted to {self._basis}."
+
+    def description(self, sigma: Floats) -> dict[str, Any]:
+        least, most = (sigma[0] * np.exp(np.array(self.seen) / 2)).tolist()
+        edf = self.parameters + 1
+        return {"basis": self._basis, "edf": edf, "least_sd": least, "greatest_sd": most}
+
+    @property
+    def _basis(self) -> str:
+        return " + ".join(self.log_variance.design.labels) or "1"
+
+    def remedies(self, schema: Schema) -> dict[str, bool]:
+        used = {variable.column for variable in self.log_variance.design.variables}
+        return {"uneven-noise": used.issuperset(schema.input_columns)}
+
+    def relative_variance(self, batch: Batch) -> Floats:
+        low, high = self.seen
+        return np.exp(np.clip(self.log_variance.values(batch)[:, 0], low - 1, high + 1))
+
+    def standardised(self, sample: Sample, z: Floats) -> Floats:
+        return z / np.sqrt(self.relative_variance(sample.rows.batch))[:, None]
+
+    def at(self, batch: Batch) -> Floats:
+        return np.column_stack([self.relative_variance(batch), self.log_variance.variances(batch)])
+
+    def distribution(self, plain: Predictive, sigma: Floats, at: Floats) -> Predictive:
+        relative, doubt = (column.reshape(plain.mean.shape) for column in at.T)
+        # The log of a variance estimated on ν degrees of freedom has variance 2/ν.
+        degrees = np.maximum(2 / np.maximum(doubt, 2 / plain._freedom), _FEWEST_DEGREES)
+        return replace(plain, sd=np.hypot(sigma * np.sqrt(relative), plain.mean_sd), _tails=degrees)
+
+
+class VaryingFamily(NoiseFamily):
+    """The option is a basis for η, or its text in the formula language."""
+
+    keyword = VaryingNoise.keyword
+
+    def __init__(self, option: Basis | str | None = None) -> None:
+        if isinstance(option, str):
+            formula = parse(option)
+            if formula.targets or not formula.intercept:
+                raise BasisfitError(
+                    "noise='varying(...)' takes terms alone, as in 'varying(spline(x))'; "
+                    "it has no target, and always has an intercept"
+                )
+            option = formula.basis
+        self.basis = option
+
+    def estimate(self, plain: State, refitter: Refitter) -> State:
+        if self.basis is None:
+            scoring = _Scoring(default_design(plain.schema, refitter.look, _LARGEST_SPLINE))
+        else:
+            scoring = _Scoring(given_design(self.basis, plain.schema, refitter.look))
+        state, settled = alternate(plain, plain, scoring, refitter)
+        notes = [] if settled else [unsettled(self.keyword, "give it a smaller basis")]
+        if scoring.noise.seen[0] < np.log(100 * _LEAST_VARIANCE):
+            message = (
+                "the curve passes through some rows exactly, so the noise there is estimated as "
+                "none and the intervals have no width; give the noise a smaller basis, as in "
+                "'varying(x)'"
             )
-        basis = formula.basis
-    return partial(_fit, basis)
+            notes.append(Note("noise-at-edge", message))
+        return scoring.noise.attached(state, plain, refitter.dataset, notes)
 
 
-def _fit(basis: Basis | None, plain: State, dataset: Dataset, look: PlannedLook) -> State:
-    if basis is None:
-        design = designs.default_design(plain, look, _LARGEST_SPLINE)
-    else:
-        design = designs.given_design(basis, plain, look)
-    level = Surface(design, np.zeros(design.size), np.zeros((1 + design.size, 1)))
-    first, *later = passes.stages(dataset, look)
+class _Scoring(Reweighter):
+    """Fisher scoring for η, from a constant."""
 
-    state, noise, _ = _settle(plain, VaryingNoise(level, (0.0, 0.0)), first)
-    reweight = partial(_reweighted, noise)
-    curve, degrees = designs.resized(plain, look, reweight(look.sample))
-    state = first.refitted(replace(state, degrees=degrees), curve, reweight)
-    for stage in (first, *later):
-        state, noise, settled = _settle(state, noise, stage)
+    def __init__(self, design: Design) -> None:
+        level = Surface(design, np.zeros(design.size), np.zeros((1 + design.size, 1)))
+        self.noise = VaryingNoise(level, (0.0, 0.0))
 
-    notes = [] if settled else [passes.unsettled("varying", "give it a smaller basis")]
-    if noise.seen[0] < np.log(100 * _LEAST_VARIANCE):
-        message = (
-            "the curve passes through some rows exactly, so the noise there is estimated as none "
-            "and the intervals have no width; give the noise a smaller basis, as in 'varying(x)'"
-        )
-        notes.append(Note("noise-at-edge", message))
-    return passes.finished(plain, state, noise, dataset, notes=tuple(notes))
+    def __call__(self, rows: Rows) -> Rows:
+        return rows.reweighted(1 / self.noise.relative_variance(rows.batch))
 
-
-def _reweighted(noise: VaryingNoise, rows: Rows) -> Rows:
-    return passes.reweighted(rows, 1 / noise.relative_variance(rows.batch))
-
-
-def _settle(state: State, noise: VaryingNoise, stage: Stage) -> tuple[State, VaryingNoise, bool]:
-    sample, share, last_step = stage.sample, 1.0, np.zeros(len(stage.sample))
-    for _ in range(stage.rounds):
-        current = noise.log_variance
-        aim, edf = _scoring_step(state, noise, stage)
-        step = _centred(aim.values(sample.batch) - current.values(sample.batch), sample)
+    def step(self, state: State, stage: Stage, first: bool) -> float:
+        sample, current = stage.sample, self.noise.log_variance
+        aim, edf = self._aim(state, stage)
+        step = (aim.values(sample.batch) - current.values(sample.batch))[:, 0]
+        step -= np.average(step, weights=sample.counts)  # σ takes up the mean
+        if first:
+            self._share, self._last = 1.0, np.zeros(len(sample))
         # Scoring overshoots where residuals are far larger than expected, and then turns back.
-        turned = step @ last_step < -0.5 * (last_step @ last_step)
-        share, last_step = share / 2 if turned else min(1.2 * share, 1), step
-        taken = min(share, _LONGEST_STEP / max(np.abs(step).max(), 1e-300))
-        noise = _normalised(_between(current, aim, taken), edf, sample)
+        turned = step @ self._last < -0.5 * (self._last @ self._last)
+        self._share, self._last = self._share / 2 if turned else min(1.2 * self._share, 1), step
+        taken = min(self._share, _LONGEST_STEP / max(np.abs(step).max(), 1e-300))
+        self.noise = _normalised(_between(current, aim, taken), edf, sample)
+        return float(np.mean((taken * step) ** 2) * stage.survey.count / 2)
 
-        reweight = partial(_reweighted, noise)
-        before, state = state, stage.refitted(state, state.design, reweight)
-        moved = np.mean((taken * step) ** 2) * stage.survey.count / 2
-        if moved + stage.movement(before, state, reweight) < passes.SETTLED:
-            return state, noise, True
-    return state, noise, False
+    def _aim(self, state: State, stage: Stage) -> tuple[Surface, float]:
+        """The smooth of z = η + d/(σ² exp η) − 1, and its degrees of freedom."""
+        noise = self.noise
 
+        def working(rows: Rows) -> Rows:
+            relative = noise.relative_variance(rows.batch)
+            freedom = np.maximum(1 - leverages(state, rows) / relative, 1e-6)
+            squares = (state.residuals(rows)[:, 0] / state.sigma) ** 2 / freedom + _LEAST_VARIANCE
+            targets = np.log(relative) + squares / relative - 1
+            return Rows(rows.batch, targets[:, None], None, freedom * rows.repeats)
 
-def _scoring_step(state: State, noise: VaryingNoise, stage: Stage) -> tuple[Surface, float]:
-    """The smooth of z = η + d/(σ² exp η) − 1, and its degrees of freedom."""
-
-    def working(rows: Rows) -> Rows:
-        relative = noise.relative_variance(rows.batch)
-        slack = np.maximum(1 - passes.leverages(state, rows) / relative, 1e-6)
-        squares = (scaled_residuals(state, rows) / state.sigma) ** 2 / slack + _LEAST_VARIANCE
-        targets = np.log(relative) + squares / relative - 1
-        return Rows(rows.batch, targets[:, None], None, slack * passes.counts(rows))
-
-    design = noise.log_variance.design
-    digest, _ = read_rows(design, stage.dataset.map(working), stage.survey, Smooth())
-    summary = digest.summary
-    estimate = solve(design, summary, digest.ranges, Smooth())
-    weights, edf = estimate.weights.copy(), float(estimate.edf[0])
-    weights[0] += summary.target_shift
-    # The variance of z is 2 for Gaussian noise, and more for heavier tails.
-    dispersion = max(estimate.rss[0] / max(summary.count - edf, 1), 2)
-    roots = (estimate.roots[0] * np.sqrt(dispersion),)
-    return Surface(design, summary.design_shift, weights, roots), edf
-
-
-def _centred(values: Floats, sample: Rows) -> Floats:
-    """A change of η less its mean, which σ takes up."""
-    return values[:, 0] - np.average(values[:, 0], weights=sample.counts)
+        design, dataset = noise.log_variance.design, stage.dataset.map(working)
+        smooth = replace(state, penalty=Smooth())
+        smooth = stage.refitter.refitted(smooth, design, dataset, stage.survey)
+        summary, estimate = smooth.summary, smooth.estimate
+        weights, edf = estimate.weights.copy(), float(estimate.edf[0])
+        weights[0] += summary.target_shift
+        # The variance of z is 2 for Gaussian noise, and more for heavier tails.
+        dispersion = max(estimate.rss[0] / max(summary.count - edf, 1), 2)
+        roots = (estimate.roots[0] * np.sqrt(dispersion),)
+        return Surface(design, summary.design_shift, weights, roots), edf
 
 
 def _between(start: Surface, end: Surface, share: float) -> Surface:

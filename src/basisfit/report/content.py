@@ -81,12 +81,13 @@ def remarks(state: State) -> Iterator[str]:
     """The likelihood, and what one must know to use the weights."""
     aic, bic = map(number, statistics.information_criteria(state))
     yield f"log-likelihood {number(statistics.log_likelihood(state))}, AIC {aic}, BIC {bic}"
-    noise = statistics.noise_description(state)
-    if noise["kind"] != "constant":
-        found = [f"{key} {_listed(value)}" for key, value in noise.items() if key != "kind"]
-        yield f"noise: {', '.join([noise['kind'], *found])}"
-    if noise["kind"] == "mixture":
-        yield "The weights and sigma above are the single least-squares curve's, not the mixture's."
+    noise = state.noise
+    if found := [
+        f"{key} {_listed(value)}" for key, value in noise.description(state.sigma).items()
+    ]:
+        yield f"noise: {', '.join([noise.keyword, *found])}"
+    if noise.remark:
+        yield noise.remark
     if len(state.outputs) > _MOST_OUTPUTS:
         yield f"Weights are shown for the first {_MOST_OUTPUTS} outputs; coef and --json have all."
     for name, kind in state.schema.kinds.items():

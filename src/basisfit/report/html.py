@@ -119,13 +119,10 @@ def _every_weight(state: State) -> str:
 
 def _equations(state: State) -> Iterator[str]:
     """Short terms with their weights, and long ones as sums."""
-    design, noise = state.design, statistics.noise_description(state)["kind"]
-    if noise == "mixture":
-        name = _text(state.outputs[0])
-        yield (
-            f'<p class="equation">p({name} | x) = Σ<sub>k</sub> π<sub>k</sub>(x) '
-            "· Normal(w<sub>k</sub>ᵀφ(x), σ<sub>k</sub>²)</p>"
-        )
+    design, sigma = state.design, number(state.sigma[0], 4)
+    law = _text(state.noise.law(sigma, state.schema.is_weighted))
+    if not state.noise.has_one_curve:
+        yield f'<p class="equation">p({_text(state.outputs[0])} | x) = {law}</p>'
         yield '<p class="aside">The weights below are of one curve, not of each branch.</p>'
         return
     coef = state.estimate.coef
@@ -149,19 +146,21 @@ def _equations(state: State) -> Iterator[str]:
         first = f"−{first[1:]}" if first[0] == "-" else first
         summands = " ".join(f'<span class="summand">{part}</span>' for part in [first, *signed])
         yield f'<p class="equation">{_text(output)} = {summands}</p>'
-    if noise == "constant" and len(state.outputs) == 1 and np.isfinite(sigma := state.sigma[0]):
-        yield f'<p class="aside">ε is Gaussian, with standard deviation {number(sigma, 4)}.</p>'
-    elif noise != "constant":
-        yield f'<p class="aside">ε follows the model noise="{_text(noise)}".</p>'
+    if len(state.outputs) == 1 and np.isfinite(state.sigma[0]):
+        yield f'<p class="aside">{law}</p>'
 
 
 def _pictures(scene: Scene) -> Iterator[tuple[str, str]]:
-    several = len(scene.state.design.terms) > 1 and not scene.is_mixture
+    several = len(scene.state.design.terms) > 1 and scene.state.noise.has_one_curve
     wanted = [
         ("Fit", effects.fit_drawing, True),
         ("Terms", effects.terms_drawing, several and effects.shows_whole(scene)),
         ("Residuals", residuals_drawing, scene.sample is not None),
-        ("Choice of λ", path_drawing, bool(scene.state.estimate.lam) and not scene.is_mixture),
+        (
+            "Choice of λ",
+            path_drawing,
+            bool(scene.state.estimate.lam) and scene.state.noise.has_one_curve,
+        ),
     ]
     for title, drawing_of, applies in wanted:
         try:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -40,6 +40,20 @@ class Rows:
         if self.weights is None or self.counts is None:
             return self.counts if self.weights is None else self.weights
         return self.weights * self.counts
+
+    @property
+    def root_weights(self) -> Floats:
+        """√w, for each row."""
+        return np.ones(len(self)) if self.weights is None else np.sqrt(self.weights)
+
+    @property
+    def repeats(self) -> Floats:
+        """The count of each row."""
+        return np.ones(len(self)) if self.counts is None else self.counts
+
+    def reweighted(self, factors: Floats) -> Rows:
+        """The rows with their weights multiplied."""
+        return replace(self, weights=factors if self.weights is None else self.weights * factors)
 
     @property
     def count(self) -> float:

@@ -22,10 +22,10 @@ _LARGEST_ORIGIN = 1e6
 
 def require_one_curve(state: State, action: str) -> None:
     """Refuse a mixture, whose mean runs between its branches where no row need lie."""
-    if state.noise is not None and state.noise.keyword == "mixture":
+    if not state.noise.has_one_curve:
         raise BasisfitError(
-            f"a mixture has a curve for each branch, so there is no one curve to {action}; "
-            "use predictive, or fit the rows of one branch"
+            f"a {state.noise.keyword} has a curve for each branch, so there is no one curve to "
+            f"{action}; use predictive, or fit the rows of one branch"
         )
 
 

@@ -28,18 +28,17 @@ def check(state: State, sample: Sample) -> tuple[Note, ...]:
     if len(sample.rows) < _FEWEST_ROWS:
         return ()
     residuals, targets = all_residuals(state, sample), state.schema.targets
-    in_use = state.noise.keyword if state.noise is not None else None
-    exhausted = in_use if state.noise and state.noise.considers_every_input(state) else None
-    again = f"; that is in use, but not along this input: name it, as in '{in_use}(x)'"
+    exhausted = state.noise.remedies(state.schema)
+    again = "; that is in use, but not along this input: name it, as in '{}(x)'"
     notes = []
     for output in _suspects(state, sample, residuals):
         own = residuals_of(state, sample, residuals[:, output], output)
         found = diagnose(state, own, len(targets)) if own else {}
         whose = f"for {targets[output].label}, " * (len(targets) > 1)
         notes += [
-            Note(code, whose + found[code] + again * (remedy == in_use))
+            Note(code, whose + found[code] + again.format(remedy) * (code in exhausted))
             for code, remedy in _REMEDIES.items()
-            if code in found and remedy != exhausted
+            if code in found and not exhausted.get(code)
         ]
     return tuple(notes)
 

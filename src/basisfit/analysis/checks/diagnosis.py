@@ -62,7 +62,7 @@ def diagnose(state: State, residuals: Residuals, outputs: int) -> dict[str, str]
     chains = correlation.chains_of(residuals, axes)
     case = _Case(state, residuals, span, axes, chains, math.log(_LEVEL / outputs / screened))
 
-    smooth = noiseless_along(axes, residuals) if state.noise is None else None
+    smooth = noiseless_along(axes, residuals) if state.noise.is_white else None
     if smooth and span.shares is not None and residuals.targets.std() > _ALL_BUT_EXACT:
         return {}
     first = remainder(span.basis, residuals.values)
@@ -166,17 +166,17 @@ def _missed_detail(case: _Case, chain: Chain, left: Remainder) -> str | None:
 
 def _branches(case: _Case, left: Remainder) -> str | None:
     state, residuals = case.state, case.residuals
-    if state.noise is not None and state.noise.keyword == "mixture":
+    if not state.noise.has_one_curve:
         return None
     axes = with_role(case.axes, Role.NUMBER, Role.CATEGORY)[:_MOST_VIEWS]
     views = [(axis, left.values) for axis in axes]
-    if len(state.design.variables) == 1 and state.noise is None and residuals.rows.weights is None:
+    if len(state.design.variables) == 1 and state.noise.is_white and residuals.rows.weights is None:
         # The mean climbs steeply from branch to branch, which smears them in the residuals.
         views += [(axis, residuals.targets) for axis in axes]
     split = branches(left.values, views, case.log_level)
     if split is None:
         return None
-    plain = state.noise is None and residuals.rows.weights is None
+    plain = state.noise.is_white and residuals.rows.weights is None
     apart = f" about {float(f'{split.gap * residuals.unit:.2g}'):g} apart" * plain
     return (
         f"the targets{split.place} fall on separate branches{apart}, with {split.share:.0%} of "
@@ -200,7 +200,7 @@ def _correlation(case: _Case, left: Remainder, after_curve: bool) -> tuple[Chain
 
 def _chased(case: _Case, chain: Chain, left: Remainder) -> float | None:
     state, residuals = case.state, case.residuals
-    if state.noise is not None or len(residuals.rows) < 0.9 * state.summary.count:
+    if not state.noise.is_white or len(residuals.rows) < 0.9 * state.summary.count:
         return None
     level = case.log_level - math.log(len(case.chains))
     return correlation.chased_correlation(chain, case.span, residuals.targets, left, level)

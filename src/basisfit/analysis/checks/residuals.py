@@ -48,16 +48,12 @@ class Residuals:
     @property
     def root_weights(self) -> Floats:
         """√w. Repeats of a row do not make its own noise any smaller."""
-        return _root_weights(self.rows)
+        return self.rows.root_weights
 
 
 def all_residuals(state: State, sample: Sample) -> Floats:
     """√w · (t − mean), or what the noise model makes of that; shape (rows, outputs)."""
-    if state.noise is not None:
-        return state.noise.standardised(state, sample)
-    rows = sample.rows
-    plain = rows.targets - state.mean(rows.batch)
-    return plain if rows.weights is None else plain * np.sqrt(rows.weights)[:, None]
+    return state.residuals(sample.rows) if state.noise.is_white else state.standardised(sample)
 
 
 def residuals_of(state: State, sample: Sample, values: Floats, output: int) -> Residuals | None:
@@ -70,22 +66,18 @@ def residuals_of(state: State, sample: Sample, values: Floats, output: int) -> R
     if (repeats := _repeats(sample.rows.take(kept), output, values[kept])) is not None:
         kept, positions = kept[repeats], 2 * np.arange(len(repeats))  # their order is lost
     rows, values = sample.rows.take(kept), values[kept]
-    targets, roots = rows.targets[:, output], _root_weights(rows)
+    targets, roots = rows.targets[:, output], rows.root_weights
     size, grain = _root_mean_square(values), 0.0
-    if state.noise is None:
+    if state.noise.is_white:
         spread = _root_mean_square(roots * (targets - np.median(targets)))
         grain = _EXACT * spread + 16 * EPSILON * _root_mean_square(roots * targets)
     if size <= grain:
         return None
     # Rounded targets lie in bands, which would pass for branches: blur them by one step.
-    steps = roots * _rounding_step(state, targets, output) * (state.noise is None)
+    steps = roots * _rounding_step(state, targets, output) * state.noise.is_white
     blur = np.maximum(steps, grain) * (uniform(len(targets), 1) - 0.5)
     targets = roots * (targets - state.summary.target_shift[output] * state.design.intercept)
     return Residuals(output, rows, positions, (values + blur) / size, (targets + blur) / size, size)
-
-
-def _root_weights(rows: Rows) -> Floats:
-    return np.ones(len(rows)) if rows.weights is None else np.sqrt(rows.weights)
 
 
 def uniform(length: int, salt: int) -> Floats:

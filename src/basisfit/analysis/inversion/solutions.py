@@ -82,7 +82,7 @@ def _reading(state: State, value: object, original: bool) -> float:
 def _repeats(state: State, repeats: object) -> float:
     if not isinstance(repeats, numbers.Real) or not float(repeats) > 0:
         raise BasisfitError(f"repeats must be a number of readings above 0, not {repeats!r}")
-    if repeats != 1 and state.noise is not None and state.noise.keyword in ("ar1", "student"):
+    if repeats != 1 and not state.noise.averages_out:
         raise BasisfitError(
             f"with noise={state.noise.keyword!r} the mean of several readings does not narrow "
             "like that of independent Gaussian ones; leave repeats at 1, for a reading of weight 1"

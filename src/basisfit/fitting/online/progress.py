@@ -18,6 +18,7 @@ from basisfit.fitting.online.recursion import Recursion
 from basisfit.model.schema import Schema
 from basisfit.model.soundness import typical_row
 from basisfit.model.state import State
+from basisfit.noise.constant import ConstantNoise
 from basisfit.rows.rows import Chunk
 from basisfit.rows.survey import Ranges, merge_ranges, require_ordinary_magnitudes
 from basisfit.solvers.solve import solve
@@ -53,7 +54,8 @@ class Progress:
         design, summary = self.memory.design, self.memory.summary
         with single_threaded_blas():
             estimate = solve(design, summary, self.ranges, None)
-        return State(self.schema, Digest(design, summary, self.ranges), None, estimate)
+        digest = Digest(design, summary, self.ranges)
+        return State(self.schema, digest, None, estimate, noise=ConstantNoise())
 
     @property
     def coef(self) -> Floats:

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 def fit_drawing(scene: Scene) -> Drawing:
     """Each output over all its inputs where one picture can hold them, and else the terms."""
-    if scene.is_mixture and scene.inputs:
+    if not scene.state.noise.has_one_curve and scene.inputs:
         return _mixture_drawing(scene)
     if not shows_whole(scene):
         return terms_drawing(scene)
@@ -43,8 +43,10 @@ def shows_whole(scene: Scene) -> bool:
 def terms_drawing(scene: Scene) -> Drawing:
     """A panel for each term of each output; of many terms, those that move the fit most."""
     terms = scene.state.design.terms
-    if scene.is_mixture:
-        raise BasisfitError("a mixture has several curves, so it has no terms plot; use kind='fit'")
+    if not scene.state.noise.has_one_curve:
+        raise BasisfitError(
+            "this model has several curves, so it has no terms plot; use kind='fit'"
+        )
     if not terms:
         raise BasisfitError("this model has no term besides the intercept; use kind='fit'")
     outputs, remark = first_outputs(len(scene.state.outputs), max(MOST_PANELS // len(terms), 1))

@@ -25,8 +25,8 @@ def branches(quantity: Quantity, axis: Input, ax: Axes) -> None:
     from matplotlib.patches import Patch
 
     scene, grid = quantity.scene, axis.grid(_COLUMNS)
-    found: Any = quantity.at(scene.batch({axis.name: grid}))
-    means, shares, sds = found.component_means, found.component_weights, found.component_sds
+    found = quantity.at(scene.batch({axis.name: grid}))
+    means, shares, sds = scene.state.noise.branches(found)
     present = shares >= _LEAST_SHARE
     reach = np.r_[(means - 3 * sds)[present], (means + 3 * sds)[present]]
     if quantity.observed is not None:

@@ -57,7 +57,7 @@ def _triangle(scene: Scene, name: str, vectors: Floats, ax: Axes) -> None:
         (drop, f"residual: {up:.4g}"),
     ]
     # A penalised fit lies in the span too, but away from the foot of the perpendicular.
-    if unit / 100 < np.linalg.norm(fitted - projection) < unit and not scene.is_mixture:
+    if unit / 100 < np.linalg.norm(fitted - projection) < unit and scene.state.noise.has_one_curve:
         direction = projection / (across or 1)
         aside = np.linalg.norm(fitted - (fitted @ direction) * direction)
         end = ((fitted @ direction, 0) - aside * _DEPTH) / unit

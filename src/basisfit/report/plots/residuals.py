@@ -23,14 +23,7 @@ _MOST_OUTPUTS = 6  # at two panels each, they fill the most panels
 def residuals_drawing(scene: Scene) -> Drawing:
     """Two panels for each output."""
     state, sample = scene.state, scene.require_sample("residuals")
-    assert scene.residuals is not None
-    if state.noise is not None:
-        values, has_scale = state.noise.standardised(state, sample), np.ones(len(state.sigma), bool)
-    else:
-        has_scale = state.sigma > 0
-        values = scene.residuals / np.where(has_scale, state.sigma, 1)
-        if sample.rows.weights is not None:
-            values = values * np.sqrt(sample.rows.weights)[:, None]
+    values, has_scale = state.standardised(sample), state.sigma > 0
     outputs, remark = first_outputs(len(scene.state.outputs), _MOST_OUTPUTS)
     panels: list[Panel] = []
     for output in outputs:

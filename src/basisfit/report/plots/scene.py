@@ -67,11 +67,6 @@ class Scene:
     sample: Sample | None
 
     @property
-    def is_mixture(self) -> bool:
-        """Whether there are several curves, so that their mean may run where no rows lie."""
-        return self.state.noise is not None and self.state.noise.keyword == "mixture"
-
-    @property
     def sampling(self) -> str:
         """What to say of the rows if they are not all there."""
         if self.sample is None or self.sample.is_complete:

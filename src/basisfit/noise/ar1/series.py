@@ -9,14 +9,14 @@ from basisfit._errors import BasisfitError, listing
 from basisfit._numerics.threads import blocks
 from basisfit._types import Floats
 from basisfit.bases.design import Design, block_length
-from basisfit.bases.freezing import PlannedLook
 from basisfit.io.batch import Kind
 from basisfit.model.schema import Schema
-from basisfit.noise import passes
 from basisfit.rows.dataset import Dataset
 from basisfit.rows.rows import Rows, concatenate
+from basisfit.rows.survey import Look
 from basisfit.summary.householder import fill_block
 
+# 64 MB of float64. A larger file is not brought into memory to be sorted.
 _MOST_SORTED_CELLS = 1 << 23
 
 
@@ -61,7 +61,7 @@ class Series:
         The median gap between neighbours.
     """
 
-    def __init__(self, dataset: Dataset, look: PlannedLook, time: str | None) -> None:
+    def __init__(self, dataset: Dataset, look: Look, time: str | None) -> None:
         self._dataset, self._time, self.step = dataset, time, 1.0
         if time is None:
             return
@@ -86,7 +86,7 @@ class Series:
         for rows, times in self._timed(max(block_length(width), 8 * width)):
             current = np.empty((len(rows), width), order="F")
             fill_block(design, rows, shift, current)
-            current *= np.sqrt(passes.weights(rows))[:, None]
+            current *= rows.root_weights[:, None]
             gaps = np.diff(np.r_[last_time, times])
             self._require_order(np.r_[last_gap, gaps])
             steps = np.r_[[np.inf] * (1 - len(last_time)), np.abs(gaps) / self.step]

@@ -13,13 +13,13 @@ from functools import cache
 import numpy as np
 
 from basisfit._types import Floats
-from basisfit.model.noise.mixture import bounded_stretch
-from basisfit.model.noise.plateau import Plateau
-from basisfit.noise.coordinates import Coordinates, penalised_inverses
+from basisfit.noise.mixture.coordinates import Coordinates, penalised_inverses
+from basisfit.noise.mixture.distribution import bounded_stretch
+from basisfit.noise.mixture.plateau import Plateau
 
 
 @dataclass(frozen=True)
-class Shape:
+class NoiseShape:
     """``widths`` has the steps of ln(σₖ(x)/σₖ) for each curve, and ``flatness`` is shared.
 
     Widths that are to stay constant step only along ``level``, the constant function.
@@ -33,30 +33,35 @@ class Shape:
     level: Floats | None = None
 
     @staticmethod
-    def plain(coordinates: Coordinates, curves: int) -> Shape:
+    def plain(coordinates: Coordinates, curves: int) -> NoiseShape:
         """Gaussians of constant width, to start from."""
         size, lam = len(coordinates.free), np.tile(100 * coordinates.unit, (curves, 1))
-        return Shape(np.zeros((curves, size)), lam, np.zeros((curves, size, size)), edf=curves)
+        return NoiseShape(np.zeros((curves, size)), lam, np.zeros((curves, size, size)), edf=curves)
 
     def stretch(self, directions: Floats) -> Floats:
         """σₖ(x)/σₖ, shape (rows, curves)."""
         return bounded_stretch((self.widths @ directions.T).T)
 
     def newton(self, z: Floats) -> tuple[Floats, Floats, Floats, Floats]:
-        """At errors in sds, the pull and the curvature for the centre, then for the log width."""
+        """At errors in sds, the score and the curvature for the centre, then for the log width."""
         observed, expected = _derivatives(z, self.flatness), _information(self.flatness)
-        pull, curvature, width_pull, width_curvature = observed
-        return pull, (curvature + expected[0]) / 2, width_pull, (width_curvature + expected[1]) / 2
+        score, curvature, width_score, width_curvature = observed
+        return (
+            score,
+            (curvature + expected[0]) / 2,
+            width_score,
+            (width_curvature + expected[1]) / 2,
+        )
 
-    def improved(self, coordinates: Coordinates, grams: Floats, pulls: Floats) -> Shape:
+    def improved(self, coordinates: Coordinates, grams: Floats, scores: Floats) -> NoiseShape:
         """A step for the widths and for their λ. A free direction has a prior of unit size."""
         penalty = self.lam @ coordinates.diagonals + coordinates.free
         if (level := self.level) is not None:
             information = (grams @ level + penalty * level) @ level
-            steps = (pulls - penalty * self.widths) @ level / information
+            steps = (scores - penalty * self.widths) @ level / information
             return replace(self, widths=self.widths + np.outer(steps, level), edf=len(steps))
         inverses = penalised_inverses(grams, penalty)
-        widths = self.widths + np.einsum("kij,kj->ki", inverses, pulls - penalty * self.widths)
+        widths = self.widths + np.einsum("kij,kj->ki", inverses, scores - penalty * self.widths)
         spent = 1 - penalty * np.einsum("kii->ki", inverses)
         lam = coordinates.climbed(self.lam, spent, widths**2)
         return replace(self, widths=widths, lam=lam, inverses=inverses, edf=float(spent.sum()))

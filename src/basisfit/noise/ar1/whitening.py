@@ -1,4 +1,4 @@
-"""AR(1) noise: ρ by restricted likelihood jointly with λ, and the fit to the whitened rows.
+"""ρ by restricted likelihood jointly with λ, and the fit to the whitened rows.
 
 With φ the correlation across a gap, (rowᵢ − φ · rowᵢ₋₁)/√(1 − φ²) has independent noise. One
 pass factors [rowᵢ | rowᵢ₋₁] for each class of like gaps, which gives that summary for any ρ.
@@ -6,41 +6,32 @@ A second pass whitens with every gap's own φ. A count repeats a row's step from
 """
 
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
-from basisfit._errors import BasisfitError, Note
 from basisfit._numerics.qr import merge_factors, squared_norms, triangular_factor
 from basisfit._types import Floats
-from basisfit.bases.freezing import PlannedLook
-from basisfit.fitting.estimation import read_rows
-from basisfit.model.noise import AR1Noise
-from basisfit.model.noise.ar1 import carried
 from basisfit.model.state import State
-from basisfit.noise import designs, passes
-from basisfit.noise.series import Series, time_column
-from basisfit.rows.dataset import Dataset
+from basisfit.noise.ar1.series import Series
 from basisfit.solvers.least_squares import reduce_to_penalised
-from basisfit.solvers.penalties import FOLD_RULES
 from basisfit.solvers.solve import Setup, solve
 from basisfit.solvers.spectrum import Spectrum
 from basisfit.summary.summary import Summary
 
 # In artanh ρ. A wiggly curve in white noise and a stiff one in red are often both local optima.
 _GRID = np.r_[-4, -2.5, -1.5, -0.75, 0, 0.4, 0.8, 1.2, 1.6, 2, 2.5, 3, 4, 5.5, 7]
+# Gaps within a factor √2 share a class, and ρ is chosen as if each had their mean.
 _CLASSES_PER_DOUBLING = 2
+# From 2⁻³⁰ to 2⁸ steps, which bounds the number of factors that are held.
 _CLASS_RANGE = (-60, 16)
-_FEWEST_INDEPENDENT = 3
-# Rows times functions squared. A basis cut down to that grows again while most of it is used.
-_AFFORDABLE_WORK = 5e8
-_ALWAYS_AFFORDABLE = 60
-_MOST_USED = 0.6
 
 
-def fitter(time: str | None) -> passes.Refit:
-    """For the name of the time column; "" for the rows' order, and None to choose."""
-    return partial(_fit, time and time.strip("`"))
+def carried(rho: float, steps: Floats) -> tuple[Floats, Floats]:
+    """The correlation φ = ρ^steps across each gap, and the share 1 − φ² that is new noise."""
+    with np.errstate(divide="ignore"):
+        decay = steps * np.log(abs(rho))
+    flips = (rho < 0) & (np.round(np.minimum(steps, 1e15)) % 2 == 1)
+    return np.where(flips, -1, 1) * np.exp(decay), -np.expm1(2 * decay)
 
 
 @dataclass
@@ -53,48 +44,8 @@ class _LikeGaps:
     whole_steps: bool = True
 
 
-def _fit(named: str | None, plain: State, dataset: Dataset, look: PlannedLook) -> State:
-    penalty = plain.penalty
-    if penalty is not None and penalty.rule in ("loo", *FOLD_RULES):
-        raise BasisfitError(
-            f"lam={penalty.rule!r} takes the rows as independent, which noise='ar1' denies; "
-            "use lam='evidence', 'gcv' or a number"
-        )
-    time = None if named == "" else time_column(plain.schema, named)
-    series = Series(dataset, look, time)
-    # Correlated noise looks like detail, so the plain fit may have a far larger basis than needed.
-    most = max(_ALWAYS_AFFORDABLE, np.sqrt(_AFFORDABLE_WORK / look.survey.length))
-    while True:
-        sizes = _sizes(plain).items()
-        capped = {
-            t: most for t, size in sizes if size > 1.5 * most and t in plain.estimate.term_edf
-        }
-        design, start = designs.with_sizes(plain, look, capped), plain
-        if design is not plain.design:
-            start = replace(plain, digest=read_rows(design, dataset, look.survey, penalty)[0])
-        state, rho = _generalised_fit(start, series)
-        used = (state.estimate.term_edf[term][0] / _sizes(state)[term] for term in capped)
-        if design is plain.design or max(used) < _MOST_USED:
-            break
-        most *= 2
-
-    notes = []
-    if look.survey.length * (1 - rho) / (1 + rho) < _FEWEST_INDEPENDENT:
-        message = (
-            f"with a correlation of {rho:.6g} the noise wanders like a trend, so σ and the "
-            "intervals are poorly known; add a term for the trend, or fit the differences"
-        )
-        notes.append(Note("noise-at-edge", message))
-    noise = AR1Noise(rho, series.step, time)
-    return passes.finished(plain, state, noise, dataset, notes=tuple(notes))
-
-
-def _sizes(state: State) -> dict[str, int]:
-    design = state.design
-    return {label: term.size for label, term in zip(design.labels, design.terms, strict=True)}
-
-
-def _generalised_fit(plain: State, series: Series) -> tuple[State, float]:
+def generalised_fit(plain: State, series: Series) -> tuple[State, float]:
+    """The fit to the whitened rows, and its ρ."""
     rho = _best_rho(plain, _by_gap(plain, series))
     summary = _whitened(plain, series, rho)
     estimate = solve(plain.design, summary, plain.digest.ranges, plain.penalty)
@@ -104,7 +55,7 @@ def _generalised_fit(plain: State, series: Series) -> tuple[State, float]:
 def _by_gap(plain: State, series: Series) -> list[_LikeGaps]:
     classes: dict[float, _LikeGaps] = {}
     for pairs in series.pairs(plain.design, plain.summary.shift):
-        repeats = passes.counts(pairs.rows)
+        repeats = pairs.rows.repeats
         both = np.hstack([pairs.current, pairs.previous]) * np.sqrt(repeats)[:, None]
         keys = np.round(_CLASSES_PER_DOUBLING * np.log2(pairs.gaps))
         keys = np.where(np.isinf(keys), keys, np.clip(keys, *_CLASS_RANGE))
@@ -117,8 +68,8 @@ def _by_gap(plain: State, series: Series) -> list[_LikeGaps]:
             like.count += repeats[own].sum()
             like.total_gap += repeats[own] @ pairs.gaps[own]
             if key <= 2 * _CLASSES_PER_DOUBLING:
-                slips = pairs.gaps[own] - np.maximum(np.round(pairs.gaps[own]), 1)
-                like.whole_steps &= bool(np.abs(slips).max() < 0.2)
+                off_step = pairs.gaps[own] - np.maximum(np.round(pairs.gaps[own]), 1)
+                like.whole_steps &= bool(np.abs(off_step).max() < 0.2)
     return list(classes.values())
 
 
@@ -171,7 +122,7 @@ def _whitened(plain: State, series: Series, rho: float) -> Summary:
     factor, log_weight = np.zeros_like(plain.summary.factor), plain.summary.log_weight
     for pairs in series.pairs(plain.design, plain.summary.shift):
         correlations, fresh = carried(rho, pairs.gaps)
-        repeats = passes.counts(pairs.rows)
+        repeats = pairs.rows.repeats
         block = pairs.current - correlations[:, None] * pairs.previous
         factor = merge_factors(factor, triangular_factor(block * np.sqrt(repeats / fresh)[:, None]))
         log_weight -= float(repeats @ np.log(fresh))

@@ -13,27 +13,35 @@ import numpy as np
 
 from basisfit._errors import BasisfitError
 from basisfit._types import Floats
-from basisfit.noise.experts import Block, Experts, Model, Moments, expectation, moments
-from basisfit.noise.shapes import Shape
+from basisfit.noise.mixture.experts import (
+    ExpertMoments,
+    Experts,
+    MixtureProblem,
+    MixtureRows,
+    expectation,
+    moments,
+)
+from basisfit.noise.mixture.shapes import NoiseShape
 from basisfit.rows.rows import Rows
 
+# A limit on cost, which grows as the cube of the number of curves.
 MOST_CURVES = 8
-_TRIAL_ROUNDS = 15
-_MOST_ROUNDS = 500
-# Gains in log-likelihood for each row: one that ends EM, and those worth more than their price.
+# Rounds of EM: a few to rank the starts by, and a limit on cost for the best of them.
+_TRIAL_ROUNDS, _MOST_ROUNDS = 15, 500
+# A gain in log-likelihood for each row that ends EM: 0.01 in all over the rows of a search.
 _SETTLED = 5e-6
-_WORTH_A_SECOND = 0.02
-_WORTH_ANOTHER = 0.06
-_WORTH_A_SHAPE = 0.005
-# Each curve must keep this many rows beyond its degrees of freedom.
-_FEWEST_SPARE = 3
-# The sd of a flat top's edge, as a share of the whole, at each step toward a uniform.
+# Such gains that a second curve, a further one and a shape must bring on top of their price.
+# They are judgements: a density must rise by 2%, 6% and 0.5% at the typical row.
+_WORTH_A_SECOND, _WORTH_ANOTHER, _WORTH_A_SHAPE = 0.02, 0.06, 0.005
+# A curve with fewer residual degrees of freedom can shrink its noise to nothing.
+_LEAST_FREEDOM = 3
+# The sd of a flat top's edge, as a share of the whole, in steps of √2 toward a uniform.
 _EDGES = (0.5, 0.35, 0.25, 0.18, 0.125, 0.09)
 # An edge is no sharper than the rows can place it: this times the parameters for each row.
 _SHARPEST = 4.0
 
 
-class Fitted(NamedTuple):
+class MixtureFit(NamedTuple):
     """A mixture, its log-likelihood, and whether EM had stopped moving."""
 
     experts: Experts
@@ -43,16 +51,21 @@ class Fitted(NamedTuple):
     def score(self, price: float = 1) -> float:
         """The log-likelihood, less this price for each parameter: by default, AIC's."""
         experts = self.experts
-        if len(experts.members) > 1 and (experts.members - experts.curve_edf).min() < _FEWEST_SPARE:
+        if (
+            len(experts.members) > 1
+            and (experts.members - experts.curve_edf).min() < _LEAST_FREEDOM
+        ):
             return -np.inf
         return self.log_likelihood - price * experts.parameters
 
 
-def search(model: Model, rows: Rows, size: int | None) -> tuple[Fitted, Fitted]:
+def best_mixture(
+    model: MixtureProblem, rows: Rows, size: int | None
+) -> tuple[MixtureFit, MixtureFit]:
     """The mixture of this size or of the best size, and the best one with no shape."""
     block = model.block(rows)
     measure = partial(moments, block=block)
-    score = partial(Fitted.score, price=np.log(rows.count) / 2)
+    score = partial(MixtureFit.score, price=np.log(rows.count) / 2)
     start = model.start(block, np.ones((len(rows), 1)))
     best = last = converged(model, start, measure, _MOST_ROUNDS)
     improvements = [best]
@@ -83,9 +96,9 @@ def search(model: Model, rows: Rows, size: int | None) -> tuple[Fitted, Fitted]:
     return chosen, best
 
 
-def _shaped(model: Model, plain: Fitted, block: Block) -> Fitted:
+def _shaped(model: MixtureProblem, plain: MixtureFit, block: MixtureRows) -> MixtureFit:
     """With varying widths and a flat top, as far as each clearly improves AIC."""
-    shape = Shape.plain(model.gates, len(plain.experts.members))
+    shape = NoiseShape.plain(model.gates, len(plain.experts.members))
     start = replace(plain.experts, shape=shape)
     varying = converged(model, start, partial(moments, block=block), _MOST_ROUNDS)
     best = _clearly_better(plain, varying, block)
@@ -96,7 +109,7 @@ def _shaped(model: Model, plain: Fitted, block: Block) -> Fitted:
     return _clearly_better(best, _flattened(model, varying, block), block)
 
 
-def _flattened(model: Model, start: Fitted, block: Block) -> Fitted | None:
+def _flattened(model: MixtureProblem, start: MixtureFit, block: MixtureRows) -> MixtureFit | None:
     """Sharpen the edges for as long as that helps, if it does at all."""
     best = start
     for edge in _EDGES:
@@ -111,7 +124,9 @@ def _flattened(model: Model, start: Fitted, block: Block) -> Fitted | None:
     return None if best is start else best
 
 
-def _clearly_better(simpler: Fitted, richer: Fitted | None, block: Block) -> Fitted:
+def _clearly_better(
+    simpler: MixtureFit, richer: MixtureFit | None, block: MixtureRows
+) -> MixtureFit:
     if richer is None or not richer.settled:
         return simpler
     # A gain that a few wild rows account for has a large standard error.
@@ -121,7 +136,9 @@ def _clearly_better(simpler: Fitted, richer: Fitted | None, block: Block) -> Fit
     return richer if richer.score() > simpler.score() + margin else simpler
 
 
-def _memberships(rows: Rows, block: Block, residuals: Floats, last: Experts) -> Iterator[Floats]:
+def _memberships(
+    rows: Rows, block: MixtureRows, residuals: Floats, last: Experts
+) -> Iterator[Floats]:
     """Ways to deal the rows among one more curve than ``last`` has."""
     size = len(last.members) + 1
     yield _bands(residuals, block.counts, size)  # parallel branches
@@ -146,8 +163,11 @@ def _bands(values: Floats, counts: Floats, size: int) -> Floats:
 
 
 def converged(
-    model: Model, experts: Experts, measure: Callable[[Experts], Moments], rounds: int
-) -> Fitted:
+    model: MixtureProblem,
+    experts: Experts,
+    measure: Callable[[Experts], ExpertMoments],
+    rounds: int,
+) -> MixtureFit:
     """EM, for at most this many rounds."""
     before, calm = -np.inf, 0
     for _ in range(rounds):
@@ -157,5 +177,5 @@ def converged(
         small = abs(found.log_likelihood - before) < _SETTLED * found.members.sum() + 1e-3
         before, calm = found.log_likelihood, (calm + 1) * small
         if calm == 2:
-            return Fitted(experts, before, True)
-    return Fitted(experts, before, False)
+            return MixtureFit(experts, before, True)
+    return MixtureFit(experts, before, False)

@@ -4,9 +4,8 @@ A tolerance, a rounding or a bounded error in an input gives this shape. With no
 the Gaussian.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
@@ -14,7 +13,6 @@ from basisfit._types import Floats
 
 # A plateau narrower than this share of its blur is a Gaussian, and would lose its digits.
 _NARROWEST = 1e-5
-_LOG_ROOT_TAU = np.log(2 * np.pi) / 2
 
 
 def log_normal(errors: Floats, variances: Floats) -> Floats:
@@ -29,10 +27,10 @@ class Plateau:
     half: Floats
     blur: Floats
 
-    @staticmethod
-    def of(sds: Floats, flatness: float) -> Plateau:
+    @classmethod
+    def of(cls, sds: Floats, flatness: float) -> Self:
         """``flatness`` is the share of the variance that is uniform."""
-        return Plateau(sds * np.sqrt(3 * flatness), sds * np.sqrt(1 - flatness))
+        return cls(sds * np.sqrt(3 * flatness), sds * np.sqrt(1 - flatness))
 
     def log_density(self, errors: Floats) -> Floats:
         """ln f."""
@@ -46,7 +44,7 @@ class Plateau:
         if not self.half.any():
             return errors / self.blur**2, np.ones_like(errors) / self.blur**2
         near, far = self._edges(errors)
-        scale = _log_between(far, near) + _LOG_ROOT_TAU
+        scale = _log_between(far, near) + np.log(2 * np.pi) / 2
         at_near, at_far = (np.exp(np.clip(-(u**2) / 2 - scale, -300, 30)) for u in (near, far))
         first = at_near - at_far
         second = np.clip(first**2 + near * at_near - far * at_far, 0, 1)

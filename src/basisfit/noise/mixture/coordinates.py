@@ -9,7 +9,7 @@ import numpy as np
 
 from basisfit._numerics.qr import squared_norms
 from basisfit._types import Floats
-from basisfit.model.noise.surface import Surface
+from basisfit.noise.surface import Surface
 from basisfit.rows.rows import Rows
 from basisfit.solvers.solve import Setup
 

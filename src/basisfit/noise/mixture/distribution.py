@@ -1,30 +1,29 @@
 """Several curves, each with its own noise, and a chance of each that depends on the inputs."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field, fields
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from basisfit._plain import storable
 from basisfit._types import Floats
 from basisfit.io.batch import Batch
-from basisfit.model.noise.base import Noise, normal_scores
-from basisfit.model.noise.plateau import Plateau, log_normal
-from basisfit.model.noise.surface import Surface
+from basisfit.model.noise import Branches
 from basisfit.model.predictive import Predictive
+from basisfit.model.schema import Schema
+from basisfit.noise.family import ScoredNoise, normal_scores
+from basisfit.noise.mixture.plateau import Plateau, log_normal
+from basisfit.noise.surface import Surface
 from basisfit.rows.sample import Sample
 
-if TYPE_CHECKING:
-    from basisfit.model.state import State
-
+# Enough to halve a bracket past the 53 bits of a float.
 _BISECTIONS = 64
+# A limit on cost: the climb to a mode is slow only where two curves nearly merge.
 _MOST_CLIMBS = 2_000
-# A curve less likely than this at a row has no mode there.
+# A curve less likely than this at a row has no mode there: it is under one row in fifty.
 _FAINTEST = 0.02
-# How far the log of a curve's width may move with the inputs.
+# In ln σ, so a factor of 20 either way. Unbounded, a width would close in on a single row.
 _WIDTH_RANGE = 3.0
 
 
@@ -46,7 +45,7 @@ def bounded_stretch(log_widths: Floats) -> Floats:
 
 @storable("mixture-noise")
 @dataclass(frozen=True, eq=False)
-class MixtureNoise(Noise):
+class MixtureNoise(ScoredNoise):
     """p(t | x) = Σₖ πₖ(x) · f(t − μₖ(x)), where f is a `Plateau` of variance σₖ(x)²/w.
 
     Attributes
@@ -65,6 +64,25 @@ class MixtureNoise(Noise):
     spreads: Floats | None = None
     flatness: float = 0.0
     keyword = "mixture"
+    has_one_curve = False
+    remark = "The weights and sigma above are the single least-squares curve's, not the mixture's."
+
+    def law(self, sigma: str, weighted: bool) -> str:
+        variance = ("σₖ²" if self.widths is None else "σₖ(x)²") + "/weight" * weighted
+        shape = "Gaussian"
+        if self.flatness:
+            shape = f"uniform ({self.flatness:.0%} of its variance) plus Gaussian"
+        return (
+            f"Σₖ πₖ(x) · f(μₖ(x), {variance}), for k = 1 to {len(self.sds)}, where f(mean, "
+            f"variance) is {shape}"
+        )
+
+    def remedies(self, schema: Schema) -> dict[str, bool]:
+        return {"multimodal": True}
+
+    def branches(self, found: Predictive) -> Branches:
+        assert isinstance(found, MixturePredictive)
+        return Branches(found.component_means, found.component_weights, found.component_sds)
 
     def _sds(self, batch: Batch) -> Floats:
         if self.widths is None:
@@ -74,18 +92,13 @@ class MixtureNoise(Noise):
     def mean(self, batch: Batch) -> Floats:
         return (softmax(self.gates.values(batch)) * self.curves.values(batch)).sum(1, keepdims=True)
 
-    def standardised(self, state: State, sample: Sample) -> Floats:
-        rows = sample.rows
-        z = (rows.targets - self.curves.values(rows.batch)) / self._sds(rows.batch)
-        if rows.weights is not None:
-            z *= np.sqrt(rows.weights)[:, None]
-        chances, unit = (
-            softmax(self.gates.values(rows.batch)),
-            Plateau.of(np.ones(1), self.flatness),
-        )
+    def standardised(self, sample: Sample, z: Floats) -> Floats:
+        rows, unit = sample.rows, Plateau.of(np.ones(1), self.flatness)
+        errors = (rows.targets - self.curves.values(rows.batch)) * rows.root_weights[:, None]
+        z, chances = errors / self._sds(rows.batch), softmax(self.gates.values(rows.batch))
         return normal_scores(*((chances * unit.below(side)).sum(1) for side in (z, -z)))[:, None]
 
-    def description(self, state: State) -> dict[str, Any]:
+    def description(self, sigma: Floats) -> dict[str, Any]:
         return {
             "components": len(self.sds),
             "shares": self.shares.tolist(),
@@ -105,7 +118,7 @@ class MixtureNoise(Noise):
             doubts += own.half**2 * np.minimum(self.widths.variances(batch), 1)
         return np.stack([means, chances, own.half, own.blur**2 + doubts, mean_doubt], axis=1)
 
-    def distribution(self, state: State, plain: Predictive, at: Floats) -> Predictive:
+    def distribution(self, plain: Predictive, sigma: Floats, at: Floats) -> Predictive:
         means, chances, halves, blurs, mean_doubt = at.transpose(1, 0, 2)
         variances = halves**2 / 3 + blurs
         scatter = variances + (means - plain.mean.reshape(-1, 1)) ** 2
@@ -160,8 +173,8 @@ class MixturePredictive(Predictive):
         # At a peak, t is the average of the μₖ weighted by πₖ N(t | μₖ, sₖ²) / sₖ².
         for _ in range(_MOST_CLIMBS):
             errors, own = means[moving, None] - peaks[moving, :, None], variances[moving, None]
-            pulls = self._log_weights[moving, None] + log_normal(errors, own) - np.log(own)
-            steps = (softmax(pulls) * errors).sum(-1)
+            log_shares = self._log_weights[moving, None] + log_normal(errors, own) - np.log(own)
+            steps = (softmax(log_shares) * errors).sum(-1)
             peaks[moving] += steps
             moving = moving[np.abs(steps).max(1) > 1e-7 * narrowest[moving]]
             if not len(moving):

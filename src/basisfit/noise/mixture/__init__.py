@@ -11,49 +11,66 @@ from basisfit._numerics.hashing import scramble
 from basisfit._numerics.threads import blocks, ordered_map
 from basisfit._types import Floats
 from basisfit.bases.design import block_length
-from basisfit.bases.freezing import PlannedLook
-from basisfit.fitting.estimation import read_rows
-from basisfit.model.noise import MixtureNoise
 from basisfit.model.state import State
-from basisfit.noise import designs, passes
-from basisfit.noise.coordinates import Coordinates
-from basisfit.noise.experts import Block, Experts, Model, Moments, expectation, moments
-from basisfit.noise.search import MOST_CURVES, Fitted, converged, search
+from basisfit.noise.family import NoiseFamily, Refitter, unsettled
+from basisfit.noise.mixture.coordinates import Coordinates
+from basisfit.noise.mixture.distribution import MixtureNoise
+from basisfit.noise.mixture.experts import (
+    ExpertMoments,
+    Experts,
+    MixtureProblem,
+    MixtureRows,
+    expectation,
+    moments,
+)
+from basisfit.noise.mixture.search import MOST_CURVES, MixtureFit, best_mixture, converged
+from basisfit.noise.surface import default_design
 from basisfit.rows.dataset import Dataset
 from basisfit.rows.rows import Chunk, Rows
 from basisfit.solvers.penalties import Smooth
 from basisfit.solvers.solve import Setup
 
+# A limit on cost, as the search takes thousands of rounds. It leaves 250 rows to each of 8 curves.
 _SEARCH_ROWS = 2_000
+# Every curve has a gate, and their joint Hessian is inverted in each round, so they stay small.
 _LARGEST_GATE_SPLINE = 10
+# The mean of several branches may be straight where they are not, so its edf is no guide.
 _FEWEST_FUNCTIONS = 20
-# Refinement may read this many rows in all, within these bounds on its passes.
-_ROWS_TO_REFINE = 20_000_000
-_PASSES = (60, 500)
+# A limit on cost: refinement may read this many rows in all, within these bounds on its passes.
+_ROWS_TO_REFINE, _PASSES = 20_000_000, (60, 500)
 
 
-def fitter(option: str | None) -> passes.Refit:
-    """For the number of curves as text, or None to choose it."""
-    if option and option not in map(str, range(1, MOST_CURVES + 1)):
-        raise BasisfitError(
-            f"noise='mixture(...)' takes a number of curves from 1 to {MOST_CURVES}, not {option!r}"
-        )
-    return partial(_fit, int(option) if option else None)
+class MixtureFamily(NoiseFamily):
+    """The option is the number of curves, which is otherwise chosen."""
+
+    keyword = MixtureNoise.keyword
+
+    def __init__(self, option: str | None = None) -> None:
+        if option and option not in map(str, range(1, MOST_CURVES + 1)):
+            raise BasisfitError(
+                f"noise='mixture(...)' takes a number of curves from 1 to {MOST_CURVES}, "
+                f"not {option!r}"
+            )
+        self.size = int(option) if option else None
+
+    def estimate(self, plain: State, refitter: Refitter) -> State:
+        return _fit(self.size, plain, refitter)
 
 
-def _fit(size: int | None, plain: State, dataset: Dataset, look: PlannedLook) -> State:
-    model, rows = _model(plain, dataset, look), look.sample
+def _fit(size: int | None, plain: State, refitter: Refitter) -> State:
+    dataset, look = refitter.dataset, refitter.look
+    model, rows = _model(plain, refitter), look.sample
     if len(rows) > _SEARCH_ROWS:  # scrambled, since a stride could keep to one branch
         order = np.argsort(scramble(np.arange(len(rows)), 0), kind="stable")
         rows = rows.take(np.sort(order[:_SEARCH_ROWS]))
-    fitted, unshaped = search(model, rows, size)
+    fitted, unshaped = best_mixture(model, rows, size)
     if len(rows) < look.survey.length:
         whole = Dataset.of(look.sample) if look.survey.sample.is_complete else dataset
         rounds = int(np.clip(_ROWS_TO_REFINE // look.survey.length, *_PASSES))
         fitted = _refined(model, fitted.experts, unshaped.experts, whole, rounds)
     experts, _, settled = fitted
 
-    notes = [] if settled else [passes.unsettled("mixture", "try fewer curves, as in 'mixture(2)'")]
+    notes = [] if settled else [unsettled("mixture", "try fewer curves, as in 'mixture(2)'")]
     if model.is_noiseless(experts):
         message = (
             "a curve of the mixture passes through its rows exactly, so its noise is estimated as "
@@ -71,10 +88,11 @@ def _fit(size: int | None, plain: State, dataset: Dataset, look: PlannedLook) ->
         return np.concatenate([[], *parts])
 
     noise = _noise(model, experts, model.block(rows), float(plain.estimate.edf[0]))
-    return passes.finished(plain, plain, noise, dataset, log_density, tuple(notes))
+    return noise.attached(plain, plain, dataset, notes, log_density)
 
 
-def _model(plain: State, dataset: Dataset, look: PlannedLook) -> Model:
+def _model(plain: State, refitter: Refitter) -> MixtureProblem:
+    dataset, look = refitter.dataset, refitter.look
     penalty, ranges = plain.penalty, plain.digest.ranges
     if penalty is not None and penalty.rule not in (None, "evidence"):
         raise BasisfitError(
@@ -86,8 +104,8 @@ def _model(plain: State, dataset: Dataset, look: PlannedLook) -> Model:
         # from one to another.
         spent = plain.estimate.term_edf.items()
         wanted = {term: max(_FEWEST_FUNCTIONS, 1.5 * edf[0]) for term, edf in spent}
-        design = designs.with_sizes(plain, look, wanted)
-        summary = read_rows(design, dataset, look.survey, penalty)[0].summary
+        design = refitter.with_sizes(plain, wanted)
+        summary = refitter.refitted(plain, design, dataset, look.survey).summary
     curves = Coordinates(Setup(design, summary, ranges, penalty))
     if len(curves.free) == 0:
         raise BasisfitError("noise='mixture' needs a curve with a weight to fit; add a term")
@@ -95,16 +113,17 @@ def _model(plain: State, dataset: Dataset, look: PlannedLook) -> Model:
     if penalty is not None and penalty.rule is None:
         lam = np.concatenate([[], *plain.estimate.lam.values()])[: len(curves.diagonals)]
 
-    design = designs.default_design(plain, look, _LARGEST_GATE_SPLINE)
+    design = default_design(plain.schema, look, _LARGEST_GATE_SPLINE)
     unweighted = dataset.map(lambda rows: replace(rows, weights=None))
-    summary = read_rows(design, unweighted, look.survey, Smooth())[0].summary
+    smooth = replace(plain, penalty=Smooth())
+    summary = refitter.refitted(smooth, design, unweighted, look.survey).summary
     gates = Coordinates(Setup(design, summary, ranges, Smooth()))
-    return Model(curves, gates, float(plain.sigma[0] ** 2), lam)
+    return MixtureProblem(curves, gates, float(plain.sigma[0] ** 2), lam)
 
 
 def _refined(
-    model: Model, chosen: Experts, unshaped: Experts, dataset: Dataset, rounds: int
-) -> Fitted:
+    model: MixtureProblem, chosen: Experts, unshaped: Experts, dataset: Dataset, rounds: int
+) -> MixtureFit:
     """EM on all the rows, which may hold outliers that the search never saw.
 
     A shape would bend far to take one in. So it resists them, and is given up if they refute it.
@@ -118,29 +137,31 @@ def _refined(
     return converged(model, unshaped, measure, rounds)
 
 
-def _pieces(model: Model, rows: Rows) -> list[Rows]:
+def _pieces(model: MixtureProblem, rows: Rows) -> list[Rows]:
     width = len(model.curves.moves) + 4 * len(model.gates.moves)
     return [rows.take(piece) for piece in blocks(len(rows), block_length(width))]
 
 
 def _moments_of_all(
-    model: Model, dataset: Dataset, experts: Experts, resistant: bool = False
-) -> Moments:
-    def of_chunk(chunk: Chunk) -> list[Moments]:
+    model: MixtureProblem, dataset: Dataset, experts: Experts, resistant: bool = False
+) -> ExpertMoments:
+    def of_chunk(chunk: Chunk) -> list[ExpertMoments]:
         pieces = _pieces(model, chunk.rows)
         parts = ordered_map(
             lambda rows: moments(experts, model.block(rows), resistant=resistant), pieces
         )
         return [reduce(operator.add, parts)] if pieces else []
 
-    def merge(first: list[Moments], second: list[Moments]) -> list[Moments]:
+    def merge(first: list[ExpertMoments], second: list[ExpertMoments]) -> list[ExpertMoments]:
         return [first[0] + second[0]] if first and second else first + second
 
     (found,) = dataset.reduce(of_chunk, merge) or []
     return found
 
 
-def _noise(model: Model, experts: Experts, block: Block, plain_edf: float) -> MixtureNoise:
+def _noise(
+    model: MixtureProblem, experts: Experts, block: MixtureRows, plain_edf: float
+) -> MixtureNoise:
     """The stored form, with the curves in ascending order of their offset."""
     _, residuals, _, posterior = expectation(experts, block)
     members = posterior * block.counts[:, None] + 1e-300

@@ -9,30 +9,31 @@ import numpy as np
 
 from basisfit._numerics.qr import squared_norms
 from basisfit._types import Floats
-from basisfit.model.noise.mixture import log_sum_exp
-from basisfit.model.noise.plateau import Plateau
-from basisfit.noise import passes
-from basisfit.noise.coordinates import Coordinates, penalised_inverses
-from basisfit.noise.shapes import Shape
+from basisfit.noise.mixture.coordinates import Coordinates, penalised_inverses
+from basisfit.noise.mixture.distribution import log_sum_exp
+from basisfit.noise.mixture.plateau import Plateau
+from basisfit.noise.mixture.shapes import NoiseShape
 from basisfit.rows.rows import Rows
 
 # Priors so weak that they matter only where a curve has no rows, or a gate is a clean cut:
 # the root mean square of a free direction, in σ of the plain fit and in logits.
-_CURVE_REACH = 30.0
-_GATE_REACH = 10.0
+_CURVE_REACH, _GATE_REACH = 30.0, 10.0
+# In logits: one such step takes a chance from 50% to 95%.
 _LONGEST_GATE_STEP = 3.0
 # The log of a chance that is nil, but whose products are not slow subnormal numbers.
 _NEVER = -150.0
+# In σ of the plain fit. A curve through its rows exactly would have an infinite likelihood.
 _LEAST_SD = 1e-6
-# Minus the log density, in units of its curve's sd, beyond which a row is a stray.
+# Minus the log density, in units of its curve's sd, past which a row is a stray: 4.3 sds.
 _STRAY_COST = 10.0
+# Where edf/N is below this, ignoring the leverage changes a variance by as small a share.
 _SLIGHT_LEVERAGE = 0.003
 
 _nothing = partial(np.zeros, 0)
 
 
 @dataclass(frozen=True)
-class Block:
+class MixtureRows:
     """Rows in the coordinates of the curves and of the gates."""
 
     curves: Floats
@@ -59,7 +60,7 @@ class Experts:
     members: Floats = field(default_factory=_nothing)
     curve_edf: Floats = field(default_factory=_nothing)
     gate_edf: float = 0.0
-    shape: Shape | None = None
+    shape: NoiseShape | None = None
 
     @property
     def flatness(self) -> float:
@@ -74,25 +75,27 @@ class Experts:
 
 
 @dataclass(frozen=True)
-class Moments:
+class ExpertMoments:
     """What a round needs of the rows. They add up over blocks."""
 
     log_likelihood: float
     members: Floats
     grams: Floats
-    pulls: Floats
+    scores: Floats
     squares: Floats
     gate_gradient: Floats
     gate_hessian: Floats
     width_grams: Floats
-    width_pulls: Floats
+    width_scores: Floats
 
-    def __add__(self, other: Moments) -> Moments:
-        return Moments(*(getattr(self, f.name) + getattr(other, f.name) for f in fields(self)))
+    def __add__(self, other: ExpertMoments) -> ExpertMoments:
+        return ExpertMoments(
+            *(getattr(self, f.name) + getattr(other, f.name) for f in fields(self))
+        )
 
 
 @dataclass(frozen=True)
-class Model:
+class MixtureProblem:
     """The coordinates, the plain fit's variance, and the curves' λ if the user gave them."""
 
     curves: Coordinates
@@ -100,16 +103,16 @@ class Model:
     variance: float
     lam: Floats | None
 
-    def block(self, rows: Rows) -> Block:
+    def block(self, rows: Rows) -> MixtureRows:
         """Evaluate both bases."""
         gates = self.gates.matrices(rows)[0]
-        return Block(*self.curves.matrices(rows), gates, passes.weights(rows), passes.counts(rows))
+        return MixtureRows(*self.curves.matrices(rows), gates, rows.root_weights**2, rows.repeats)
 
     def is_noiseless(self, experts: Experts) -> bool:
         """Whether some curve passes through its rows exactly."""
         return bool(experts.variances.min() <= 2 * _LEAST_SD**2 * self.variance)
 
-    def start(self, block: Block, membership: Floats) -> Experts:
+    def start(self, block: MixtureRows, membership: Floats) -> Experts:
         """The mixture fitted to rows that have been dealt among the curves."""
         size = membership.shape[1]
         lam = self.curves.unit if self.lam is None else self.lam
@@ -124,20 +127,20 @@ class Model:
             experts = self.improved(experts, moments(experts, block, membership))
         return experts
 
-    def improved(self, old: Experts, found: Moments) -> Experts:
+    def improved(self, old: Experts, found: ExpertMoments) -> Experts:
         """The M step: a penalised fit for each curve, and a Newton step for the gates."""
         prior = old.variances[:, None] / self.variance / _CURVE_REACH**2
         penalty = old.curve_lam @ self.curves.diagonals + prior * self.curves.free
         inverses = penalised_inverses(found.grams, penalty)
-        step = np.einsum("kij,kj->ki", inverses, found.pulls - penalty * old.curves)
+        step = np.einsum("kij,kj->ki", inverses, found.scores - penalty * old.curves)
         curves, spent = old.curves + step, 1 - penalty * np.einsum("kii->ki", inverses)
         variances, shape = old.variances, old.shape
         if shape is None:
-            gain = (step * (2 * found.pulls - np.einsum("kij,kj->ki", found.grams, step))).sum(1)
+            gain = (step * (2 * found.scores - np.einsum("kij,kj->ki", found.grams, step))).sum(1)
             variances = (found.squares - gain) / np.maximum(found.members - spent.sum(1), 0.5)
             variances = np.clip(variances, _LEAST_SD**2 * self.variance, None)
         else:
-            shape = shape.improved(self.gates, found.width_grams, found.width_pulls)
+            shape = shape.improved(self.gates, found.width_grams, found.width_scores)
         curve_lam = old.curve_lam
         if self.lam is None:
             curve_lam = self.curves.climbed(curve_lam, spent, curves**2 / variances[:, None])
@@ -160,7 +163,7 @@ class Model:
         )
 
 
-def expectation(experts: Experts, block: Block) -> tuple[Floats, Floats, Floats, Floats]:
+def expectation(experts: Experts, block: MixtureRows) -> tuple[Floats, Floats, Floats, Floats]:
     """For each row: its log density, and by curve its residual, prior and posterior chance."""
     residuals = block.targets[:, None] - (experts.curves @ block.curves.T).T
     logits = (experts.gates @ block.gates.T).T
@@ -172,11 +175,15 @@ def expectation(experts: Experts, block: Block) -> tuple[Floats, Floats, Floats,
 
 
 def moments(
-    experts: Experts, block: Block, membership: Floats | None = None, *, resistant: bool = False
-) -> Moments:
+    experts: Experts,
+    block: MixtureRows,
+    membership: Floats | None = None,
+    *,
+    resistant: bool = False,
+) -> ExpertMoments:
     """The E step; ``membership`` overrules the posterior chances.
 
-    With ``resistant``, the cost of a row far from every curve levels off, and so its pull fades.
+    With ``resistant``, the cost of a row far from every curve levels off, so its influence fades.
     """
     density, residuals, chances, posterior = expectation(experts, block)
     counts, size = block.counts[:, None], block.gates.shape[1]
@@ -187,18 +194,18 @@ def moments(
         counts = counts / (1 + excess[:, None] ** 2)
     members = counts * (posterior if membership is None else membership)
     precisions = members * block.weights[:, None]
-    pulls, width_grams, width_pulls = precisions * residuals, _nothing(), _nothing()
+    scores, width_grams, width_scores = precisions * residuals, _nothing(), _nothing()
     if experts.shape is not None:
         sds = _sds(experts, block)
-        pull, curvature, width_pull, width_curvature = experts.shape.newton(residuals / sds)
-        pulls = members * pull * experts.variances / sds
+        score, curvature, width_score, width_curvature = experts.shape.newton(residuals / sds)
+        scores = members * score * experts.variances / sds
         precisions = members * curvature * experts.variances / sds**2
-        width_pull = members * width_pull
+        width_score = members * width_score
         # As in REML, a row that draws its curve toward it stands for more spread than it shows.
         if (experts.curve_edf > _SLIGHT_LEVERAGE * experts.members).any():
             reach = ((block.curves @ experts.curve_inverses) * block.curves).sum(2).T
-            width_pull += precisions * reach
-        width_pulls = width_pull.T @ block.gates
+            width_score += precisions * reach
+        width_scores = width_score.T @ block.gates
         width_grams = _grams(block.gates, members * width_curvature)
     # The softmax's Hessian is Σ (diag π − ππᵀ) ⊗ ψψᵀ.
     spread = (chances.T[:, None] * block.gates.T).reshape(-1, len(counts)).T
@@ -206,16 +213,16 @@ def moments(
     hessian, own = -weighted.T @ spread, weighted.T @ block.gates
     for start in range(0, len(hessian), size):
         hessian[start : start + size, start : start + size] += own[start : start + size]
-    return Moments(
+    return ExpertMoments(
         log_likelihood=float(block.counts @ density),
         members=members.sum(0),
         grams=_grams(block.curves, precisions),
-        pulls=pulls.T @ block.curves,
+        scores=scores.T @ block.curves,
         squares=(precisions * residuals**2).sum(0),
         gate_gradient=(members - counts * chances).T @ block.gates,
         gate_hessian=hessian,
         width_grams=width_grams,
-        width_pulls=width_pulls,
+        width_scores=width_scores,
     )
 
 
@@ -223,6 +230,6 @@ def _grams(directions: Floats, precisions: Floats) -> Floats:
     return np.array([(directions.T * column) @ directions for column in precisions.T])
 
 
-def _sds(experts: Experts, block: Block) -> Floats:
+def _sds(experts: Experts, block: MixtureRows) -> Floats:
     sds = np.sqrt(experts.variances / block.weights[:, None])
     return sds if experts.shape is None else sds * experts.shape.stretch(block.gates)
