@@ -20,7 +20,7 @@ from basisfit.summary.summary import Summary
 MOST_MAGNIFICATION = 4e6
 # Rows are shared among threads this many at a time, or fewer where each is costly.
 TASK_ROWS = 1 << 18
-_ZERO_PIVOT = 3e-14
+_ZERO_PIVOT = 3e-14  # about 100 ε: what rounding leaves of a dependent column of norm 1
 
 
 @dataclass(frozen=True, eq=False)

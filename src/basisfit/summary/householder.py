@@ -10,12 +10,11 @@ import numpy as np
 from basisfit._numerics.qr import merge_factors, triangular_factor
 from basisfit._numerics.threads import blocks, ordered_map
 from basisfit._types import Floats
-from basisfit.bases.design import Design, block_length
+from basisfit.bases.design import BLOCKS_PER_TASK, Design, block_length
 from basisfit.rows.rows import Rows
 from basisfit.summary.summary import Summary
 
-_BLOCKS_PER_TASK = 8
-_SHIFT_ROWS = 256
+_SHIFT_ROWS = 256  # their mean is within about σ/16 of the true one, which is near enough
 
 
 def typical_values(design: Design, rows: Rows) -> Floats:
@@ -54,6 +53,6 @@ def by_householder(design: Design, rows: Rows) -> Summary:
     def task_factor(task: slice) -> Floats:
         return reduce(merge_factors, map(block_factor, pieces[task]))
 
-    factors = ordered_map(task_factor, blocks(len(pieces), _BLOCKS_PER_TASK))
+    factors = ordered_map(task_factor, blocks(len(pieces), BLOCKS_PER_TASK))
     factor = reduce(merge_factors, factors) if pieces else np.zeros((width, width))
     return Summary(factor, shift, rows.targets.shape[1], rows.count, rows.log_weight)

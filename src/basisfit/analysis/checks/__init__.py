@@ -18,9 +18,9 @@ _REMEDIES = {
     "uneven-noise": "varying",
     "outliers": "student",
 }
-_FEWEST_ROWS = 15
-_MOST_OUTPUTS = 4
-_ROWS_SCREENED = 2048
+_FEWEST_ROWS = 15  # by judgement, no test here has useful power on fewer
+_MOST_OUTPUTS = 4  # bounds the time, as each output is diagnosed in full
+_ROWS_SCREENED = 2048  # as many as the full diagnosis examines
 
 
 def check(state: State, sample: Sample) -> tuple[Note, ...]:

@@ -1,13 +1,13 @@
 """The words for findings whose remedy depends on the model: which term, and which option."""
 
 from basisfit.analysis.checks.axes import Axis, Role, is_harmonic
-from basisfit.analysis.checks.curve import Shape
+from basisfit.analysis.checks.curve import Pattern
 from basisfit.bases.term import Term
 from basisfit.io.batch import Kind
 from basisfit.model.state import State
 
 
-def describe(state: State, shape: Shape, share: float) -> str:
+def describe(state: State, shape: Pattern, share: float) -> str:
     """What the residuals follow, how much of their variance that is, and the remedy."""
     axis, size = shape.axes[0], f"({share:.0%} of their variance)"
     if len(shape.axes) > 1:
@@ -52,7 +52,7 @@ def describe_correlation(state: State, axis: Axis | None, rho: float) -> str:
     )
 
 
-def terms_of(state: State, shape: Shape) -> list[Term]:
+def terms_of(state: State, shape: Pattern) -> list[Term]:
     """The terms that take all of the shape's inputs."""
     wanted = {axis.variable for axis in shape.axes}
     return [term for term in state.design.terms if wanted <= set(term.variables)]
@@ -77,7 +77,7 @@ def _remedy(state: State, axis: Axis) -> str:
     return _enlarged(state, term) or f"use {spline} in place of {term.label}"
 
 
-def _joint_remedy(state: State, shape: Shape) -> str:
+def _joint_remedy(state: State, shape: Pattern) -> str:
     for term in terms_of(state, shape):
         if remedy := _enlarged(state, term):
             return remedy

@@ -15,8 +15,8 @@ from basisfit.formula.variable import Variable
 from basisfit.io.batch import Kind, Labels
 from basisfit.model.state import State
 
-_MOST_AXES = 8
-_MOST_LEVELS = 24
+_MOST_AXES = 8  # bounds the time, as pairs of axes are tested too
+_MOST_LEVELS = 24  # bounds the indicators that one test has to pay for; a judgement
 
 
 class Role(Enum):
@@ -112,8 +112,8 @@ def axes_of(state: State, residuals: Residuals) -> tuple[list[Axis], float]:
     axes = [axis for axis in axes if np.ptp(axis.values) > 0]
     offered = len(axes)
     if offered > _MOST_AXES:
-        tamed = np.clip(residuals.values, -3, 3)
-        both = np.array([tamed - tamed.mean(), np.abs(tamed) - np.abs(tamed).mean()])
+        clipped = np.clip(residuals.values, -3, 3)
+        both = np.array([clipped - clipped.mean(), np.abs(clipped) - np.abs(clipped).mean()])
         both /= np.maximum(both.std(1, keepdims=True), 1e-12)
         axes = sorted(axes, key=lambda axis: -_promise(axis, both))[:_MOST_AXES]
     for term in filter(is_harmonic, state.design.terms):

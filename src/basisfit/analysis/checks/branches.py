@@ -12,16 +12,17 @@ import numpy as np
 from basisfit._types import Floats, Integers, Mask
 from basisfit.analysis.checks.axes import Axis
 
-_BINS = 24
-_VALLEYS = np.array([1, 2, 3, 4, 6, 8, 11, 15, 19])[:, None]
-_FLANKS = np.array([1, 2, 3, 5, 8, 12])[:, None]
+_BINS = 24  # by judgement: fine enough for a gap, and a short window still fills them
+_VALLEYS = np.array([1, 2, 3, 4, 6, 8, 11, 15, 19])[:, None]  # widths in bins, each ~1.4 the last
+_FLANKS = np.array([1, 2, 3, 5, 8, 12])[:, None]  # likewise, up to half of the bins
+# A judgement: windows down to a sixteenth of the rows, while they can still show two groups.
 _FEWEST_ROWS, _MOST_HALVINGS = 20, 4
-_SHALLOWEST = 0.55
-_LEAST_BRANCH = 0.1
-_LEAST_MIXING = 0.6
+_SHALLOWEST = 0.55  # equal Gaussians some 3.2 sd apart dip to this share of their peaks
+_LEAST_BRANCH = 0.1  # by judgement, a smaller share of the rows is a matter of outliers
+_LEAST_MIXING = 0.6  # branches interleave (1) and a jump does not (0); a little past halfway
 # The χ² that one window needs beyond −ln(level). Its valleys overlap, so this is by simulation.
 _ALLOWANCE = 6.5
-_MOST_TRIED = 12
+_MOST_TRIED = 12  # bounds the time: valleys are tried from the clearest down
 
 
 @dataclass(frozen=True)

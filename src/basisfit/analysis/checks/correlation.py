@@ -18,13 +18,15 @@ from basisfit.analysis.checks.tails import log_normal_tails
 
 # A negative correlation only makes standard errors cautious, so more of it is let pass.
 _HARMLESS = (-0.3, 0.15)
-_FEWEST_PAIRS = 12
-_WORTH_A_LOOK = 1.5
+_FEWEST_PAIRS = 12  # with fewer, the standard error of ρ is above 0.3
+_WORTH_A_LOOK = 1.5  # a z far below significance, which only screens for the full test
 # Zero comes first in each, as the model to beat.
 _CORRELATIONS = np.r_[0, -0.9, -0.7, -0.5, -0.35, -0.2, np.arange(0.1, 0.95, 0.1), 0.95, 0.99]
+# A coarser grid, and positive only: smoothing does not chase noise that alternates.
 _CHASED_CORRELATIONS = np.array([0, 0.3, 0.5, 0.65, 0.8, 0.9])
+# Multiples of λ: half decades near the fit's own, then on to a curve that is all but straight.
 _STIFFENINGS = 10 ** np.array([-0.5, 0, 0.5, 1, 1.5, 2, 3, 4, 5, 7])
-_WIDEST_REFITTED = 200
+_WIDEST_REFITTED = 200  # the two grids take 60 Cholesky factors of this size
 
 
 @dataclass(frozen=True)
@@ -87,7 +89,7 @@ def clearest(chains: list[Chain], left: Remainder) -> tuple[Chain, float] | None
 
 def _score(chain: Chain, left: Remainder) -> float:
     """The lag-1 product against what the projection alone gives, as in Durbin and Watson."""
-    values, before, after = left.tamed, left.basis[chain.before], left.basis[chain.after]
+    values, before, after = left.clipped, left.basis[chain.before], left.basis[chain.after]
     variance = max(float(values @ values) / left.freedom, 1e-300)
     expected = -float(np.vdot(before, after))
     product = float(values[chain.before] @ values[chain.after]) / variance
@@ -99,14 +101,14 @@ def curve_size(
     chain: Chain | None, left: Remainder, curve: Probe, chances: float, log_level: float
 ) -> int:
     """How many of a curve's functions are worth their place; 0 if correlation explains it."""
-    count, spent = len(left.tamed), left.basis.shape[1]
+    count, spent = len(left.clipped), left.basis.shape[1]
     sizes = np.array([0, *sizes_up_to(curve.columns.shape[1])])
     if chain is None:
-        explained = np.r_[0, np.cumsum((left.tamed @ curve.columns) ** 2)][sizes]
-        rss = np.maximum(left.tamed @ left.tamed - explained, 1e-300)
+        explained = np.r_[0, np.cumsum((left.clipped @ curve.columns) ** 2)][sizes]
+        rss = np.maximum(left.clipped @ left.clipped - explained, 1e-300)
         deviance = left.freedom * np.log(rss) + _cost(sizes, count, left.freedom)
         return max(int(sizes[deviance.argmin()]), curve.size)
-    columns = np.column_stack([left.basis, curve.columns, left.tamed])
+    columns = np.column_stack([left.basis, curve.columns, left.clipped])
     last = _cholesky(chain.whitened_grams(columns, _CORRELATIONS))[:, -1, spent:]
     rss = np.cumsum(last[:, ::-1] ** 2, axis=1)[:, ::-1][:, sizes]
     freedom = max(len(chain.after) + 1 - spent, sizes[-1] + 2)
@@ -139,9 +141,9 @@ def _restricted_deviances(chain: Chain, grams: Floats, free: int, correlations: 
 
 def correlation(chain: Chain, left: Remainder, log_level: float) -> float | None:
     """ρ, if it is significant and large enough to matter."""
-    grams = chain.whitened_grams(np.column_stack([left.basis, left.tamed]), _CORRELATIONS)
+    grams = chain.whitened_grams(np.column_stack([left.basis, left.clipped]), _CORRELATIONS)
     deviances = _restricted_deviances(chain, grams, left.basis.shape[1], _CORRELATIONS)
-    return _verdict(deviances, _CORRELATIONS, _inflation(chain, left.tamed), log_level)
+    return _verdict(deviances, _CORRELATIONS, _inflation(chain, left.clipped), log_level)
 
 
 def chased_correlation(
@@ -162,7 +164,7 @@ def chased_correlation(
         - penalised.sum() * math.log(factor)
         for factor in _STIFFENINGS
     ]
-    return _verdict(np.min(deviances, axis=0), rhos, _inflation(chain, left.tamed), log_level)
+    return _verdict(np.min(deviances, axis=0), rhos, _inflation(chain, left.clipped), log_level)
 
 
 def _verdict(deviances: Floats, rhos: Floats, inflation: float, log_level: float) -> float | None:

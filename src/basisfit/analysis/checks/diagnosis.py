@@ -13,7 +13,7 @@ from basisfit.analysis.checks import advice, correlation
 from basisfit.analysis.checks.axes import Axis, Role, axes_of, with_role
 from basisfit.analysis.checks.branches import branches
 from basisfit.analysis.checks.correlation import Chain
-from basisfit.analysis.checks.curve import Curve, curves
+from basisfit.analysis.checks.curve import MissedCurve, curves
 from basisfit.analysis.checks.neighbours import less_neighbours, noiseless_along, scatter
 from basisfit.analysis.checks.outliers import outliers
 from basisfit.analysis.checks.residuals import Residuals
@@ -31,12 +31,13 @@ from basisfit.model.state import State
 
 # The chance of a false alarm that each of the five tests is allowed.
 _LEVEL = 0.007
-_LEAST_FREEDOM = 10
-_MOST_CURVES = 3
-_MOST_VIEWS = 4
+_LEAST_FREEDOM = 10  # with fewer, σ itself is uncertain by over a fifth
+_MOST_CURVES = 3  # as many remedies as one message can usefully hold
+_MOST_VIEWS = 4  # axes searched for branches: each costs time and raises the threshold
 # In units of the residuals: a spread of targets beside which a smoother's misfit is a trifle.
 _ALL_BUT_EXACT = 200
-_LARGE_BASIS = 10
+_LARGE_BASIS = 10  # by judgement, fewer directions cannot chase correlated noise
+# A judgement: a correlation and a ratio of widths that together suggest detail missed in one place.
 _STRONG, _FAR_LOUDER = 0.45, 2.5
 # What is this small beside a missed curve may be only the error of approximating it.
 _SWAMPED, _NOISELESS = 0.01, 0.02
@@ -67,10 +68,10 @@ def diagnose(state: State, residuals: Residuals, outputs: int) -> dict[str, str]
         return {}
     first = remainder(span.basis, residuals.values)
     missed, left = _missed_curves(case, first)
-    total = float(first.tamed @ first.tamed)
+    total = float(first.clipped @ first.clipped)
     if smooth and scatter(smooth, residuals) < _NOISELESS * typical(first.values):
         found = {"basis-too-small": advice.describe_noiseless(state, smooth)}
-    elif left.tamed @ left.tamed < _SWAMPED * total:
+    elif left.clipped @ left.clipped < _SWAMPED * total:
         found = {}
     else:
         found = _noise_faults(case, left, missed)
@@ -87,8 +88,8 @@ def diagnose(state: State, residuals: Residuals, outputs: int) -> dict[str, str]
     return found
 
 
-def _missed_curves(case: _Case, left: Remainder) -> tuple[list[Curve], Remainder]:
-    missed: list[Curve] = []
+def _missed_curves(case: _Case, left: Remainder) -> tuple[list[MissedCurve], Remainder]:
+    missed: list[MissedCurve] = []
     roots = case.residuals.root_weights
     for _ in range(_MOST_CURVES):
         candidates = curves(left, case.axes, roots / roots.max(), case.log_level)
@@ -110,26 +111,26 @@ def _missed_curves(case: _Case, left: Remainder) -> tuple[list[Curve], Remainder
     return missed, left
 
 
-def _is_more_noise(case: _Case, chain: Chain, left: Remainder, curve: Curve) -> bool:
+def _is_more_noise(case: _Case, chain: Chain, left: Remainder, curve: MissedCurve) -> bool:
     """Whether this is just the next wiggle of correlated noise that a large basis has chased."""
-    minor = curve.explained < (0.75 if curve.meandering else 0.5) * (left.tamed @ left.tamed)
+    minor = curve.explained < (0.75 if curve.meandering else 0.5) * (left.clipped @ left.clipped)
     if not (minor and left.basis.shape[1] > _LARGE_BASIS and _is_smoothed(case, curve)):
         return False
     return _chased(case, chain, left) is not None
 
 
-def _is_smoothed(case: _Case, curve: Curve) -> bool:
+def _is_smoothed(case: _Case, curve: MissedCurve) -> bool:
     terms = advice.terms_of(case.state, curve.shape)
-    return case.span.shares is not None and any(term.penalty_blocks() for term in terms)
+    return case.span.shares is not None and any(term.is_penalised for term in terms)
 
 
-def _was_smoothed_away(case: _Case, curve: Curve) -> bool:
+def _was_smoothed_away(case: _Case, curve: MissedCurve) -> bool:
     """Whether the curve is lost in noise as wide as the fit took it to be, and so was smoothed."""
     # The residuals have unit variance.
     return _is_smoothed(case, curve) and curve.explained < 2 * curve.probe.size + 20
 
 
-def _noise_faults(case: _Case, left: Remainder, missed: list[Curve]) -> dict[str, str]:
+def _noise_faults(case: _Case, left: Remainder, missed: list[MissedCurve]) -> dict[str, str]:
     if message := _branches(case, left):
         return {"multimodal": message}
     found, values = {}, left.values

@@ -8,8 +8,8 @@ from basisfit.analysis.checks.axes import Axis, Role, with_role
 from basisfit.analysis.checks.residuals import Residuals
 from basisfit.analysis.checks.span import typical
 
-_STENCIL = 5
-_MINOR = 0.25
+_STENCIL = 5  # the points of a fourth difference
+_MINOR = 0.25  # noise of this sd is a sixteenth of the residuals' variance
 
 
 def less_neighbours(axis: Axis, values: Floats) -> Floats:

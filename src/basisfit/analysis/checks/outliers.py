@@ -9,8 +9,8 @@ from basisfit._types import Floats, Mask
 from basisfit.analysis.checks.span import typical
 from basisfit.analysis.checks.tails import log_f_tail
 
-_FAR = 3.5
-_LEAST_SHARE = 0.12
+_FAR = 3.5  # in sd: Iglewicz and Hoaglin's cutoff for a robust z score
+_LEAST_SHARE = 0.12  # of the RSS: less inflates σ by under 7%
 # Tails up to those of Student's t with this many degrees of freedom do no harm.
 _TOLERATED = 20
 

@@ -9,8 +9,9 @@ from basisfit._numerics.qr import squared_norms
 from basisfit._types import Floats
 from basisfit.analysis.checks.tails import log_f_tail
 
+# Steps of about 1.5, so that few tests, each of which costs power, cover every scale.
 _SIZES = (1, 2, 3, 5, 8, 12, 18, 27, 40, 60, 90, 135, 200)
-_RIDGE = 1e-9
+_RIDGE = 1e-9  # far above the rounding of a Gram matrix, and far below any real function
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from basisfit.rows.sample import RUN, Sample
 
 # An effect that is large enough to report is plain in this many rows.
 _AMPLE_ROWS = 2048
-_NOTABLE_SHARE = 0.01
+_NOTABLE_SHARE = 0.01  # a row with this share of the RSS matters on its own; a judgement
 # A fit whose residuals are under this share of the target's spread is exact.
 _EXACT = 1e-6
 

@@ -14,11 +14,12 @@ from basisfit.analysis.checks.residuals import Residuals
 from basisfit.model.state import State
 from basisfit.solvers.penalties import Smooth
 
-_SPENT = 0.3
+_SPENT = 0.3  # a direction that smoothing kept less of counts as unused; a judgement
+# Past this many columns a projection is slow, and with 20 rows for each edf it removes only 5%.
 _WIDE, _AMPLE_ROWS = 128, 20
-_FORCED = 0.97
-_CLIP = 3.4
-_REFITS = 8
+_FORCED = 0.97  # a leverage at which a residual keeps under a fifth of the noise's sd
+_CLIP = 3.4  # in sd: Gaussian noise passes it in under one row of a thousand
+_REFITS = 8  # a cap: the reweighting stops sooner, once weights change by under 5%
 
 
 @dataclass(frozen=True)
@@ -101,13 +102,13 @@ class Remainder:
     ----------
     values
         Each divided by its own standard deviation at unit noise.
-    tamed
+    clipped
         With wild rows clipped, and exactly orthogonal to the basis.
     """
 
     basis: Floats
     values: Floats
-    tamed: Floats
+    clipped: Floats
 
     @property
     def freedom(self) -> int:

@@ -9,8 +9,9 @@ from basisfit._types import Floats, Integers
 from basisfit.analysis.checks.axes import Axis, Role
 from basisfit.analysis.checks.probes import probe
 
-_LEAST_RATIO = 1.5
-_FINEST = 18
+_LEAST_RATIO = 1.5  # below it, 95% intervals still cover about 90% where the noise is widest
+_FINEST = 18  # cosines, by judgement: the noise's width varies more slowly than a curve
+# A judgement: enough blocks to follow that many cosines, with rows enough for a quantile in each.
 _BLOCKS, _SHORTEST_BLOCK = 24, 8
 
 
