@@ -139,10 +139,11 @@ class Family(Basis, ABC):
         if not variables:
             raise BasisfitError(f"{self.keyword}: the data has no column besides the target")
         for variable in variables:
-            if kinds[variable.column] is Kind.TEXT and (variable.transforms or not self.takes_text):
+            text = [name for name in variable.columns if kinds[name] is Kind.TEXT]
+            if text and (variable.is_computed or not self.takes_text):
                 raise BasisfitError(
                     f"{self.on([variable])!r} needs numbers or dates, but column "
-                    f"{variable.column!r} holds text; use it as a category, or correct it"
+                    f"{text[0]!r} holds text; use it as a category, or correct it"
                 )
         if self.one_column_at_a_time:
             return [self.on([variable]) for variable in variables]

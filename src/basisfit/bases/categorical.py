@@ -46,7 +46,7 @@ class Categorical(Family):
 
     def __init__(self, *columns: str | Variable) -> None:
         super().__init__(*columns)
-        if any(variable.transforms for variable in self.variables):
+        if any(variable.is_computed for variable in self.variables):
             raise BasisfitError(f"{self!r}: a category takes a column as it is, not transformed")
 
     @property

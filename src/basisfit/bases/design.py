@@ -134,9 +134,9 @@ class Design:
         matrix = np.zeros((batch.length, 1 + self.size))
         for term, columns in zip(self.terms, self.slices, strict=True):
             for variable in term.variables:
-                if variable.column == column:
+                if column in variable.columns:
                     by_variable = term.derivative(batch, variable)
-                    chain = variable.slope(np.asarray(batch[column]))
+                    chain = variable.derivative(batch, column)
                     matrix[:, 1:][:, columns] += by_variable * chain[:, None]
         return matrix
 

@@ -5,9 +5,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from basisfit._errors import BasisfitError
-from basisfit.formula.variable import TRANSFORMS
+from basisfit.formula.operations import FUNCTIONS
 
-_IN_EVERY_LIBRARY = (*TRANSFORMS, "cos", "sin", "tanh")
+
+def _library(prefix: str) -> dict[str, str]:
+    """The calls, in a library that has the names of C's, or nearly."""
+    calls = {name: f"{name}({', '.join(['{}'] * f.arity)})" for name, f in FUNCTIONS.items()}
+    calls |= {"ln": "log({})", "^": "pow({}, {})", "sign": "copysign(1.0, {})"}
+    return {name: prefix + call for name, call in calls.items()}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,7 +67,8 @@ C = Syntax(
     comment="//",
     imports="#include <math.h>\n#include <string.h>",
     functions={
-        **{name: name + "({})" for name in _IN_EVERY_LIBRARY},
+        **_library(""),
+        "min": "fmin({}, {})",
         "abs": "fabs({})",
         "max": "fmax({}, {})",
     },
@@ -127,7 +133,8 @@ PYTHON = Syntax(
     comment="#",
     imports="import bisect as bf_bisect\nimport math",
     functions={
-        **{name: f"math.{name}({{}})" for name in _IN_EVERY_LIBRARY},
+        **_library("math."),
+        "min": "min({}, {})",
         "abs": "abs({})",
         "max": "max({}, {})",
     },
@@ -168,10 +175,7 @@ PYTHON = Syntax(
 JAVASCRIPT = Syntax(
     comment="//",
     imports="",
-    functions={
-        **{name: f"Math.{name}({{}})" for name in (*_IN_EVERY_LIBRARY, "abs")},
-        "max": "Math.max({}, {})",
-    },
+    functions={**_library("Math."), "sign": "Math.sign({})"},
     helpers={
         "square": "function bf_square(x) { return x * x; }",
         "wrap": """function bf_wrap(x, period) {

@@ -5,6 +5,8 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
+from basisfit.formula.operations import FUNCTIONS
+
 # Every name of an export's own begins so.
 PREFIX = "bf_"
 # C99 promises to tell names apart by 63 characters, and a prefix or number may be added.
@@ -21,10 +23,9 @@ _RESERVED = """
     virtual wchar_t xor xor_eq errno i386 linux math_errhandling sun unix
     arguments catch debugger delete eval export extends function implements instanceof interface
     let new null package private protected public super this throw undefined var
-    abs cos exp fabs fmax infinity isfinite log log10 log1p log2 math max nan number out predict
-    range sin sqrt str string tanh none
+    copysign fabs fmax fmin infinity isfinite math nan number out pow predict range str string none
 """
-_TAKEN = frozenset([*_RESERVED.split(), *keyword.kwlist])
+_TAKEN = frozenset([*_RESERVED.split(), *keyword.kwlist, *FUNCTIONS.keys() - {"ln"}])
 
 
 def identifiers(columns: Iterable[str]) -> dict[str, str]:

@@ -4,7 +4,6 @@ import itertools
 import math
 import textwrap
 from collections.abc import Callable, Iterator, Sequence
-from functools import reduce
 
 from basisfit._types import Floats
 from basisfit.export.formulas import outputs
@@ -49,7 +48,7 @@ def _header(state: State, out: "_Program") -> Iterator[str]:
     schema = state.schema
     yield f"Formula: {quoted(schema.formula)}"
     for k, target in enumerate(schema.targets):
-        scale = f", on that scale and not as {quoted(target.column)}" * bool(target.transforms)
+        scale = f", on that scale and not as {quoted(target.column)}" * target.is_computed
         days = ", in days since 1970-01-01 UTC" * (schema.kinds.get(target.column) is Kind.DATE)
         yield f"Result{f' {k}' * (out.count > 1)}: {quoted(target.label)}{scale}{days}"
     for column, name in out.names.items():
@@ -74,7 +73,8 @@ class _Program(Writer):
         self.tables: dict[tuple[str, str], str] = {}
         self.helpers: set[str] = set()
         self.texts: set[str] = set()
-        self._variables: dict[tuple[str, ...], Code] = {}
+        self._variables: dict[Variable, Code] = {}
+        self._finite: set[str] = set()
         self._serial, self._depth = itertools.count(1), 1
 
     def write(self, statement: str) -> None:
@@ -93,14 +93,18 @@ class _Program(Writer):
         return value if value.text.isidentifier() else self._named(self.syntax.let, "v", value.text)
 
     def variable(self, variable: Variable) -> Code:
-        column, transforms = variable.column, variable.transforms
-        key = (column, *transforms)
-        if key not in self._variables:
-            given = self.code(self.names[column])
-            value = self.let(reduce(lambda x, name: self.call(name, x), transforms, given))
+        if variable not in self._variables:
+            self._variables[variable] = self._checked(self.let(super().variable(variable)))
+        return self._variables[variable]
+
+    def column(self, name: str) -> Code:
+        return self._checked(self.code(self.names[name]))
+
+    def _checked(self, value: Code) -> Code:
+        if value.text not in self._finite:
+            self._finite.add(value.text)
             self._give_up(self.syntax.unless_finite, value)
-            self._variables[key] = value
-        return self._variables[key]
+        return value
 
     def level(self, column: str, levels: Sequence[str]) -> Code:
         if (numbers := as_numbers(levels)) is None:

@@ -15,8 +15,8 @@ from basisfit._errors import BasisfitError
 from basisfit._types import Floats
 from basisfit.export.formulas import outputs
 from basisfit.export.names import quoted
-from basisfit.formula.variable import Variable
-from basisfit.formula.writer import ATOM, PRODUCT, SUM, Code, Index, Writer, as_numbers
+from basisfit.formula.operations import ATOM, FUNCTIONS, PRODUCT, SUM
+from basisfit.formula.writer import Code, Index, Writer, as_numbers
 from basisfit.model.state import State
 
 # Excel's limit on the length of a formula.
@@ -29,11 +29,13 @@ _MOST_CHOICES = 254
 _LONGEST_TEXT = 120
 
 _FUNCTIONS = {
-    **{name: name.upper() + "({})" for name in ("abs", "cos", "sin", "tanh", "exp", "sqrt")},
+    **{name: name.upper() + "({})" for name in (*FUNCTIONS, "sign")},
+    "^": "POWER({},{})",
+    "min": "MIN({},{})",
+    "expm1": "(2*EXP(({0})/2)*SINH(({0})/2))",
     "log": "LN({})",
     "log2": "LOG({},2)",
-    "log10": "LOG10({})",
-    "log1p": "IF(ABS({0})<0.5,2*ATANH({0}/(2+{0})),LN(1+{0}))",
+    "log1p": "IF(ABS({0})<0.5,2*ATANH(({0})/(2+({0}))),LN(1+({0})))",
     "max": "MAX({},{})",
     "wrap": "MOD({},{})",
 }
@@ -50,7 +52,7 @@ def spreadsheet(state: State) -> str:
     for result, target in zip(outputs(state, out), schema.targets, strict=True):
         # N of any text is 0, which makes it a formula's only kind of comment.
         remark = f"+N({_text(f'on the scale of {quoted(target.label)}')})"
-        results.append(result.text + remark * bool(target.transforms))
+        results.append(result.text + remark * target.is_computed)
     if len(results) > _MOST_CHOICES:
         raise _too_large(f"has more than {_MOST_CHOICES} outputs")
     value = results[0] if len(results) == 1 else f"CHOOSE(COLUMNS($A$1:A$1),{','.join(results)})"
@@ -104,19 +106,15 @@ class _Sheet(Writer):
         rest = value - float(_digits(value))
         return self.number(value) + float(f"{rest:.4g}") if rest else self.number(value)
 
-    def variable(self, variable: Variable) -> Code:
-        column, transforms = variable.column, variable.transforms
-        given = self.code(self._cells[column])
-        self.conditions[f"ISNUMBER({given.text})"] = None
-        return reduce(lambda x, name: self.call(name, x), transforms, given)
+    def column(self, name: str) -> Code:
+        self.conditions[f"ISNUMBER({self._cells[name]})"] = None
+        return self.code(self._cells[name])
 
     def level(self, column: str, levels: Sequence[str]) -> Code:
         place, texts = self._cells[column], [_text(level) for level in levels]
         ranks = _array(np.arange(1.0, len(levels) + 1))
         if (numbers := as_numbers(levels)) is not None:
-            index = (
-                f"SUMPRODUCT(({self.variable(Variable(column)).text}={_array(numbers)})*{ranks})"
-            )
+            index = f"SUMPRODUCT(({self.column(column).text}={_array(numbers)})*{ranks})"
         elif all(re.fullmatch(r'"([^"]|"")*"', text) for text in texts):
             # MATCH would ignore case, and take * and ? for wildcards.
             index = f"SUMPRODUCT(EXACT({place},{{{','.join(texts)}}})*{ranks})"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Protocol
@@ -45,11 +45,9 @@ class Expression(ABC):
         """The most operations between a leaf and the result."""
         return max((part.depth + 1 for part in self.arguments), default=0)
 
-    def nodes(self) -> Iterator[Expression]:
-        """Every node, each after its arguments."""
-        for part in self.arguments:
-            yield from part.nodes()
-        yield self
+    def calls(self) -> list[Call]:
+        """Every operation in it, each after its arguments."""
+        return []
 
     def evaluate(self, values: Values) -> Any:
         """The value, which is not finite outside a function's domain."""
@@ -78,6 +76,10 @@ class Expression(ABC):
     def solved_for(self, name: str, result: Expression) -> Expression | None:
         """``name`` in terms of the result and the other names; None if it cannot be isolated."""
         return None
+
+    def landmarks(self) -> list[Expression]:
+        """Expressions that are 0 where some function in it has a pole, kink, peak or end."""
+        return [z for call in self.calls() for z in call.operation.landmarks(*call.arguments)]
 
     def is_linear_in(self, names: Collection[str]) -> bool:
         """Whether it is c + Σ name·cₙ, where no c holds any of these names."""
@@ -204,6 +206,9 @@ class Call(Expression):
     @property
     def binding(self) -> int:
         return self.operation.binding
+
+    def calls(self) -> list[Call]:
+        return [*(call for part in self.arguments for call in part.calls()), self]
 
     def _value(self, values: Values, known: dict[Expression, Any] | None) -> Any:
         if known is not None and self in known:

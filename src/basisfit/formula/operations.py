@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-# How tightly written text holds together.
+# How tightly written text holds together, in the usual order of arithmetic.
 SUM, PRODUCT, NEGATION, POWER, ATOM = range(5)
 
 
@@ -24,6 +24,8 @@ class Operation:
     inverses
         From the same, each argument in terms of the result and the others. None where the result
         does not settle the argument.
+    landmarks
+        From the arguments, expressions that are 0 at a pole, kink, peak or end of its domain.
     needs
         The arguments that it accepts, to follow its name in a message.
     is_steep
@@ -33,6 +35,7 @@ class Operation:
     evaluate: Callable[..., Any]
     slopes: Callable[..., list[Any]]
     inverses: Callable[..., list[Any]] | None = None
+    landmarks: Callable[..., list[Any]] = lambda *arguments: list(arguments)
     needs: str = "smaller values"
     arity: int = 1
     binding: int = ATOM
@@ -54,12 +57,20 @@ def _choice(evaluate: Callable[..., Any], direction: int) -> Operation:
         lead = direction * (a - b).apply("sign")
         return [(1 + lead) / 2, (1 - lead) / 2]
 
-    return Operation(evaluate, slopes, arity=2)
+    return Operation(evaluate, slopes, landmarks=lambda a, b: [a - b], arity=2)
 
 
 def _scale(factor: Any, value: Any) -> Any:
     product = factor * value
     return np.where(factor == 0, 0.0, product) if np.isnan(product).any() else product
+
+
+def _nowhere(*arguments: Any) -> list[Any]:
+    return []
+
+
+def _units(x: Any) -> list[Any]:
+    return [x - 1, x + 1]
 
 
 def _power(base: Any, exponent: Any) -> Any:
@@ -71,15 +82,26 @@ _LOGARITHM = _function(np.log, lambda y, x: 1 / x, lambda y: y.apply("exp"), nee
 
 OPERATORS = {
     "+": Operation(
-        np.add, lambda y, a, b: [1, 1], lambda y, a, b: [y - b, y - a], arity=2, binding=SUM
+        np.add,
+        lambda y, a, b: [1, 1],
+        lambda y, a, b: [y - b, y - a],
+        _nowhere,
+        arity=2,
+        binding=SUM,
     ),
     "-": Operation(
-        np.subtract, lambda y, a, b: [1, -1], lambda y, a, b: [y + b, a - y], arity=2, binding=SUM
+        np.subtract,
+        lambda y, a, b: [1, -1],
+        lambda y, a, b: [y + b, a - y],
+        _nowhere,
+        arity=2,
+        binding=SUM,
     ),
     "*": Operation(
         np.multiply,
         lambda y, a, b: [b, a],
         lambda y, a, b: [y / b, y / a],
+        _nowhere,
         arity=2,
         binding=PRODUCT,
     ),
@@ -87,6 +109,7 @@ OPERATORS = {
         np.divide,
         lambda y, a, b: [1 / b, -y / b],
         lambda y, a, b: [y * b, a / y],
+        lambda a, b: [b],
         needs="a divisor other than 0",
         arity=2,
         binding=PRODUCT,
@@ -100,7 +123,9 @@ OPERATORS = {
         binding=POWER,
         is_steep=True,
     ),
-    "negative": _function(np.negative, lambda y, x: -1, lambda y: -y, binding=NEGATION),
+    "negative": _function(
+        np.negative, lambda y, x: -1, lambda y: -y, landmarks=_nowhere, binding=NEGATION
+    ),
 }
 
 # What a formula may call by name.
@@ -112,7 +137,11 @@ FUNCTIONS = {
         np.log10, lambda y, x: 1 / (x * math.log(10)), lambda y: 10**y, needs=_POSITIVE
     ),
     "log1p": _function(
-        np.log1p, lambda y, x: 1 / (1 + x), lambda y: y.apply("expm1"), needs="values above -1"
+        np.log1p,
+        lambda y, x: 1 / (1 + x),
+        lambda y: y.apply("expm1"),
+        landmarks=_units,
+        needs="values above -1",
     ),
     "sqrt": _function(
         np.sqrt,
@@ -135,17 +164,19 @@ FUNCTIONS = {
     "max": _choice(np.maximum, 1),
     "sin": _function(np.sin, lambda y, x: x.apply("cos")),
     "cos": _function(np.cos, lambda y, x: -x.apply("sin")),
-    "tan": _function(np.tan, lambda y, x: 1 + y**2),
+    "tan": _function(np.tan, lambda y, x: 1 + y**2, landmarks=lambda x: [x.apply("cos")]),
     "asin": _function(
         np.arcsin,
         lambda y, x: ((1 - x) * (1 + x)) ** -0.5,
         lambda y: y.clipped(-math.pi / 2, math.pi / 2).apply("sin"),
+        landmarks=_units,
         needs=_UNIT,
     ),
     "acos": _function(
         np.arccos,
         lambda y, x: -(((1 - x) * (1 + x)) ** -0.5),
         lambda y: y.clipped(0, math.pi).apply("cos"),
+        landmarks=_units,
         needs=_UNIT,
     ),
     "atan": _function(
@@ -163,12 +194,14 @@ FUNCTIONS = {
         np.arccosh,
         lambda y, x: ((x - 1) * (x + 1)) ** -0.5,
         lambda y: y.apply("max", 0).apply("cosh"),
+        landmarks=_units,
         needs="values of 1 or more",
     ),
     "atanh": _function(
         np.arctanh,
         lambda y, x: 1 / ((1 - x) * (1 + x)),
         lambda y: y.apply("tanh"),
+        landmarks=_units,
         needs="values between -1 and 1",
     ),
 }

@@ -11,7 +11,7 @@ import numpy as np
 from basisfit._errors import BasisfitError, listing
 from basisfit._plain import Record, storable, to_plain, upgrades
 from basisfit._types import Floats
-from basisfit.formula.expression import Call, Expression, Name, Values
+from basisfit.formula.expression import Expression, Name, Values
 from basisfit.formula.operations import FUNCTIONS
 
 TRANSFORMS = {name: FUNCTIONS[name] for name in ("log", "log2", "log10", "log1p", "sqrt", "exp")}
@@ -51,7 +51,7 @@ class Variable:
     @property
     def transforms(self) -> tuple[str, ...]:
         """The functions applied, innermost first."""
-        return tuple(node.function for node in self.expression.nodes() if isinstance(node, Call))
+        return tuple(call.function for call in self.expression.calls())
 
     @cached_property
     def label(self) -> str:
@@ -71,10 +71,6 @@ class Variable:
     def evaluate(self, batch: Values) -> Floats:
         """Compute it from its columns; not finite where they are out of bounds."""
         return self.expression.evaluate(batch)
-
-    def slope(self, values: Floats) -> Floats:
-        """`derivative`, from the values of its only column."""
-        return self.derivative({self.column: values}, self.column)
 
     def derivative(self, batch: Values, column: str) -> Floats:
         """The slope along one of its columns, in each row."""
@@ -97,8 +93,9 @@ class Variable:
 
     def fault(self, row: Values) -> tuple[str, str]:
         """For one row in which it is not finite: the column to blame, and what is wrong."""
-        calls = (node for node in self.expression.nodes() if isinstance(node, Call))
-        failed = next(call for call in calls if not np.isfinite(call.evaluate(row)))
+        failed = next(
+            call for call in self.expression.calls() if not np.isfinite(call.evaluate(row))
+        )
         return failed.names[0], f"{failed.function} needs {failed.operation.needs}"
 
 

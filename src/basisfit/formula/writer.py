@@ -10,10 +10,11 @@ from functools import partial, reduce
 import numpy as np
 
 from basisfit._types import Floats
+from basisfit.formula.expression import Call, Expression
+from basisfit.formula.operations import ATOM, PRODUCT, SUM
 from basisfit.formula.variable import Variable
 from basisfit.io.labels import number_text
 
-SUM, PRODUCT, ATOM = range(3)
 # A loop takes four lines of C, so a sum of up to three is shorter written out.
 _MOST_WRITTEN_OUT = 3
 
@@ -49,6 +50,14 @@ class Code:
     def __truediv__(self, other: Code | float) -> Code:
         return self._joined("/", other, PRODUCT)
 
+
+_OPERATORS: dict[str, Callable[..., Code]] = {
+    "+": Code.__add__,
+    "-": Code.__sub__,
+    "*": Code.__mul__,
+    "/": Code.__truediv__,
+    "negative": lambda x: x.writer.number(-1) * x,
+}
 
 # A position along a table's axis: known now, or only when the export runs.
 Index = int | Code
@@ -96,9 +105,24 @@ class Writer(ABC):
         """A value that will be used more than once."""
         return value
 
-    @abstractmethod
     def variable(self, variable: Variable) -> Code:
-        """A numeric input."""
+        """A numeric input of a term."""
+        return self.arithmetic(variable.expression, self.column)
+
+    def arithmetic(self, tree: Expression, named: Callable[[str], Code]) -> Code:
+        """An expression, given the code for each of its names."""
+        if not tree.names:
+            return self.exact(float(tree.evaluate({})))
+        if not isinstance(tree, Call):
+            return named(tree.names[0])
+        parts = [self.arithmetic(part, named) for part in tree.arguments]
+        if tree.function in _OPERATORS:
+            return _OPERATORS[tree.function](*parts)
+        return self.call(tree.function, *parts)
+
+    @abstractmethod
+    def column(self, name: str) -> Code:
+        """A numeric column. A missing value must give no number."""
 
     @abstractmethod
     def level(self, column: str, levels: Sequence[str]) -> Code:
@@ -106,7 +130,7 @@ class Writer(ABC):
 
     @abstractmethod
     def call(self, function: str, *arguments: Code) -> Code:
-        """A transform, or abs, cos, sin, tanh, max, square, wrap (x mod p) or chebyshev (u, k)."""
+        """A function of expressions, or ^, sign, square, wrap (x mod p) or chebyshev (u, k)."""
 
     @abstractmethod
     def locate(self, x: Code, starts: Floats) -> tuple[Code, Code]:

@@ -7,11 +7,14 @@ import numpy as np
 
 from basisfit._errors import BasisfitError
 from basisfit._types import Floats
+from basisfit.analysis.calculus.landmarks import landmarks, positions
 from basisfit.analysis.calculus.line import Line
 from basisfit.bases.term import Term
 
 # A bound on time and memory, by judgement: this many pieces take some seconds to integrate.
 MOST_PANELS = 500_000
+_PROBES = 65  # by judgement, enough to find about how far a variable goes between the ends
+_DOUBLINGS = 100  # the last piece then holds far less of any finite integral than rounding does
 
 
 def cuts(
@@ -19,21 +22,25 @@ def cuts(
 ) -> Floats:
     """Ascending positions from ``low`` to ``high``; refused if repetition needs over ``most``."""
     found = [np.array([low, high])]
-    ends = line.at(found[0])
+    rows = line.at(np.linspace(low, high, _PROBES))
     for factor in (factor for term in terms for factor in term.factorised()):
         for variable in set(factor.variables).intersection(line.variables):
+            along = np.asarray(rows[variable.key])
+            ends = rows.take(np.argsort(along)[[0, np.count_nonzero(~np.isnan(along)) - 1]])
             values = factor.breakpoints(variable, ends)
             if period := factor.periods.get(variable):
                 pattern = values if len(values) else np.array([0, period])
                 values = _repeated(factor, pattern, np.asarray(ends[variable.key]), most)
-            found.append(variable.inverse(values))
-    if math.isfinite(floor := line.floor) and high > floor:
-        # A logarithm or a root is as smooth over each doubling as over the last.
-        top = math.log2(high - floor)
-        bottom = math.log2(low - floor) if low > floor else top - 100
-        found.append(floor + 2.0 ** np.arange(math.floor(bottom), top))
-    positions = np.unique(np.concatenate(found))
-    return positions[(positions >= low) & (positions <= high)]
+            if len(values):
+                found.append(positions(line, variable.expression, values, low, high))
+    for place in landmarks(line, low, high):
+        # A logarithm, a root or a peak is as smooth over each doubling as over the last.
+        top = math.frexp(max(high - place, place - low))[1]
+        gap = max(low - place, place - high)
+        distances = 2.0 ** np.arange(math.frexp(gap)[1] if gap > 0 else top - _DOUBLINGS, top)
+        found += [place - distances, place + distances, np.array([place])]
+    places = np.unique(np.concatenate(found))
+    return places[(places >= low) & (places <= high)]
 
 
 def _repeated(term: Term, pattern: Floats, ends: Floats, most: int) -> Floats:

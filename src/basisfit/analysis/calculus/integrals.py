@@ -1,14 +1,13 @@
 """The area under the curve, or under one term, along a column."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 
 from basisfit._errors import BasisfitError
 from basisfit._numerics.threads import blocks
-from basisfit._types import EPSILON, Floats, Integers, Mask
-from basisfit.analysis.calculus.line import Line, held_rows, moving_column, variables_of
+from basisfit._types import EPSILON, Floats, Integers
+from basisfit.analysis.calculus.line import Line, held_rows, moved, moving_column, variables_of
 from basisfit.analysis.calculus.parts import Part, distribution, require_one_curve
 from basisfit.analysis.calculus.quadrature import Integrand
 from basisfit.bases.design import block_length
@@ -18,6 +17,7 @@ from basisfit.io.batch import Batch, Kind, Labels
 from basisfit.io.dates import array_to_days, to_days
 from basisfit.model.predictive import Predictive
 from basisfit.model.state import State
+from basisfit.rows.computed import columns_of
 
 
 def integral(
@@ -29,7 +29,7 @@ def integral(
     column = moving_column(state.schema, part.design, column)
     variables, kind = variables_of(part.design, column), state.schema.kinds[column]
     held, places = held_rows(state.schema, part.design, column, at)
-    a, b = _limits("lower", lower, kind, variables), _limits("upper", upper, kind, variables)
+    a, b = _limits("lower", lower, kind), _limits("upper", upper, kind)
     try:
         a, b, places = np.broadcast_arrays(a, b, places)
     except ValueError:
@@ -44,12 +44,15 @@ def integral(
         rows = usable[block]
         low, high = np.minimum(a[rows], b[rows]), np.maximum(a[rows], b[rows])
         others, length = held.take(places[rows]), (b[rows] - a[rows])[:, None]
+        ends = [moved(others, column, limit[rows], variables) for limit in (a, b)]
+        for name, end in zip(("lower", "upper"), ends, strict=True):
+            _require_defined(name, column, end, variables)
         areas = _areas(part, column, others, low, high)
         # Averages are on the scale of a row, for which "undetermined" is defined.
         averages = np.divide(areas, np.abs(length), out=np.zeros_like(areas), where=length != 0)
         mean, variance, undetermined = part.moments(averages)
         means[rows], leverage[rows] = (mean + part.offset) * length, variance * length**2
-        outside[rows] = undetermined | _leaves_range(part, column, others, low, high)
+        outside[rows] = undetermined | part.outside(ends[0]) | part.outside(ends[1])
     return distribution(state, means, leverage, outside, f"integral of {{}} along {column}")
 
 
@@ -64,7 +67,7 @@ def _areas(part: Part, column: str, others: Batch, low: Floats, high: Floats) ->
     areas[:, 0] = part.constant * (high - low)
     for term, columns in zip(design.terms, design.slices, strict=True):
         shift, own = part.shift[columns], areas[:, 1:][:, columns]
-        moving = tuple(variable for variable in term.variables if variable.column == column)
+        moving = tuple(variable for variable in term.variables if column in variable.columns)
         if not moving:
             own[:] = (term.evaluate(others) - shift) * (high - low)[:, None]
             continue
@@ -78,21 +81,22 @@ def _areas(part: Part, column: str, others: Batch, low: Floats, high: Floats) ->
 
 def _alike(term: Term, column: str, others: Batch) -> Iterator[Integers]:
     """Groups of rows that agree in the term's other inputs."""
-    columns = [others[variable.key] for variable in term.variables if variable.column != column]
+    columns = [others[name] for name in columns_of(term.variables) if name != column]
     values = [c.codes if isinstance(c, Labels) else c for c in columns] or [np.zeros(others.length)]
     groups = np.unique(np.column_stack(values), axis=0, return_inverse=True)[1].ravel()
     order = np.argsort(groups, kind="stable")
     yield from np.split(order, np.flatnonzero(np.diff(groups[order])) + 1)
 
 
-def _leaves_range(part: Part, column: str, others: Batch, low: Floats, high: Floats) -> Mask:
-    variables = variables_of(part.design, column)
-    ends = ({variable.key: variable.forward(x) for variable in variables} for x in (low, high))
-    below, above = (part.outside(replace(others, loose={**others.loose, **end})) for end in ends)
-    return below | above
+def _require_defined(limit: str, column: str, rows: Batch, variables: tuple[Variable, ...]) -> None:
+    for variable in variables:
+        if (bad := ~np.isfinite(np.asarray(rows[variable.key]))).any():
+            cells = {name: np.asarray(rows[name])[bad][0] for name in variable.columns}
+            _, needs = variable.fault(cells)
+            raise BasisfitError(f"{limit} cannot be {cells[column]:g}, as {needs}")
 
 
-def _limits(name: str, given: object, kind: Kind, variables: tuple[Variable, ...]) -> Floats:
+def _limits(name: str, given: object, kind: Kind) -> Floats:
     """One limit or many, as numbers; NaN where one is missing."""
     wanted = "date" if kind is Kind.DATE else "number"
     refusal = BasisfitError(f"{name} must be a finite {wanted}, or a list of them")
@@ -115,8 +119,4 @@ def _limits(name: str, given: object, kind: Kind, variables: tuple[Variable, ...
         raise refusal from None
     if (np.abs(limits) > 1e150).any():
         raise refusal
-    for variable in variables:
-        if (bad := ~np.isfinite(variable.forward(limits)) & ~np.isnan(limits)).any():
-            _, needs = variable.fault({variable.column: limits[bad][0]})
-            raise BasisfitError(f"{name} cannot be {limits[bad][0]:g}, as {needs}")
     return limits

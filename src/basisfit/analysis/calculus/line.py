@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,9 +10,11 @@ import numpy as np
 from basisfit._errors import BasisfitError, listing
 from basisfit._types import EPSILON, Floats, Integers
 from basisfit.bases.design import Design
+from basisfit.formula.expression import Expression
 from basisfit.formula.variable import Variable
 from basisfit.io.batch import Batch, Kind
 from basisfit.model.schema import Schema
+from basisfit.rows.computed import columns_of, with_computed
 from basisfit.rows.rows import concatenate
 
 
@@ -24,31 +26,38 @@ class Line:
     variables: tuple[Variable, ...]
     held: Batch
 
-    @property
-    def floor(self) -> float:
-        """Where a transform such as log ends; −∞ if none does."""
-        ends = (variable.inverse(np.array([-np.inf]))[0] for variable in self.variables)
-        return float(max(ends, default=-np.inf))
-
     def at(self, x: Floats) -> Batch:
         """A row for each position."""
         rows = self.held.take(np.zeros(len(x), dtype=int))
-        moving = {variable.key: variable.forward(x) for variable in self.variables}
-        return replace(rows, loose={**rows.loose, self.column: x, **moving})
+        return moved(rows, self.column, x, self.variables)
+
+    def along(self, tree: Expression, x: Floats) -> Floats:
+        """An expression of the inputs at each position."""
+        return tree.evaluate({n: x if n == self.column else self.held[n] for n in tree.names})
 
     def grain(self, x: Floats) -> Floats:
-        """The least step that the column and all its transforms can register."""
-        grain = np.abs(x)
+        """The least step that the column and all its variables can register, near each row of x.
+
+        Slopes are taken over a whole row, since at one point a variable may stand still.
+        """
+        grain, widths = np.abs(x).max(1), np.ptp(x, axis=1)
         with np.errstate(all="ignore"):
-            for variable in self.variables:
-                step = np.abs(variable.forward(x) / variable.slope(x))
+            for variable in (v for v in self.variables if v.is_computed):
+                values = self.along(variable.expression, x)
+                step = np.abs(values).max(1) / np.ptp(values, axis=1) * widths
                 grain = np.maximum(grain, np.where(np.isfinite(step), step, 0))
         return EPSILON * grain
 
 
+def moved(rows: Batch, column: str, x: Floats, variables: Iterable[Variable]) -> Batch:
+    """The rows with these values in a column, and so in the variables that hold it."""
+    places = {name: place for name, place in rows.places.items() if name != column}
+    return with_computed(replace(rows, loose={**rows.loose, column: x}, places=places), variables)
+
+
 def variables_of(design: Design, column: str) -> tuple[Variable, ...]:
     """The forms in which a design uses a column."""
-    return tuple(variable for variable in design.variables if variable.column == column)
+    return tuple(variable for variable in design.variables if column in variable.columns)
 
 
 def moving_column(schema: Schema, design: Design, column: object) -> str:
@@ -70,7 +79,8 @@ def moving_column(schema: Schema, design: Design, column: object) -> str:
 
 def held_rows(schema: Schema, design: Design, column: str, at: object) -> tuple[Batch, Integers]:
     """The complete rows of the other inputs, and each given row's place in them (-1: missing)."""
-    others = tuple(variable for variable in design.variables if variable.column != column)
+    beside = (Variable(n) for n in columns_of(variables_of(design, column)) if n != column)
+    others = (*(v for v in design.variables if column not in v.columns), *beside)
     if not others:
         return Batch(1, {}), np.zeros(1, dtype=int)
     narrowed = replace(schema, inputs=others, offered=())

@@ -78,7 +78,7 @@ def resolve(
             sizes = np.abs(series)
             scale, tail = sizes.sum(1), sizes[:, -4:].max(1)
             # The nodes themselves are rounded, which shows as noise in proportion to the slope.
-            jitter = np.maximum(line.grain(a), line.grain(b)) / (b - a)
+            jitter = line.grain(np.linspace(a, b, 4).T) / (b - a)
             allowed = tolerance * scale + rounding + 4 * jitter[:, None] * (_ORDERS @ sizes)
             if halvings == 0:
                 largest[rows] = scale

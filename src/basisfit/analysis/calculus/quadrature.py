@@ -7,6 +7,7 @@ import numpy as np
 
 from basisfit._types import Floats, Integers
 from basisfit.analysis.calculus.features import cuts
+from basisfit.analysis.calculus.landmarks import require_passable
 from basisfit.analysis.calculus.line import Line
 from basisfit.analysis.calculus.panels import resolve
 from basisfit.bases.term import Term
@@ -26,6 +27,7 @@ class Integrand:
         """The integrals from each ``low`` up to its ``high``, shape (rows, functions)."""
         term, line = self.term, self.line
         if line.variables != (Variable(line.column),):
+            require_passable(line, low, high)
             return self._by_panels(low, high)
         (variable,) = line.variables
         integrals, done = term.integral(variable, line.at(low), line.at(high))

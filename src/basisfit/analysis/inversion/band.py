@@ -8,6 +8,7 @@ import numpy as np
 from basisfit._errors import BasisfitError
 from basisfit._types import Floats, Mask
 from basisfit.analysis.calculus.features import MOST_PANELS
+from basisfit.analysis.calculus.landmarks import end_of
 from basisfit.analysis.inversion.section import Section, narrow
 
 # The band's outline only brackets its crossings, which are then found on the band itself.
@@ -67,12 +68,12 @@ class Band:
     def _beyond(self, edge: float, direction: int) -> float:
         """Follow a stretch that is open at an edge of the fitted range, in ever longer steps."""
         section, start = self.section, edge
-        end = section.line.floor if direction < 0 else math.inf
+        end = end_of(section.line, section.low, section.high, direction)
         span = section.high - section.low or abs(edge) or 1.0
         for growth in _GROWTH:
             stop = edge + direction * span * (growth - 1) / 8
             if math.isfinite(end):
-                stop = max(stop, end + (edge - end) / growth)
+                stop = (min if direction > 0 else max)(stop, end + (edge - end) / growth)
             low, high = sorted((start, stop))
             try:
                 x = self._outline(low, high, _MOST_PANELS_BEYOND)

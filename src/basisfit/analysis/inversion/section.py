@@ -11,6 +11,7 @@ import numpy as np
 from basisfit._errors import BasisfitError, listing
 from basisfit._types import EPSILON, Floats, Mask
 from basisfit.analysis.calculus.features import MOST_PANELS, cuts
+from basisfit.analysis.calculus.landmarks import require_passable
 from basisfit.analysis.calculus.line import Line, held_rows, moving_column, variables_of
 from basisfit.analysis.calculus.panels import resolve
 from basisfit.analysis.calculus.parts import require_one_curve
@@ -20,6 +21,7 @@ from basisfit.model.state import State
 from basisfit.rows.rows import Chunk, Rows
 
 _POINTS_AT_ONCE = 256
+_NEAR = 2.0**-26  # √ε, the usual relative step for a slope by differences
 _MOST_BITS = 100
 
 
@@ -49,7 +51,9 @@ class Section:
         if places.tolist() != [0]:
             raise BasisfitError("at must hold one value, not missing, for each of the other inputs")
         line = Line(column, variables_of(design, column), held)
-        return cls(state, line, *state.digest.ranges[column])
+        low, high = state.digest.ranges[column]
+        require_passable(line, np.array([low]), np.array([high]))
+        return cls(state, line, low, high)
 
     def mean(self, x: Floats) -> Floats:
         """The curve."""
@@ -108,7 +112,8 @@ class Section:
 
     def _jumps(self, before: Floats, after: Floats) -> Mask:
         """A jump is no higher for being measured more widely, as a steep slope would be."""
-        margin = 16 * np.maximum(self.line.grain(before), after - before)
+        grain = self.line.grain(np.column_stack([before, before * (1 + _NEAR)]))
+        margin = 16 * np.maximum(grain, after - before)
         wider = np.maximum(before - margin, self.low), np.minimum(after + margin, self.high)
         rise = np.abs(self.mean(after) - self.mean(before))
         wider_rise = np.abs(self.mean(wider[1]) - self.mean(wider[0]))
