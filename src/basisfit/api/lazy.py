@@ -20,8 +20,13 @@ def predict_lazily(state: State, new: Any, original: bool) -> Any:
     schema, blank = state.schema, blank_of(new)
     schema.open_inputs(blank)  # an absent column is refused now, not when the result is computed
     if not hasattr(new, "chunks"):
-        predict = partial(_at_partition, state, original)
-        return new.map_partitions(predict, meta=predict(blank))
+        # Dask takes a function to need only the columns that it returns, and would shuffle the
+        # others apart, in another order. So they all pass through, to be dropped afterwards.
+        names = [target.column if original else target.label for target in schema.targets]
+        slots = {f"fitted {name}\n": name for name in names}
+        predict = partial(_beside_partition, state, original, list(slots))
+        means = new.map_partitions(predict, meta=predict(blank))[list(slots)].rename(columns=slots)
+        return means if schema.matrix else means[names[0]]
     new = whole_rows(new if new.ndim == 2 else new[:, None])
     outputs = ((state.summary.outputs,),) * schema.matrix
     return new.map_blocks(
@@ -47,18 +52,14 @@ class _AtBlock:
             raise BasisfitError(f"within .blocks[{number}]: {error}") from None
 
 
-def _at_partition(state: State, original: bool, rows: Any) -> Any:
-    import pandas as pd
-
+def _beside_partition(state: State, original: bool, slots: list[str], rows: Any) -> Any:
     try:
-        mean = _mean(state, original, rows, 0)
+        mean = _mean(state, original, rows, 0).reshape(len(rows), len(slots))
     except BasisfitError as error:
         where = f"the partition whose index starts at {rows.index[0]}" if len(rows) else "the data"
         raise BasisfitError(f"within {where}: {error}") from None
-    names = [target.column if original else target.label for target in state.schema.targets]
-    if state.schema.matrix:
-        return pd.DataFrame(mean, rows.index, names)
-    return pd.Series(mean, rows.index, name=names[0])
+    frame = rows if rows.ndim == 2 else rows.to_frame()
+    return frame.assign(**dict(zip(slots, mean.T, strict=True)))
 
 
 def _mean(state: State, original: bool, rows: Any, offset: int) -> Floats:

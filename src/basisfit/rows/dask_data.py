@@ -164,13 +164,16 @@ def _kinds_in(
 
 
 def _paired(data: Any, given: Mapping[str, Any]) -> list[Any]:
-    blocks = _blocks(data)
     import dask
 
     pair = dask.delayed(_pair, pure=False)
+    blocks = _blocks(data)
     if not given:
         return [pair(block, ()) for block in blocks]
-    lazy = {key: _blocks(values) for key, values in given.items() if is_dask(values)}
+    # Optimised apart, two columns of one frame would each come from a shuffle of their own.
+    optimise = not _shuffled(blocks)
+    blocks = blocks if optimise else _blocks(data, optimise)
+    lazy = {key: _blocks(values, optimise) for key, values in given.items() if is_dask(values)}
     own, *theirs = dask.compute(
         _lengths(data, blocks), *(_lengths(given[key], lazy[key]) for key in lazy)
     )
@@ -181,6 +184,11 @@ def _paired(data: Any, given: Mapping[str, Any]) -> list[Any]:
         if total != bounds[-1]:
             raise BasisfitError(
                 f"{key} has {total} rows and the data has {bounds[-1]}; give one for each row"
+            )
+        if _shuffled(blocks) != _shuffled(lazy.get(key, [])):
+            raise BasisfitError(
+                f"{key} cannot be paired with the data, as a shuffle leaves rows in no fixed "
+                f"order; make {key} a column and pass its name, or persist() the frame first"
             )
         if key in lazy:
             starts = [0, *accumulate(lengths[key])]
@@ -195,9 +203,17 @@ def _pair(rows: Any, keys: tuple[str, ...], *columns: Any) -> tuple[Any, dict[st
     return rows, dict(zip(keys, columns, strict=True))
 
 
-def _blocks(data: Any) -> list[Any]:
-    blocks = whole_rows(data).to_delayed()
+def _blocks(data: Any, optimise: bool = True) -> list[Any]:
+    blocks = whole_rows(data).to_delayed(optimize_graph=optimise)
     return list(blocks.ravel()) if isinstance(blocks, np.ndarray) else blocks
+
+
+def _shuffled(blocks: list[Any]) -> set[Any]:
+    """The tasks that gather rows in no fixed order: those that wait for a shuffle's barrier."""
+    from dask.optimization import cull
+
+    _, needs = cull(dict(blocks[0].dask) if blocks else {}, [block.key for block in blocks])
+    return {task for task in needs if any("barrier-" in str(key) for key in needs[task])}
 
 
 def _lengths(data: Any, blocks: list[Any]) -> list[Any]:
