@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
@@ -13,11 +12,12 @@ from basisfit._errors import BasisfitError, listing
 from basisfit._plain import storable
 from basisfit._types import Floats, Integers
 from basisfit.bases.basis import Family
+from basisfit.bases.options import sorted_levels
 from basisfit.bases.term import Categories, Identity, OneInputTerm, PiecewiseTerm, Term
 from basisfit.formula.variable import Variable
 from basisfit.formula.writer import WeightedSum, Writer
 from basisfit.io.batch import Batch, Labels
-from basisfit.rows.survey import Look, Survey
+from basisfit.rows.survey import Look
 
 
 class Categorical(Family):
@@ -55,7 +55,7 @@ class Categorical(Family):
 
     def freeze(self, look: Look) -> Term:
         variable = self.variables[0]
-        return CategoricalTerm(variable, _sorted_levels(look.survey.levels[variable.key]))
+        return CategoricalTerm(variable, sorted_levels(look.survey.levels[variable.key]))
 
 
 @storable("categorical")
@@ -154,21 +154,7 @@ class CategoricalTerm(OneInputTerm, PiecewiseTerm):
     def with_categories(self, categories: Categories) -> Term:
         return replace(self, levels=categories.get(self.variable, self.levels))
 
-    def covering(self, survey: Survey) -> Term:
-        return self._with(survey.levels.get(self.variable.key, ()))
-
-    def united(self, other: Term) -> Term | None:
-        if isinstance(other, CategoricalTerm) and replace(other, levels=self.levels) == self:
-            return self._with(other.levels)
-        return None
-
-    def _with(self, levels: Iterable[str]) -> CategoricalTerm:
-        if set(levels) <= set(self.levels):
-            return self
-        return replace(self, levels=_sorted_levels({*self.levels, *levels}))
-
-    def express(self, other: Term) -> Floats:
-        assert isinstance(other, CategoricalTerm)
+    def express(self, other: Self) -> Floats:
         rows = {level: row for row, level in enumerate(self.indicated, start=1)}
         expression = np.zeros((self.size + 1, other.size))
         for column, level in enumerate(other.indicated):
@@ -178,16 +164,3 @@ class CategoricalTerm(OneInputTerm, PiecewiseTerm):
                 expression[:, column] = -1
                 expression[0, column] = 1
         return expression
-
-
-def _sorted_levels(levels: Iterable[str]) -> tuple[str, ...]:
-    """Numbers by value, so that 10 follows 9, and then words."""
-
-    def order(level: str) -> tuple[float, str]:
-        try:
-            value = float(level)
-        except ValueError:
-            value = math.inf
-        return (value if math.isfinite(value) else math.inf), level
-
-    return tuple(sorted(levels, key=order))

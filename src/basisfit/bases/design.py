@@ -184,7 +184,7 @@ class Design:
 
     def covering(self, survey: Survey) -> Design:
         """The design with polynomial ranges and levels widened for further rows."""
-        return self.with_terms(term.covering(survey) for term in self.terms)
+        return self.with_factors(lambda term: term.covering(survey.ranges, survey.levels))
 
     def express(self, other: Design) -> Floats:
         """E with ``other.evaluate = self.evaluate @ E``, unshifted; see `Term.express`."""

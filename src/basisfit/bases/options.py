@@ -1,8 +1,9 @@
-"""Checks of the options that families share."""
+"""Checks of the options that families share, and the rules for a range and for levels."""
 
 import datetime
 import math
 import numbers
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -102,3 +103,16 @@ def roomy(low: float, high: float) -> Domain:
 def is_flat(low: float, high: float) -> bool:
     """Whether a range is no wider than rounding."""
     return high - low <= 4 * EPSILON * max(abs(low), abs(high))
+
+
+def sorted_levels(levels: Iterable[str]) -> tuple[str, ...]:
+    """Numbers by value, so that 10 follows 9, and then words."""
+
+    def order(level: str) -> tuple[float, str]:
+        try:
+            value = float(level)
+        except ValueError:
+            value = math.inf
+        return (value if math.isfinite(value) else math.inf), level
+
+    return tuple(sorted(levels, key=order))

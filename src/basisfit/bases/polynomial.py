@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from decimal import Decimal, localcontext
 from functools import cached_property, partial, reduce
+from typing import Self
 
 import numpy as np
 from numpy.polynomial import chebyshev
@@ -24,7 +24,7 @@ from basisfit.bases.term import EXTENDED, Conversion, Identity, JointTerm, Serie
 from basisfit.formula.variable import Variable
 from basisfit.formula.writer import Code, Index, WeightedSum, Weights, Writer
 from basisfit.io.batch import Batch
-from basisfit.rows.survey import Look, Ranges, Survey
+from basisfit.rows.survey import Look, Ranges
 
 # A judgement: reference tables stop near here (type E thermocouples use 13), and splines go on.
 _HIGHEST_AUTOMATIC_DEGREE = 15
@@ -250,34 +250,18 @@ class PolynomialTerm(JointTerm):
 
     @property
     def working_ranges(self) -> Ranges:
-        pairs = zip(self.inputs, self.ranges, strict=True)
-        return {variable.key: span for variable, span in pairs if self.degree}
+        return {v.key: span for v, span in zip(self.inputs, self.ranges, strict=True)}
 
     @property
     def reach(self) -> Ranges:
+        spans = self.working_ranges.items() if self.degree else ()
         share = 4 / max(self.degree, 1) ** 2  # Tₖ(1 + 8/k²) < cosh 4
-        spans = self.working_ranges.items()
         return {key: (a - (b - a) * share, b + (b - a) * share) for key, (a, b) in spans}
 
     def with_ranges(self, ranges: Ranges) -> Term:
-        pairs = zip(self.inputs, self.ranges, strict=True)
-        return replace(self, ranges=tuple(ranges.get(v.key, own) for v, own in pairs))
+        return replace(self, ranges=tuple(ranges.get(*own) for own in self.working_ranges.items()))
 
-    def covering(self, survey: Survey) -> Term:
-        return self._with(survey.ranges[variable.key] for variable in self.inputs)
-
-    def united(self, other: Term) -> Term | None:
-        if isinstance(other, PolynomialTerm) and replace(other, ranges=self.ranges) == self:
-            return self._with(other.ranges)
-        return None
-
-    def _with(self, others: Iterable[tuple[float, float]]) -> PolynomialTerm:
-        pairs = zip(self.ranges, others, strict=True)
-        ranges = tuple((min(a[0], b[0]), max(a[1], b[1])) for a, b in pairs)
-        return self if ranges == self.ranges else replace(self, ranges=ranges)
-
-    def express(self, other: Term) -> Floats:
-        assert isinstance(other, PolynomialTerm)
+    def express(self, other: Self) -> Floats:
         if other.ranges == self.ranges:
             return np.eye(self.size + 1)[:, 1 : other.size + 1]
         own = np.vstack([np.zeros(len(self.inputs), dtype=int), self.powers])

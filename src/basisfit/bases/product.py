@@ -7,6 +7,7 @@ from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from decimal import Decimal, localcontext
 from functools import cached_property, reduce
+from typing import Self
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from basisfit.bases.term import EXTENDED, Categories, Conversion, Identity, Pena
 from basisfit.formula.variable import Variable
 from basisfit.formula.writer import WeightedSum, Weights, Writer
 from basisfit.io.batch import Batch
-from basisfit.rows.survey import Ranges, Survey
+from basisfit.rows.survey import Ranges
 
 
 @storable("product")
@@ -166,9 +167,6 @@ class ProductTerm(Term):
         own = [np.r_[[0.0] * (not f.sums_to_one), f.rounding(ranges)] for f in self.factors]
         return reduce(np.add.outer, own).ravel()[self.skipped :]
 
-    def covering(self, survey: Survey) -> Term:
-        return self.with_factors(lambda factor: factor.covering(survey))
-
     def with_constant(self) -> Term | None:
         for place, factor in enumerate(self.factors):
             if whole := factor.with_constant():
@@ -176,17 +174,16 @@ class ProductTerm(Term):
         return None
 
     def united(self, other: Term) -> Term | None:
-        if not isinstance(other, ProductTerm) or len(other.factors) != len(self.factors):
+        if len(other.factorised()) != len(self.factors):
             return None
-        united = [a.united(b) for a, b in zip(self.factors, other.factors, strict=True)]
+        united = [a.united(b) for a, b in zip(self.factors, other.factorised(), strict=True)]
         return None if None in united else self._of([term for term in united if term])
 
     def _of(self, factors: list[Term]) -> Term:
         unchanged = all(new is old for new, old in zip(factors, self.factors, strict=True))
         return self if unchanged else ProductTerm(tuple(factors))
 
-    def express(self, other: Term) -> Floats:
-        assert isinstance(other, ProductTerm)
+    def express(self, other: Self) -> Floats:
         maps = []
         for own, theirs in zip(self.factors, other.factors, strict=True):
             expression = own.express(theirs)

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Collection, Hashable, Mapping
 from dataclasses import dataclass
 from decimal import Context, Decimal
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -14,12 +14,12 @@ from basisfit._errors import BasisfitError
 from basisfit._numerics.double_double import DoubleDouble
 from basisfit._plain import to_plain
 from basisfit._types import EPSILON, Floats, Integers, Mask
-from basisfit.bases.options import is_flat
+from basisfit.bases.options import is_flat, sorted_levels
 from basisfit.formula.variable import Variable
 from basisfit.formula.writer import WeightedSum, Writer
 from basisfit.io.batch import Batch
 from basisfit.rows.rows import Rows
-from basisfit.rows.survey import Ranges, Survey
+from basisfit.rows.survey import Ranges, Survey, merge_ranges
 
 # Working weights hold 32 digits at best, so 60 lose none however their conversion cancels.
 EXTENDED = Context(prec=60)
@@ -262,19 +262,30 @@ class Term(ABC):
         return self
 
     def with_categories(self, categories: Categories) -> Term:
-        """The term on these levels, where some are given; they include its own."""
+        """The term on these levels, where some are given."""
         return self
 
-    def covering(self, survey: Survey) -> Term:
-        """This term, widened for further rows where that keeps all it can express."""
-        return self
+    def covering(self, ranges: Ranges, levels: Mapping[str, Collection[str]]) -> Term:
+        """This term, with its working ranges and its levels widened to take in these, by key."""
+        own = self.working_ranges
+        wider = merge_ranges(own, {key: ranges[key] for key in own})
+        longer = {
+            variable: sorted_levels({*known, *levels[variable.key]})
+            for variable, known in self.categories.items()
+            if set(levels.get(variable.key, ())).difference(known)
+        }
+        unchanged = wider == own and not longer
+        return self if unchanged else self.with_ranges(wider).with_categories(longer)
 
     def united(self, other: Term) -> Term | None:
-        """A term that can stand for both, or None if they are different bases."""
-        same = type(other) is type(self) and other.definition == self.definition
-        return self if same else None
+        """A term that can stand for both, or None if they differ in more than ranges and levels."""
+        alike = other.with_ranges(self.working_ranges).with_categories(self.categories)
+        if type(other) is not type(self) or alike.definition != self.definition:
+            return None
+        levels = {variable.key: known for variable, known in other.categories.items()}
+        return self.covering(other.working_ranges, levels)
 
-    def express(self, other: Term) -> Floats:
+    def express(self, other: Self) -> Floats:
         """E with ``other.evaluate = [1, self.evaluate] @ E`` on the rows this term has seen.
 
         ``other`` is what `covering` or `united` returned, or a smaller term of the same kind.

@@ -12,14 +12,15 @@ from basisfit._types import EPSILON, Floats, Integers
 from basisfit.analysis.calculus.features import MOST_PANELS
 from basisfit.analysis.calculus.line import Line
 
-_POINTS = 25
+_POINTS = 25  # enough for one cycle of a sine to reach rounding error in one panel
 _NODES = chebyshev.chebpts2(_POINTS)
+# Values at the nodes to Chebyshev coefficients.
 _TO_SERIES = np.linalg.inv(chebyshev.chebvander(_NODES, _POINTS - 1))
 _ORDERS = np.arange(_POINTS)
 # The mean of Tₖ over [−1, 1] is 1/(1 − k²) for even k, and 0 for odd.
 _MEANS = 1 / (1 - _ORDERS[::2] ** 2)
-_MOST_HALVINGS = 60
-_CELLS_AT_ONCE = 1 << 19
+_MOST_HALVINGS = 60  # past a double's 53 bits, a panel has no width left
+_CELLS_AT_ONCE = 1 << 19  # 4 MB of values
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,7 +14,8 @@ from basisfit.analysis.inversion.section import Section, narrow
 # The band's outline only brackets its crossings, which are then found on the band itself.
 _TOLERANCE = 1e-9
 # A stretch still open after this many knots or cycles beyond the rows is called unbounded.
-_MOST_PANELS_BEYOND = 1000
+_MOST_PANELS_OUTSIDE = 1000
+# Distances from the rows, squaring at first, to reach 10³⁸ ranges in a dozen steps.
 _GROWTH = 2.0 ** np.array([0.01, 1, 2, 4, 8, 12, 16, 24, 32, 48, 64, 96, 128])
 
 
@@ -60,12 +61,12 @@ class Band:
         exits = np.flatnonzero(~held)
         following = np.searchsorted(exits, places)
         closed = following < len(exits)
-        ends = np.full(len(places), np.nan if closed.all() else self._beyond(x[-1], direction))
+        ends = np.full(len(places), np.nan if closed.all() else self._outward(x[-1], direction))
         first = exits[following[closed]]
         ends[closed] = narrow(self._holds, x[first - 1], x[first])[0]
         return ends
 
-    def _beyond(self, edge: float, direction: int) -> float:
+    def _outward(self, edge: float, direction: int) -> float:
         """Follow a stretch that is open at an edge of the fitted range, in ever longer steps."""
         section, start = self.section, edge
         end = end_of(section.line, section.low, section.high, direction)
@@ -76,7 +77,7 @@ class Band:
                 stop = (min if direction > 0 else max)(stop, end + (edge - end) / growth)
             low, high = sorted((start, stop))
             try:
-                x = self._outline(low, high, _MOST_PANELS_BEYOND)
+                x = self._outline(low, high, _MOST_PANELS_OUTSIDE)
             except BasisfitError:  # it overflows, never stops repeating, or is not defined there
                 break
             x = x[::direction]

@@ -20,9 +20,9 @@ from basisfit.model.predictive import Predictive
 from basisfit.model.state import State
 from basisfit.rows.rows import Chunk, Rows
 
-_POINTS_AT_ONCE = 256
+_POINTS_AT_ONCE = 256  # so many cost hardly more than one, beside NumPy's overhead
 _NEAR = 2.0**-26  # √ε, the usual relative step for a slope by differences
-_MOST_BITS = 100
+_MOST_BITS = 100  # about twice a double's 53, for a root far nearer 0 than its bracket
 
 
 @dataclass(frozen=True, eq=False)

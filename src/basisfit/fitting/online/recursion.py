@@ -212,7 +212,7 @@ class Recursion:
             return low, high
         value, reach = float(np.asarray(row.batch[key])[0]), reach_of(self.design).ranges[key]
         for term, columns in zip(self.design.terms, self.design.slices, strict=True):
-            if working := term.working_ranges.get(key):
+            if term.size and (working := term.working_ranges.get(key)):
                 column, summary = columns.start + list(term.working_ranges).index(key), self.summary
                 scale = 2 / np.ptp(roomy(*working))
                 mean = sum(working) / 2 + (self.shift + summary.offsets)[column] / scale
