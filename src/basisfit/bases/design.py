@@ -15,7 +15,7 @@ from basisfit._numerics.double_double import DoubleDouble
 from basisfit._numerics.threads import blocks, run_all
 from basisfit._plain import storable
 from basisfit._types import Floats, Integers
-from basisfit.bases.layout import Layout
+from basisfit.bases.layout import WeightLayout
 from basisfit.bases.term import Categories, Term
 from basisfit.formula.variable import Variable
 from basisfit.io.batch import Batch
@@ -79,9 +79,9 @@ class Design:
         return {v: levels for term in self.terms for v, levels in term.categories.items()}
 
     @cached_property
-    def layout(self) -> Layout:
+    def layout(self) -> WeightLayout:
         """How working weights become reported ones."""
-        return Layout(self.terms, self.intercept)
+        return WeightLayout(self.terms, self.intercept)
 
     @cached_property
     def names(self) -> tuple[str, ...]:

@@ -27,7 +27,7 @@ _CONSTANT: _Component = (frozenset(), frozenset())
 _decimals: Any = np.frompyfunc(Decimal, 1, 1)
 
 
-class Layout:
+class WeightLayout:
     """The map from working weights to the user's, and the constraints on them.
 
     Attributes

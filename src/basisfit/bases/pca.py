@@ -58,7 +58,7 @@ def _moments(look: Look, keys: list[str]) -> tuple[Floats, Floats]:
     shift = look.sample.batch.matrix(keys).mean(0)
 
     def stacked(first: Floats, second: Floats) -> Floats:
-        return np.linalg.qr(np.vstack([first, second]), mode="r")
+        return np.asarray(np.linalg.qr(np.vstack([first, second]), mode="r"))
 
     def of_chunk(chunk: Chunk) -> Floats:
         factor = np.zeros((2, len(keys) + 1))  # so that even one row leaves a row for A

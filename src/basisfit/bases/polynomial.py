@@ -194,7 +194,8 @@ class PolynomialTerm(JointTerm):
     def series_gram(self) -> SeriesGram | None:
         if len(self.inputs) > 1 or not self.degree:
             return None
-        return partial(chebyshev_gram, self.inputs[0].key, *self.centres, *self.scales, self.degree)
+        key = self.inputs[0].key
+        return partial(chebyshev_gram, key, self.centres[0], self.scales[0], self.degree)
 
     def written(self, out: Writer) -> WeightedSum:
         axes = zip(out.measured(self.inputs, self.centres), self.scales, strict=True)

@@ -49,7 +49,7 @@ def fit_request(
         request, look, smoothed=asked is not None, streaming=not dataset.repeatable
     )
     penalty = asked if not isinstance(asked, str) else None
-    if asked == "auto" and any(term.penalty_blocks() for term in design.terms):
+    if asked == "auto" and any(term.is_penalised for term in design.terms):
         penalty = Smooth()
 
     digest, folds = read_rows(design, dataset, look.survey, penalty)

@@ -35,7 +35,7 @@ class Window:
 
 
 @dataclass(frozen=True)
-class Branches:
+class Split:
     """Two groups of rows ``gap`` apart, the lower of which holds ``share`` of them."""
 
     place: str
@@ -43,7 +43,7 @@ class Branches:
     share: float
 
 
-def branches(values: Floats, views: list[tuple[Axis, Floats]], log_level: float) -> Branches | None:
+def branches(values: Floats, views: list[tuple[Axis, Floats]], log_level: float) -> Split | None:
     """The clearest split: of all the residuals, or of a window in one of the ``views``."""
     groups: list[tuple[Axis | None, Integers, Floats]] = [
         (None, np.arange(len(values))[None], values),
@@ -67,7 +67,7 @@ def branches(values: Floats, views: list[tuple[Axis, Floats]], log_level: float)
             own, high = window.values[window.rows], upper[window.rows]
             where = f" {window.axis.near(window.rows[len(own) // 2])}" if window.axis else ""
             gap = float(np.median(own[high]) - np.median(own[~high]))
-            return Branches(where, gap, float(np.mean(~high)))
+            return Split(where, gap, float(np.mean(~high)))
     return None
 
 

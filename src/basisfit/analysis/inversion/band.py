@@ -20,7 +20,7 @@ _GROWTH = 2.0 ** np.array([0.01, 1, 2, 4, 8, 12, 16, 24, 32, 48, 64, 96, 128])
 
 
 @dataclass(frozen=True, eq=False)
-class Band:
+class FiellerBand:
     """Where the mean of ``repeats`` readings falls with probability ``level``."""
 
     section: Section

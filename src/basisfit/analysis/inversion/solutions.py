@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from basisfit._errors import BasisfitError
-from basisfit.analysis.inversion.band import Band
+from basisfit.analysis.inversion.band import FiellerBand
 from basisfit.analysis.inversion.section import Section
 from basisfit.model.predictive import probability
 from basisfit.model.state import State
@@ -61,7 +61,7 @@ def solve(
     """`invert` on a section that is already chosen."""
     state = section.state
     reading = _reading(state, value, original)
-    band = Band(section, reading, probability("level", level), _repeats(state, repeats))
+    band = FiellerBand(section, reading, probability("level", level), _repeats(state, repeats))
     x = section.roots(reading)
     if len(x) == 0:
         return ()
