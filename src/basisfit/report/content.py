@@ -11,10 +11,10 @@ from basisfit.model import statistics
 from basisfit.model.state import State
 from basisfit.solvers.penalties import Smooth
 
-_MOST_OUTPUTS = 6
-_MOST_WEIGHTS = 60
-_MOST_SMOOTH_WEIGHTS = 12
-_DIGITS = 7
+_MOST_OUTPUTS = 6  # a table each; more is for a program to read
+_MOST_WEIGHTS = 60  # a tall terminal of lines
+_MOST_SMOOTH_WEIGHTS = 12  # a list that the eye still takes in
+_DIGITS = 7  # as R prints
 # Rounding the printed weights may move the curve by this share of σ, which no one could notice.
 _PRINTING_ERROR = 0.05
 

@@ -22,9 +22,9 @@ from basisfit.report.text import printable
 from basisfit.rows.sample import Sample
 
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
-_MOST_WRITTEN_OUT = 8
-_MOST_SUMMANDS = 24
-_MOST_EQUATIONS = 6
+_MOST_WRITTEN_OUT = 8  # weights of one term; two lines of the page
+_MOST_SUMMANDS = 24  # about six lines of the page
+_MOST_EQUATIONS = 6  # as many as there are tables of weights
 
 
 def fragment(state: State) -> str:

@@ -18,8 +18,8 @@ from basisfit.report.plots.scene import Input, Scene
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_MOST_FUNCTIONS = 100
-_MOST_NAMED = 6
+_MOST_FUNCTIONS = 100  # more lines than this merge into a blot
+_MOST_NAMED = 6  # a longer legend hides the curves
 # Functions whose heights differ by more than this cannot be seen on one scale.
 _UNLIKE = 30
 

@@ -14,11 +14,11 @@ from basisfit.model.predictive import Predictive
 from basisfit.report.plots.marks import plain
 from basisfit.report.plots.scene import Scene
 
-LEVEL = 0.95
+LEVEL = 0.95  # the customary level, and the default of every interval
 
 
 @dataclass(frozen=True)
-class Band:
+class Ribbon:
     """An interval at each position."""
 
     name: str
@@ -88,7 +88,7 @@ class Quantity:
         """This output's column."""
         return values if values.ndim == 1 else values[:, self.output]
 
-    def bands(self, found: Predictive) -> list[Band]:
+    def bands(self, found: Predictive) -> list[Ribbon]:
         """The intervals that are valid, the wider first."""
         state = self.scene.state
         if state.why_no_intervals:
@@ -97,10 +97,10 @@ class Quantity:
         if not self.is_term:
             name = f"{LEVEL:.0%} of new rows{' of weight 1' * bool(state.schema.weights)}"
             lower, upper = map(self.own, found.interval(LEVEL))
-            bands.append(Band(name, lower, upper, True))
+            bands.append(Ribbon(name, lower, upper, True))
         lower, upper = map(self.own, found.mean_interval(LEVEL))
         name = f"{LEVEL:.0%} for the {'term' if self.is_term else 'fit'}"
-        return [*bands, Band(name, lower, upper, False)]
+        return [*bands, Ribbon(name, lower, upper, False)]
 
     def fitted(self) -> Floats:
         """The function in each row of the sample."""

@@ -22,7 +22,7 @@ from basisfit.rows.rows import Chunk, Rows
 from basisfit.rows.sample import Sample
 
 _LOGARITHMS = ("log", "log2", "log10")
-_FEWEST_POINTS, _MOST_POINTS = 400, 8_000
+_FEWEST_POINTS, _MOST_POINTS = 400, 8_000  # one to three pixels, and eight to one
 
 
 @dataclass(frozen=True)
