@@ -1,6 +1,6 @@
-"""A term that the source knows nothing of works everywhere, given one line in the registry."""
+"""A term or a noise that the source knows nothing of works everywhere, once it is registered."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -15,6 +15,9 @@ from basisfit.bases.formula import FAMILIES
 from basisfit.bases.symbolic import SymbolicTerm
 from basisfit.bases.term import PenaltyBlock
 from basisfit.formula.variable import Variable
+from basisfit.noise import NOISE_FAMILIES
+from basisfit.noise.family import NoiseFamily, ScoredNoise
+from basisfit.report.html import page
 
 
 @storable("hinges")
@@ -46,9 +49,47 @@ class Hinges(Family):
         return HingeTerm(self.variables, tuple(knots.tolist()))
 
 
+@storable("proportional-noise")
+@dataclass(frozen=True, eq=False)
+class ProportionalNoise(ScoredNoise):
+    """The standard deviation is σ times a column."""
+
+    column: str
+    keyword = "proportional"
+
+    def law(self, sigma, weighted):
+        return f"ε is Gaussian, with standard deviation {sigma} · {self.column}."
+
+    def description(self, sigma):
+        return {"column": self.column}
+
+    def at(self, batch):
+        return batch[self.column][:, None]
+
+    def standardised(self, sample, z):
+        return z / self.at(sample.rows.batch)
+
+    def distribution(self, plain, sigma, at):
+        return replace(plain, sd=np.hypot(sigma * at[:, 0], plain.mean_sd))
+
+
+class Proportional(NoiseFamily):
+    keyword = "proportional"
+
+    def __init__(self, option):
+        self.column = option
+
+    def estimate(self, plain, refitter):
+        weighted = refitter.dataset.map(lambda rows: rows.reweighted(rows.batch[self.column] ** -2))
+        state = refitter.refitted(plain, plain.design, weighted, refitter.look.survey)
+        noise = ProportionalNoise(self.column, parameters=0.0)
+        return noise.attached(state, plain, refitter.dataset)
+
+
 @pytest.fixture(autouse=True)
 def registered(monkeypatch):
     monkeypatch.setitem(FAMILIES, "hinges", Hinges)
+    monkeypatch.setattr("basisfit.noise.NOISE_FAMILIES", [*NOISE_FAMILIES, Proportional])
 
 
 X, KNOTS = np.linspace(0, 4, 81), np.arange(4)
@@ -96,4 +137,29 @@ def test_a_new_term_plots():
     assert_allclose(y, hinges(x) @ fit.coef)
     for kind in ("terms", "basis", "residuals", "path"):
         assert fit.plot(kind=kind) is not None
+    plt.close("all")
+
+
+FAN = {"x": X + 1, "y": 2 * X + (X + 1) * np.sin(1e3 * X**2) / 10}
+
+
+def test_a_new_noise_fits_predicts_saves_and_loads(tmp_path):
+    bf.fit("y ~ x", FAN, noise="proportional(x)").save(tmp_path / "model.json")
+    fit, x = bf.load(tmp_path / "model.json"), FAN["x"]
+    line, covariance = np.polyfit(x, FAN["y"], 1, w=1 / x, cov=True)
+    assert_allclose(fit.coef, line[::-1])
+    variance = np.sum(((FAN["y"] - np.polyval(line, x)) / x) ** 2) / (len(x) - 2)
+    assert_allclose(fit.predictive([3]).sd ** 2, 9 * variance + [3, 1] @ covariance @ [3, 1])
+    assert fit.noise == {"kind": "proportional", "column": "x"}
+    assert fit.aic < bf.fit("y ~ x", FAN).aic
+
+
+def test_a_new_noise_is_reported_checked_and_plotted():
+    fit = bf.fit("y ~ x", FAN, noise="proportional(x)")
+    assert "noise: proportional, column x" in repr(fit)
+    assert f"{fit.sigma:.4g} · x." in page(fit._state, [], None)
+    assert "uneven-noise" not in [note.code for note in fit.check()]
+    band = max(fit.plot().collections[:2], key=lambda area: np.ptp(area.get_paths()[0].vertices))
+    top = band.get_paths()[0].vertices[:, 1].max()
+    assert_allclose(top, fit.predictive([5]).interval()[1])
     plt.close("all")

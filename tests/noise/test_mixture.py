@@ -5,6 +5,7 @@ from scipy.stats import norm
 
 import basisfit as bf
 from basisfit.noise.mixture.plateau import Plateau
+from basisfit.report.html import _equations
 
 
 def branches(rng, n):
@@ -179,3 +180,17 @@ def test_one_curve_is_least_squares():
     assert fit.noise["components"] == 1
     assert fit.predict([0, 1]) == pytest.approx(np.polyval(line, [0, 1]))
     assert fit.aic == pytest.approx(200 * (np.log(2 * np.pi * squares[0] / 200) + 1) + 4, abs=0.05)
+
+
+def test_the_page_states_the_noise_that_was_fitted():
+    rng, x = np.random.default_rng(0), np.linspace(0, 1, 600)
+    branch = x + np.resize([-2, 2], 600)
+    for errors, width, shape in [
+        (0.1 * rng.standard_normal(600), "σₖ²", "is Gaussian"),
+        ((0.02 + 0.3 * x) * rng.standard_normal(600), "σₖ(x)²", "is Gaussian"),
+        (rng.uniform(-0.3, 0.3, 600), "σₖ²", "is uniform"),
+    ]:
+        fit = bf.fit("y ~ x", {"x": x, "y": branch + errors}, noise="mixture(2)")
+        (equation, _) = _equations(fit._state)
+        assert f"f(μₖ(x), {width})" in equation
+        assert shape in equation

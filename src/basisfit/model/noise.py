@@ -13,7 +13,7 @@ from basisfit.rows.sample import Sample
 from basisfit.summary.summary import Summary
 
 
-class Branches(NamedTuple):
+class CurveSet(NamedTuple):
     """The curves that a plot is to draw, each array of shape (rows, curves)."""
 
     means: Floats
@@ -83,9 +83,9 @@ class Noise(ABC):
         """The prediction, asked for only where there is not one curve."""
         raise NotImplementedError
 
-    def branches(self, found: Predictive) -> Branches:
+    def branches(self, found: Predictive) -> CurveSet:
         """The curves in a distribution that `distribution` gave."""
-        return Branches(found.mean[:, None], np.ones((len(found.mean), 1)), found.sd[:, None])
+        return CurveSet(found.mean[:, None], np.ones((len(found.mean), 1)), found.sd[:, None])
 
     def at(self, batch: Batch) -> Floats:
         """What `distribution` needs to know of each row, shape (rows, ...)."""

@@ -137,8 +137,8 @@ class Predictive:
                 f"the noise of these {outputs} outputs has a singular covariance, so there is no "
                 "joint region; use more rows, or leave out outputs that follow from the others"
             )
-        spare = freedom - outputs + 1
-        radius = outputs * freedom / spare * fdtri(outputs, spare, level)
+        denominator = freedom - outputs + 1
+        radius = outputs * freedom / denominator * fdtri(outputs, denominator, level)
         inflation = (self.sd**2 / np.diagonal(covariance)).mean(1)
         return Region(self.mean, covariance, radius * inflation)
 

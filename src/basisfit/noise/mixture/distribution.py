@@ -9,7 +9,7 @@ import numpy as np
 from basisfit._plain import storable
 from basisfit._types import Floats
 from basisfit.io.batch import Batch
-from basisfit.model.noise import Branches
+from basisfit.model.noise import CurveSet
 from basisfit.model.predictive import Predictive
 from basisfit.model.schema import Schema
 from basisfit.noise.family import ScoredNoise, normal_scores
@@ -80,9 +80,9 @@ class MixtureNoise(ScoredNoise):
     def remedies(self, schema: Schema) -> dict[str, bool]:
         return {"multimodal": True}
 
-    def branches(self, found: Predictive) -> Branches:
+    def branches(self, found: Predictive) -> CurveSet:
         assert isinstance(found, MixturePredictive)
-        return Branches(found.component_means, found.component_weights, found.component_sds)
+        return CurveSet(found.component_means, found.component_weights, found.component_sds)
 
     def _sds(self, batch: Batch) -> Floats:
         if self.widths is None:
