@@ -1,5 +1,6 @@
 """What every basis must do."""
 
+import inspect
 import pickle
 import warnings
 
@@ -134,3 +135,14 @@ def test_the_displayed_formula_gives_the_same_model(terms):
     rows = table(60)
     fit = bf.fit(f"y ~ {terms}", rows, penalty=bf.Ridge(1))
     assert_array_equal(bf.fit(fit.formula, rows, penalty=bf.Ridge(1)).coef, fit.coef)
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+def test_export_and_contributions_give_the_prediction(terms, intercept):
+    fit, new = bf.fit(f"y ~ {terms}", table(), intercept=intercept), table(5, seed=1)
+    namespace = {}
+    exec(fit.export("python"), namespace)
+    columns = [new[name].tolist() for name in inspect.signature(namespace["predict"]).parameters]
+    assert_allclose(list(map(namespace["predict"], *columns)), fit.predict(new), atol=1e-9)
+    parts = fit.contributions(new).values()
+    assert_allclose(sum(part.mean for part in parts), fit.predict(new), atol=1e-9)
