@@ -285,7 +285,7 @@ def _has_names(X: Any) -> bool:
 def _mentions_x(formula: Formula) -> bool:
     """A lone column is x elsewhere in basisfit and x0 in scikit-learn; either name will do."""
     families = families_of(formula.basis)
-    return any(variable.column == "x" for family in families for variable in family.variables)
+    return any("x" in variable.columns for family in families for variable in family.variables)
 
 
 def _counts(sample_weight: Any, rows: np.ndarray) -> Floats | None:

@@ -75,7 +75,7 @@ class Linear(Family):
 
     def bind(self, inputs: Sequence[Variable], kinds: Mapping[str, Kind]) -> list[Family]:
         return [
-            Categorical(*one.variables) if kinds[one.variables[0].column] is Kind.TEXT else one
+            Categorical(*one.variables) if one.variables[0].kind(kinds) is Kind.TEXT else one
             for one in super().bind(inputs, kinds)
         ]
 

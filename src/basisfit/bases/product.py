@@ -87,8 +87,9 @@ class ProductTerm(Term):
 
     @property
     def periods(self) -> dict[Variable, float]:
-        uses = Counter(v.column for factor in self.factors for v in factor.variables)
-        return {v: p for f in self.factors for v, p in f.periods.items() if uses[v.column] == 1}
+        uses = Counter(name for f in self.factors for v in f.variables for name in v.columns)
+        periods = (pair for factor in self.factors for pair in factor.periods.items())
+        return {v: period for v, period in periods if all(uses[name] == 1 for name in v.columns)}
 
     @property
     def domains(self) -> dict[Variable, tuple[float, float]]:

@@ -45,5 +45,5 @@ def export(
             labels = ", ".join(target.label for target in schema.targets)
             say(f"note: fill the formula to the right, for {labels} in turn")
     for target in schema.targets:
-        if target.transforms:
+        if target.is_computed:
             say(f"note: the result is on the scale of {target.label}, not {target.column}")

@@ -44,7 +44,7 @@ def invert(
     reach = section.outline[1]
     if original:
         reach, scale = target.inverse(reach), target.column
-    elif target.transforms:
+    elif target.is_computed:
         say(f"note: the reading is taken as {scale}; --original takes it as {target.column}")
     if solutions and state.why_no_intervals:
         say(f"note: {state.why_no_intervals}")

@@ -58,13 +58,13 @@ def predict(
     if state.noise.sd_remark:
         say(f"note: {state.noise.sd_remark}")
     for target in schema.targets:
-        if target.transforms and not original:
+        if target.is_computed and not original:
             say(f"note: results are on the scale of {target.label}; --original undoes that")
 
 
 def _columns(state: State, chunk: Chunk, level: float, original: bool) -> dict[str, Any]:
     schema, found = state.schema, predictive(state, [chunk])
-    original = original and any(target.transforms for target in schema.targets)
+    original = original and any(target.is_computed for target in schema.targets)
     empty = np.full_like(found.mean, np.nan)
     valid = state.why_no_intervals is None
     lower, upper = found.interval(level, original=original) if valid else (empty, empty)

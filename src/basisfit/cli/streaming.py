@@ -7,6 +7,7 @@ from basisfit.bases.basis import families_of
 from basisfit.bases.formula import parse
 from basisfit.io.batch import Column, Kind
 from basisfit.io.naming import Request, unused_name
+from basisfit.rows.computed import columns_of
 from basisfit.rows.source import Source
 
 
@@ -19,9 +20,11 @@ def reading_request(text: str, learner: Online) -> Request:
     if not formula.targets:
         raise BasisfitError("there is no target; write the formula as 'y ~ ...'")
     families = families_of(formula.basis)
-    wanted: dict[str, Kind | None] = {v.column: None for f in families for v in f.variables}
+    wanted: dict[str, Kind | None] = dict.fromkeys(
+        columns_of(v for f in families for v in f.variables)
+    )
     wanted |= {v.column: Kind.TEXT for f in families for v in f.categories}
-    wanted |= dict.fromkeys(target.column for target in formula.targets)
+    wanted |= dict.fromkeys(columns_of(formula.targets))
     return Request(wanted, others=any(family.takes_all_columns for family in families))
 
 
@@ -36,11 +39,11 @@ def report_columns(
 ) -> tuple[dict[str, Column], list[str]]:
     """The inputs, the targets and a prediction for each; also which of them are dates."""
     schema = learner._begun("columns").schema
-    names = list(dict.fromkeys([*schema.input_columns, *(v.column for v in schema.targets)]))
+    names = list(dict.fromkeys([*schema.input_columns, *schema.target_columns]))
     (batch,) = rows.batches(names)
     columns = {name: batch[name] for name in names}
     for target, values in zip(schema.targets, predictions.reshape(batch.length, -1).T, strict=True):
-        is_plain = len(schema.targets) == 1 and not target.transforms
+        is_plain = len(schema.targets) == 1 and not target.is_computed
         name = "prediction" if is_plain else f"prediction of {target.label}"
         columns[unused_name(name, columns)] = values
     return columns, [name for name in names if schema.kinds[name] is Kind.DATE]

@@ -23,7 +23,7 @@ def default_basis(inputs: tuple[Variable, ...], look: Look, *, to_be_fitted: boo
     curved = {
         variable
         for variable in inputs
-        if look.kinds[variable.column] is not Kind.TEXT
+        if variable.kind(look.kinds) is not Kind.TEXT
         and len(look.distinct_points([variable])) >= _FEWEST_VALUES
     }
     if to_be_fitted and len(curved) > min(look.survey.count / _ROWS_PER_SPLINE, _MOST_SPLINES):

@@ -13,10 +13,12 @@ from basisfit.io.batch import Kind
 from basisfit.model.schema import (
     Schema,
     matched_targets,
+    measured_columns,
     one_column,
     require_numbers,
     split_arguments,
 )
+from basisfit.rows.computed import columns_of
 from basisfit.rows.opening import open_source
 from basisfit.rows.source import Source
 
@@ -60,8 +62,8 @@ def open_requests(
     families = [family for formula in formulas for family in families_of(formula.basis)]
     for formula in formulas:
         if "y" not in extra:
-            wanted |= dict.fromkeys(target.column for target in formula.targets)
-    wanted |= dict.fromkeys(v.column for family in families for v in family.variables)
+            wanted |= dict.fromkeys(columns_of(formula.targets))
+    wanted |= dict.fromkeys(columns_of(v for family in families for v in family.variables))
     others = any(family.takes_all_columns for family in families)
     # Read as text what is only ever a category. The others are labelled formula by formula.
     for name in set().union(*map(_named_categories, formulas)):
@@ -76,8 +78,8 @@ def open_requests(
 def _named_categories(formula: Formula) -> set[str]:
     families = families_of(formula.basis)
     categories = {v.column for f in families for v in f.categories}
-    measured = {v.column for f in families for v in f.variables if v not in f.categories}
-    if both := categories & measured:
+    measured = columns_of(v for f in families for v in f.variables if v not in f.categories)
+    if both := categories.intersection(measured):
         raise BasisfitError(
             f"column {listing(both)} is used both in cat() and outside it; keep one use, or copy "
             "the column under another name"
@@ -88,7 +90,7 @@ def _named_categories(formula: Formula) -> set[str]:
 def _may_use(formula: Formula, name: str) -> bool:
     families = families_of(formula.basis)
     variables = [*formula.targets, *(v for family in families for v in family.variables)]
-    return any(f.takes_all_columns for f in families) or any(v.column == name for v in variables)
+    return any(f.takes_all_columns for f in families) or name in columns_of(variables)
 
 
 def _is_two_dimensional(values: object) -> bool:
@@ -97,19 +99,19 @@ def _is_two_dimensional(values: object) -> bool:
     return len(getattr(values, "shape", ())) == 2
 
 
-def _targets(formula: Formula, given: tuple[str, ...]) -> tuple[Variable, ...]:
+def _targets(formula: Formula, inputs: set[str], given: tuple[str, ...]) -> tuple[Variable, ...]:
     if not formula.targets and not given:
         raise BasisfitError("there is no target; give y, or write the formula as 'y ~ ...'")
     if not formula.targets:
         return tuple(map(Variable, given))
     if not given:
         return formula.targets
-    if len(formula.targets) != len(given):
+    if (count := len(measured_columns(formula.targets, inputs))) != len(given):
         raise BasisfitError(
-            f"the formula has {len(formula.targets)} target(s) and y has {len(given)}; "
+            f"the formula has {count} target(s) and y has {len(given)}; "
             "leave out y, or the part before ~"
         )
-    return matched_targets(formula.targets, given)
+    return matched_targets(formula.targets, inputs, given)
 
 
 def _request(
@@ -119,26 +121,26 @@ def _request(
     matrix: bool,
     missing: str,
 ) -> Request:
-    named_twice = "y" not in source.extras and formula.targets and columns["y"]
-    if named_twice and columns["y"] != tuple(target.column for target in formula.targets):
-        raise BasisfitError(f"the formula names its target, so leave out y={listing(columns['y'])}")
-    targets = _targets(formula, columns["y"])
-    if len(targets) > MOST_OUTPUTS:
-        raise BasisfitError(f"there are more than {MOST_OUTPUTS:,} outputs; fit them in groups")
-    reserved = {*(target.column for target in targets), *columns["weights"], *columns["counts"]}
-    offered = tuple(name for name in source.names if name not in reserved)
     families = families_of(formula.basis)
-    named = {variable.column for family in families for variable in family.variables}
-    if clash := named.intersection(target.column for target in targets):
+    named = set(columns_of(variable for family in families for variable in family.variables))
+    named_twice = "y" not in source.extras and formula.targets and columns["y"]
+    if named_twice and columns["y"] != measured_columns(formula.targets, named):
+        raise BasisfitError(f"the formula names its target, so leave out y={listing(columns['y'])}")
+    targets = _targets(formula, named, columns["y"])
+    if clash := columns_of(target for target in targets if named.issuperset(target.columns)):
         raise BasisfitError(
             f"column {listing(clash)} is both a target and an input; keep it as one"
         )
+    if len(targets) > MOST_OUTPUTS:
+        raise BasisfitError(f"there are more than {MOST_OUTPUTS:,} outputs; fit them in groups")
+    reserved = {*measured_columns(targets, named), *columns["weights"], *columns["counts"]}
+    offered = tuple(name for name in source.names if name not in reserved)
 
     # In a formula the dot means the columns that no other term names.
     only_dots = all(f.takes_the_rest for f in families if f.takes_all_columns)
     rest = [name for name in offered if not (formula.targets and only_dots and name in named)]
     rest = rest if any(family.takes_all_columns for family in families) else []
-    kinds = {name: source.kind(name) for name in (*rest, *named, *(t.column for t in targets))}
+    kinds = {name: source.kind(name) for name in (*rest, *named, *columns_of(targets))}
     for family in families:
         given = family.on(list(map(Variable, rest))) if family.takes_all_columns else family
         for name in (variable.column for variable in given.categories):

@@ -12,7 +12,8 @@ from basisfit._errors import BasisfitError, listing
 from basisfit._plain import Record, storable, to_plain, upgrades
 from basisfit._types import Floats
 from basisfit.formula.expression import Expression, Name, Values
-from basisfit.formula.operations import FUNCTIONS
+from basisfit.formula.operations import FUNCTIONS, OPERATORS
+from basisfit.io.batch import Kind
 
 TRANSFORMS = {name: FUNCTIONS[name] for name in ("log", "log2", "log10", "log1p", "sqrt", "exp")}
 
@@ -48,11 +49,6 @@ class Variable:
         """Whether it is anything but a column as it is."""
         return not isinstance(self.expression, Name)
 
-    @property
-    def transforms(self) -> tuple[str, ...]:
-        """The functions applied, innermost first."""
-        return tuple(call.function for call in self.expression.calls())
-
     @cached_property
     def label(self) -> str:
         """The variable as a person writes it, such as ``log(x)``."""
@@ -66,7 +62,13 @@ class Variable:
     @cached_property
     def key(self) -> str:
         """Its name in a batch, which cannot clash with a column that is called ``log(x)``."""
-        return f"\0{self.label}" if self.is_computed else self.column
+        # Counting the operators tells log(a/b) from the log of a column that is called a/b.
+        operators = sum(call.function in OPERATORS for call in self.expression.calls())
+        return "\0" * (1 + operators) + self.label if self.is_computed else self.column
+
+    def kind(self, kinds: Mapping[str, Kind]) -> Kind:
+        """What it holds, given what the columns do."""
+        return Kind.NUMBER if self.is_computed else kinds[self.column]
 
     def evaluate(self, batch: Values) -> Floats:
         """Compute it from its columns; not finite where they are out of bounds."""
@@ -81,8 +83,13 @@ class Variable:
         """`evaluate`, from the values of its only column."""
         return self.evaluate({self.column: values})
 
+    @property
+    def is_invertible(self) -> bool:
+        """Whether it has a single column, and a formula that leads back to it."""
+        return len(self.columns) == 1 and bool(self.expression.solved_for(self.column, Name("")))
+
     def inverse(self, values: Floats) -> Floats:
-        """Return values to the scale of its only column."""
+        """Return values to the scale of its column, if it `is_invertible`."""
         undone = self.expression.solved_for(self.column, Name(self.key))
         assert undone is not None
         return undone.evaluate({self.key: values})

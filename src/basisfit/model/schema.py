@@ -1,6 +1,6 @@
 """The columns that a model was fitted on, and how to find them in further data."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from basisfit._errors import BasisfitError
@@ -55,6 +55,11 @@ class Schema:
         return tuple(ordered + sorted(used.difference(ordered)))
 
     @property
+    def target_columns(self) -> tuple[str, ...]:
+        """What is measured: each target's columns in turn, but for those that are inputs too."""
+        return measured_columns(self.targets, self.input_columns)
+
+    @property
     def time_columns(self) -> list[str]:
         """The inputs that could order the rows in time: the dates, or failing those the numbers."""
         dates, numbers = (
@@ -80,7 +85,7 @@ class Schema:
         """Rows with their targets. Each of the others is values, a column's name, or as before."""
         extra, named = split_arguments({"y": y, "weights": weights, "counts": counts})
         before: dict[str, Sequence[str | None]] = {
-            "y": [target.column for target in self.targets],
+            "y": self.target_columns,
             "weights": [self.weights],
             "counts": [self.counts],
         }
@@ -91,14 +96,14 @@ class Schema:
         needed = [*self.input_columns, *(name for names in named.values() for name in names)]
         source = self._open(data, needed, extra)
         columns = {**named, **source.extras}
-        if len(columns["y"]) != len(self.targets):
+        if len(columns["y"]) != len(before["y"]):
             raise BasisfitError(
-                f"the model has {len(self.targets)} output(s), but y has {len(columns['y'])}"
+                f"the model has {len(before['y'])} output(s), but y has {len(columns['y'])}"
             )
         weight, count = (one_column(key, columns[key]) for key in ("weights", "counts"))
         roles = replace(
             self.roles,
-            targets=matched_targets(self.targets, columns["y"]),
+            targets=matched_targets(self.targets, self.input_columns, columns["y"]),
             weights=weight,
             counts=count,
         )
@@ -130,11 +135,19 @@ class Schema:
         return open_source(data, wanted, extra=extra, unnamed=unnamed, others=others)
 
 
-def matched_targets(targets: Sequence[Variable], given: Sequence[str]) -> tuple[Variable, ...]:
+def measured_columns(targets: Sequence[Variable], inputs: Collection[str]) -> tuple[str, ...]:
+    """See `Schema.target_columns`."""
+    return tuple(name for target in targets for name in target.columns if name not in inputs)
+
+
+def matched_targets(
+    targets: Sequence[Variable], inputs: Collection[str], given: Sequence[str]
+) -> tuple[Variable, ...]:
     """The targets, found in these columns: by name if they have their names, or else in order."""
-    if set(given) == {target.column for target in targets}:
+    if set(given) == set(measured_columns(targets, inputs)):
         return tuple(targets)
-    return tuple(v.renamed({v.column: name}) for v, name in zip(targets, given, strict=True))
+    names = iter(given)
+    return tuple(t.renamed({c: next(names) for c in t.columns if c not in inputs}) for t in targets)
 
 
 def split_arguments(

@@ -13,7 +13,7 @@ def verify(state: State) -> None:
     """Raise unless the shapes agree and the model can predict and report."""
     design, summary, estimate, schema = state.design, state.summary, state.estimate, state.schema
     width, outputs = 1 + design.size, len(schema.targets)
-    columns = {variable.column for variable in schema.inputs + schema.targets}
+    columns = {name for variable in schema.inputs + schema.targets for name in variable.columns}
     agreements = [
         summary.outputs == outputs > 0 and summary.count > 0 and summary.total_weight > 0,
         summary.factor.shape == (width + outputs,) * 2,
@@ -29,8 +29,7 @@ def verify(state: State) -> None:
         ),
         set(design.variables) <= set(schema.inputs) and columns <= schema.kinds.keys(),
         all(
-            v.key in state.digest.ranges or schema.kinds[v.column] is Kind.TEXT
-            for v in schema.inputs
+            v.key in state.digest.ranges or v.kind(schema.kinds) is Kind.TEXT for v in schema.inputs
         ),
     ]
     if not all(agreements):

@@ -59,7 +59,7 @@ def default_design(schema: Schema, look: Look, largest: int) -> Design:
     size = min(int(budget / max(len(inputs), 1)), largest)
     families: list[Family] = []
     for variable in inputs:
-        if kinds[variable.column] is Kind.TEXT:
+        if variable.kind(kinds) is Kind.TEXT:
             families.append(Categorical(variable))
             continue
         values = look.distinct_points([variable])[:, 0]

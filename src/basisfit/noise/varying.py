@@ -63,7 +63,9 @@ class VaryingNoise(ScoredNoise):
         return " + ".join(self.log_variance.design.labels) or "1"
 
     def remedies(self, schema: Schema) -> dict[str, bool]:
-        used = {variable.column for variable in self.log_variance.design.variables}
+        used = {
+            name for variable in self.log_variance.design.variables for name in variable.columns
+        }
         return {"uneven-noise": used.issuperset(schema.input_columns)}
 
     def relative_variance(self, batch: Batch) -> Floats:

@@ -94,7 +94,7 @@ def remarks(state: State) -> Iterator[str]:
         if kind is Kind.DATE:
             yield f"{name} counts days since 1970-01-01 UTC, so its weights are per day."
     for target in state.schema.targets:
-        if target.transforms:
+        if target.is_computed:
             yield f"Weights, sigma and predictions are on the scale of {target.label}."
     if state.outputs[1:] == ():
         yield from filter(None, _remarks_on_terms(state))

@@ -41,7 +41,7 @@ def describe_correlation(state: State, axis: Axis | None, rho: float) -> str:
     times = state.schema.time_columns
     dates = [name for name in times if state.schema.kinds[name] is Kind.DATE]
     # Unless it is told otherwise, 'ar1' follows the only date or number, or else the rows.
-    wanted = axis.variable.column if axis and axis.variable else ""
+    wanted = axis.variable.columns[0] if axis and axis.variable else ""
     plain = wanted == (times[0] if len(times) == 1 else "") and len(dates) < 2
     spelling = "" if plain else f", written 'ar1({wanted})' for that order"
     effect = "small" if rho > 0 else "large"

@@ -120,12 +120,11 @@ def _repeats(rows: Rows, output: int, values: Floats) -> Integers | None:
 
 def _rounding_step(state: State, targets: Floats, output: int) -> Floats | float:
     """The spacing of the column's recorded values, on the target's scale; 0 without repeats."""
-    levels = np.unique(targets)
-    if not 2 < len(levels) < 0.95 * len(targets):
+    levels, variable = np.unique(targets), state.schema.targets[output]
+    if not 2 < len(levels) < 0.95 * len(targets) or not variable.is_invertible:
         return 0.0
-    variable = state.schema.targets[output]
-    step = float(np.diff(variable.inverse(levels)).min())
-    if not variable.transforms:
+    step = float(np.abs(np.diff(variable.inverse(levels))).min())
+    if not variable.is_computed:
         return step
     column = variable.inverse(targets)
-    return np.nan_to_num(variable.forward(column + step) - targets, posinf=0.0)
+    return np.nan_to_num(np.abs(variable.forward(column + step) - targets), posinf=0.0)

@@ -13,6 +13,7 @@ from basisfit.bases.formula import Formula
 from basisfit.io.batch import Batch, Kind
 from basisfit.model.schema import Schema
 from basisfit.rows.cleaning import RowError, clean
+from basisfit.rows.computed import columns_of
 from basisfit.rows.dataset import SourceDataset
 from basisfit.rows.rows import Chunk, Rows
 from basisfit.rows.shapes import is_cell
@@ -53,7 +54,7 @@ def as_tables(x: Any, y: Any, model: Formula | Schema) -> tuple[object, object]:
     if isinstance(model, Schema):
         several_inputs = len(model.offered) > 1
     else:
-        named = {v.column for f in families_of(model.basis) for v in f.variables}
+        named = columns_of(v for f in families_of(model.basis) for v in f.variables)
         several_inputs = len(named) > 1
     has_values = y is not None and not isinstance(y[0] if _is_flat(y) else y, str)
     if _is_flat(x) and not isinstance(x[0], str):
@@ -85,7 +86,7 @@ class RowReader:
     def __init__(self, schema: Schema) -> None:
         roles = schema.roles
         self._inputs, self._offered = schema.input_columns, schema.offered
-        self._targets = tuple(target.column for target in schema.targets)
+        self._targets = schema.target_columns
         self._transformed = roles.transformed
         keys = [*self._inputs, *self._targets, *(v.key for v in self._transformed)]
         self._places = {key: place for place, key in enumerate(keys)}
@@ -112,7 +113,7 @@ class RowReader:
             return None
         cells = list(map(float, cells))
         for variable in self._transformed:
-            cells += variable.forward(np.array([cells[self._places[variable.column]]])).tolist()
+            cells.append(float(variable.evaluate(dict(zip(self._places, cells, strict=False)))))
             if not math.isfinite(cells[-1]):
                 return None
         batch = Batch(1, {}, np.array([cells]), self._places)

@@ -13,15 +13,17 @@ from basisfit._types import Floats
 from basisfit.bases.categorical import CategoricalTerm
 from basisfit.bases.options import roomy
 from basisfit.bases.term import Term
+from basisfit.formula.expression import Name
 from basisfit.formula.variable import Variable
 from basisfit.io.batch import Batch, Column, Kind, Labels
 from basisfit.model import prediction
 from basisfit.model.predictive import Predictive
 from basisfit.model.state import State
+from basisfit.rows.computed import columns_of, with_computed
 from basisfit.rows.rows import Chunk, Rows
 from basisfit.rows.sample import Sample
 
-_LOGARITHMS = ("log", "log2", "log10")
+_LOGARITHMS = ("log", "ln", "log2", "log10")
 _FEWEST_POINTS, _MOST_POINTS = 400, 8_000  # one to three pixels, and eight to one
 
 
@@ -98,26 +100,26 @@ class Scene:
             name: Input(name, 0, len(categories[name].levels) - 1, categories[name])
             if name in categories
             else self._numeric(name)
-            for name in dict.fromkeys(variable.column for variable in design.variables)
+            for name in columns_of(design.variables)
         }
 
     def _numeric(self, name: str) -> Input:
         state = self.state
-        uses = [variable for variable in state.design.variables if variable.column == name]
+        uses = [variable for variable in state.design.variables if name in variable.columns]
         ranges = state.digest.ranges
         ends = np.array(ranges.get(name) or uses[0].inverse(np.array(ranges[uses[0].key])))
         if self.sample is not None:
             ends = np.r_[ends, np.asarray(self.sample.rows.batch[name])]
         low, high = float(ends.min()), float(ends.max())
-        if not any(variable.transforms for variable in uses):
+        if not any(variable.is_computed for variable in uses):
             low, high = roomy(low, high)
         is_date = state.schema.kinds[name] is Kind.DATE
-        is_log = all(v.transforms and v.transforms[0] in _LOGARITHMS for v in uses)
+        is_log = all(_is_logarithmic(variable, name) for variable in uses)
         return Input(name, low, high, is_date=is_date, is_log=is_log and high > 10 * low)
 
     def inputs_of(self, term: Term) -> list[Input]:
         """A term's columns. One that repeats many times is folded into a single period."""
-        inputs = [self.inputs[name] for name in dict.fromkeys(v.column for v in term.variables)]
+        inputs = [self.inputs[name] for name in columns_of(term.variables)]
         for place, axis in enumerate(inputs):
             period = _period(term, axis)
             if period and axis.high - axis.low > 2 * period:
@@ -128,7 +130,7 @@ class Scene:
         """How fine a grid must be to follow the quickest function along this axis."""
         bends = [0.0]
         for factor in self.state.design.factors:
-            if any(variable.column == axis.name for variable in factor.variables):
+            if axis.name in columns_of(factor.variables):
                 period = _period(factor, axis)
                 bends.append(factor.size * ((axis.high - axis.low) / period if period else 1))
         return int(np.clip(10 * max(bends), _FEWEST_POINTS, _MOST_POINTS))
@@ -151,15 +153,16 @@ class Scene:
             values = positions[name] if name in positions else np.full(length, self.typical[name])
             is_text = axis.category is not None
             columns[name] = Labels(values.astype(np.int32), axis.levels) if is_text else values
-        for variable in self.state.design.variables:
-            if variable.transforms:
-                columns[variable.key] = variable.forward(np.asarray(columns[variable.column]))
-        return Batch(length, columns)
+        return with_computed(Batch(length, columns), self.state.design.variables)
 
     def predictive(self, batch: Batch) -> Predictive:
         """The model's distribution at each row."""
         rows = Rows(batch, np.empty((batch.length, 0)))
         return prediction.predictive(self.state, [Chunk(rows, batch.length)])
+
+
+def _is_logarithmic(variable: Variable, column: str) -> bool:
+    return any(Name(column).apply(log) in variable.expression.calls() for log in _LOGARITHMS)
 
 
 def _period(term: Term, axis: Input) -> float | None:
