@@ -293,9 +293,9 @@ def test_prediction_at_an_array(here):
 
 @pytest.fixture
 def small_parts(monkeypatch, tmp_path):
-    monkeypatch.setattr("basisfit.rows.file_parts.PART_BYTES", 10_000)
-    monkeypatch.setattr("basisfit.rows.parquet_parts.PART_ROWS", 200)
-    monkeypatch.setattr("basisfit.io.files.reading.HELD_BYTES", 0)
+    monkeypatch.setattr("basisfit.rows.cluster.file_parts.PART_BYTES", 10_000)
+    monkeypatch.setattr("basisfit.rows.cluster.parquet_parts.PART_ROWS", 200)
+    monkeypatch.setattr("basisfit.rows.files.text.HELD_BYTES", 0)
     monkeypatch.chdir(tmp_path)  # not the workers' folder
 
 

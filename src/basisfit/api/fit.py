@@ -20,7 +20,7 @@ from basisfit.fitting import updating
 from basisfit.model import file, prediction
 from basisfit.model.predictive import Predictive, on_original_scale
 from basisfit.report import html, plots, text
-from basisfit.rows.partitioned import is_dask
+from basisfit.rows.cluster.partitioned import is_dask
 from basisfit.rows.sample import Sample
 from basisfit.rows.survey import survey
 from basisfit.solvers.path import Path

@@ -8,11 +8,11 @@ import numpy as np
 from basisfit._errors import BasisfitError
 from basisfit._numerics.threads import serial
 from basisfit._types import Floats
-from basisfit.io.naming import Request
+from basisfit.io.naming import ColumnRequest
 from basisfit.model import prediction
 from basisfit.model.predictive import on_original_scale
 from basisfit.model.state import State
-from basisfit.rows.dask_data import Partition, blank_of, whole_rows
+from basisfit.rows.cluster.dask_data import Partition, blank_of, whole_rows
 
 
 def predict_lazily(state: State, new: Any, original: bool) -> Any:
@@ -65,7 +65,7 @@ def _beside_partition(state: State, original: bool, slots: list[str], rows: Any)
 def _mean(state: State, original: bool, rows: Any, offset: int) -> Floats:
     schema = state.schema
     wanted = {name: schema.kinds[name] for name in schema.input_columns}
-    request = Request(wanted, unnamed=[schema.offered, schema.input_columns])
+    request = ColumnRequest(wanted, unnamed=[schema.offered, schema.input_columns])
     with serial():
         source = Partition(request, (rows, {}), offset)
         mean = prediction.mean(state, schema.open_inputs(source).chunks())

@@ -10,9 +10,9 @@ from basisfit import __version__
 from basisfit._errors import BasisfitError
 from basisfit.cli.console import say
 from basisfit.io.file import File
-from basisfit.io.files.reading import FileSource
-from basisfit.rows.parquet_parts import ParquetParts
-from basisfit.rows.partitioned import Partitioned
+from basisfit.rows.cluster.parquet_parts import ParquetParts
+from basisfit.rows.cluster.partitioned import Partitioned
+from basisfit.rows.files.text import FileSource
 from basisfit.rows.source import Source
 
 CONNECT_SECONDS = 10  # a third of Dask's own wait, as a person is watching
@@ -114,7 +114,7 @@ def _require_workers(client: Any, address: str) -> None:
 
 
 def _in_parts(source: Source, file: File) -> Partitioned:
-    from basisfit.rows.file_parts import FileParts
+    from basisfit.rows.cluster.file_parts import FileParts
 
     if isinstance(source, FileSource):
         return FileParts(source, file)

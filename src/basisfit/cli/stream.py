@@ -19,9 +19,9 @@ from basisfit.cli.options import require_distinct
 from basisfit.cli.streaming import disagreement, reading_request, report_columns
 from basisfit.fitting.online.rules import LMS, NLMS, RLS, Rule
 from basisfit.io.file import File
-from basisfit.io.files.live import LiveTable, Stretch, arriving
 from basisfit.io.writing import write_csv
 from basisfit.model.file import locked
+from basisfit.rows.files.live import LiveTable, Stretch, arriving
 
 
 class RuleName(StrEnum):

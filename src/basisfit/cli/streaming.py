@@ -6,16 +6,16 @@ from basisfit.api.online import Online
 from basisfit.bases.basis import families_of
 from basisfit.bases.formula import parse
 from basisfit.io.batch import Column, Kind
-from basisfit.io.naming import Request, unused_name
+from basisfit.io.naming import ColumnRequest, unused_name
 from basisfit.rows.computed import columns_of
 from basisfit.rows.source import Source
 
 
-def reading_request(text: str, learner: Online) -> Request:
+def reading_request(text: str, learner: Online) -> ColumnRequest:
     """The columns to find: of the kinds that the learner knows, or else as the formula implies."""
     if learner._progress is not None:
         schema = learner._progress.schema
-        return Request(schema.kinds, unnamed=[schema.columns])
+        return ColumnRequest(schema.kinds, unnamed=[schema.columns])
     formula = parse(text)
     if not formula.targets:
         raise BasisfitError("there is no target; write the formula as 'y ~ ...'")
@@ -25,7 +25,7 @@ def reading_request(text: str, learner: Online) -> Request:
     )
     wanted |= {v.column: Kind.TEXT for f in families for v in f.categories}
     wanted |= dict.fromkeys(columns_of(formula.targets))
-    return Request(wanted, others=any(family.takes_all_columns for family in families))
+    return ColumnRequest(wanted, others=any(family.takes_all_columns for family in families))
 
 
 def disagreement(text: str, learner: Online) -> str | None:

@@ -10,7 +10,7 @@ from basisfit.io.batch import Kind
 
 
 @dataclass(frozen=True)
-class Request:
+class ColumnRequest:
     """The arguments of ``open_source`` that every reader needs."""
 
     wanted: Mapping[str, Kind | None]
@@ -63,7 +63,7 @@ def unused_name(name: str, taken: Collection[str]) -> str:
     return choice
 
 
-def distinct_names(names: Sequence[str], request: Request, owner: str) -> tuple[str, ...]:
+def distinct_names(names: Sequence[str], request: ColumnRequest, owner: str) -> tuple[str, ...]:
     """Number repeated names, unless the model would have to choose between them."""
     taken = set(names)
     if len(taken) == len(names):

@@ -11,13 +11,13 @@ import numpy as np
 from basisfit._errors import BasisfitError
 from basisfit.io.batch import Kind
 from basisfit.io.file import File
-from basisfit.io.naming import Request
-from basisfit.rows.columns import library_of
-from basisfit.rows.partitioned import is_dask
-from basisfit.rows.shapes import is_table
+from basisfit.io.naming import ColumnRequest
+from basisfit.rows.cluster.partitioned import is_dask
+from basisfit.rows.memory.columns import library_of
+from basisfit.rows.memory.shapes import is_table
+from basisfit.rows.memory.stream import Stream, is_pair
+from basisfit.rows.memory.table import MemorySource
 from basisfit.rows.source import Source
-from basisfit.rows.stream import Stream, is_pair
-from basisfit.rows.table import Table
 
 
 def open_source(
@@ -44,16 +44,16 @@ def open_source(
     unnamed
         Lists of names for data that has none. The first of the right length is used.
     """
-    request = Request(wanted, others, unnamed)
+    request = ColumnRequest(wanted, others, unnamed)
     if isinstance(data, np.ndarray | Mapping):
-        return Table(data, request, extra)
+        return MemorySource(data, request, extra)
     if is_dask(data):
-        from basisfit.rows.dask_data import DaskSource
+        from basisfit.rows.cluster.dask_data import DaskSource
 
         return DaskSource(data, request, extra)
     file = _as_file(data, request)
     if file is None and not isinstance(data, Source) and not _is_stream(data):
-        return Table(data, request, extra)
+        return MemorySource(data, request, extra)
     for key, value in (extra or {}).items():
         if value is not None:
             raise BasisfitError(
@@ -63,13 +63,13 @@ def open_source(
     if isinstance(data, Source):
         return data
     if file is not None:
-        from basisfit.io.files.reading import open_files
+        from basisfit.rows.files.text import open_files
 
         return open_files(file, request)
     return _open_stream(data, request)
 
 
-def _as_file(data: Any, request: Request) -> File | None:
+def _as_file(data: Any, request: ColumnRequest) -> File | None:
     if isinstance(data, File):
         return data
     if hasattr(data, "readline"):
@@ -112,9 +112,9 @@ def _holds_cells(data: Any) -> bool:
     return isinstance(data, Sequence) and not (data and (is_table(data[0]) or is_pair(data[0])))
 
 
-def _open_stream(data: Any, request: Request) -> Source:
+def _open_stream(data: Any, request: ColumnRequest) -> Source:
     if library_of(data) == "polars":
-        from basisfit.rows.lazy import LazySource
+        from basisfit.rows.memory.lazy import LazySource
 
         return LazySource(data, request)
     once = isinstance(data, Iterator) or library_of(data) == "pyarrow"

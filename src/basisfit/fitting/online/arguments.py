@@ -15,8 +15,8 @@ from basisfit.model.schema import Schema
 from basisfit.rows.cleaning import RowError, clean
 from basisfit.rows.computed import columns_of
 from basisfit.rows.dataset import SourceDataset
+from basisfit.rows.memory.shapes import is_cell
 from basisfit.rows.rows import Chunk, Rows
-from basisfit.rows.shapes import is_cell
 
 _NUMBERS = frozenset({float, int, np.float64, np.float32, np.int64, np.int32})
 _EXACT = 2.0**53  # float64 holds every integer up to this

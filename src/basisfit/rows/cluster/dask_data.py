@@ -13,23 +13,23 @@ import numpy as np
 
 from basisfit._errors import BasisfitError
 from basisfit.io.batch import Batch, Kind, Labels
-from basisfit.io.naming import Request
-from basisfit.rows.columns import as_array, library_of
-from basisfit.rows.partitioned import Opener, Partitioned, as_task, is_dask, require_plain
-from basisfit.rows.table import Table
+from basisfit.io.naming import ColumnRequest
+from basisfit.rows.cluster.partitioned import Opener, Partitioned, as_task, is_dask, require_plain
+from basisfit.rows.memory.columns import as_array, library_of
+from basisfit.rows.memory.table import MemorySource
 
 
 class DaskSource(Partitioned):
     """A collection's partitions, with the same rows of any ``y``, weights or counts beside each."""
 
     def __init__(
-        self, data: Any, request: Request, extra: Mapping[str, object] | None = None
+        self, data: Any, request: ColumnRequest, extra: Mapping[str, object] | None = None
     ) -> None:
         given = {
             key: _sliceable(value) for key, value in (extra or {}).items() if value is not None
         }
         blanks = {key: blank_of(value) for key, value in given.items()}
-        self._request, self._blank = request, Table(blank_of(data), request, blanks)
+        self._request, self._blank = request, MemorySource(blank_of(data), request, blanks)
         self.names, self.named = self._blank.names, self._blank.named
         self.extras = self._blank.extras
         self._used = [*(self.names if request.others else request.wanted)]
@@ -40,7 +40,7 @@ class DaskSource(Partitioned):
         if (
             kept
             and not request.others
-            and Table(blank_of(data)[kept], request, blanks).extras == self.extras
+            and MemorySource(blank_of(data)[kept], request, blanks).extras == self.extras
         ):
             data = data[kept]
         self.parts = _paired(data, given)
@@ -80,10 +80,12 @@ class DaskSource(Partitioned):
         return partial(Partition, replace(self._request, wanted=wanted))
 
 
-class Partition(Table):
+class Partition(MemorySource):
     """One partition in a worker's memory, as ``(rows, extra columns)``."""
 
-    def __init__(self, request: Request, part: tuple[Any, dict[str, Any]], offset: int) -> None:
+    def __init__(
+        self, request: ColumnRequest, part: tuple[Any, dict[str, Any]], offset: int
+    ) -> None:
         rows, extra = part
         for key, values in extra.items():
             indexed = hasattr(rows, "iloc") and hasattr(values, "iloc")
@@ -128,7 +130,7 @@ def _sliceable(values: Any) -> Any:
     return array.reshape(1) if array.ndim == 0 else array
 
 
-def _text_columns(data: Any, blank: Table, given: Mapping[str, Any]) -> list[str]:
+def _text_columns(data: Any, blank: MemorySource, given: Mapping[str, Any]) -> list[str]:
     """The columns whose type does not say what they hold."""
     found = []
     for names, values in [(blank.names, data), *((blank.extras[k], v) for k, v in given.items())]:
@@ -147,7 +149,7 @@ def _is_text(dtype: Any) -> bool:
 
 
 def _kinds_in(
-    request: Request, names: list[str], part: Any, offset: int = 0
+    request: ColumnRequest, names: list[str], part: Any, offset: int = 0
 ) -> tuple[int, dict[str, Kind] | BasisfitError]:
     """A partition's length, and the kind of each column that has a value in it."""
     kinds = {}

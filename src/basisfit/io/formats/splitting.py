@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from basisfit._errors import BasisfitError
-from basisfit.io.files.layout import Row
+from basisfit.io.table.layout import Row
 
 if TYPE_CHECKING:
     import polars as pl

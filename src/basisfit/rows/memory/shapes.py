@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from basisfit._errors import BasisfitError
-from basisfit.io.naming import Request
-from basisfit.rows.columns import CELL_TYPES, as_array, library_of
+from basisfit.io.naming import ColumnRequest
+from basisfit.rows.memory.columns import CELL_TYPES, as_array, library_of
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ def is_cell(value: object) -> bool:
     return isinstance(value, str | bytes) or not hasattr(value, "__len__")
 
 
-def shape_of(data: Any, request: Request) -> Shape:
+def shape_of(data: Any, request: ColumnRequest) -> Shape:
     """Look at the outside of data in memory."""
     if isinstance(data, Mapping):
         return _mapping_shape(data, request)
@@ -72,7 +72,7 @@ def shape_of(data: Any, request: Request) -> Shape:
     return _array_shape(data, request)
 
 
-def _array_shape(data: Any, request: Request) -> Shape:
+def _array_shape(data: Any, request: ColumnRequest) -> Shape:
     if hasattr(data, "toarray"):
         raise BasisfitError("sparse matrices cannot be fitted; pass data.toarray()")
     array = as_array(data)
@@ -93,7 +93,7 @@ def _array_shape(data: Any, request: Request) -> Shape:
     return Shape(len(array), array.shape[1], lambda place: array[:, place], sheet=sheet)
 
 
-def _series_shape(series: Any, request: Request) -> Shape:
+def _series_shape(series: Any, request: ColumnRequest) -> Shape:
     index = getattr(series, "index", None) if library_of(series) == "pandas" else None
     if index is not None and request.wanted and index.dtype.kind == "O":
         labels = set(index[:100_000])
@@ -126,7 +126,7 @@ def _as_column(name: str, values: Any) -> Any:
     return array
 
 
-def _mapping_shape(data: Mapping[Any, Any], request: Request) -> Shape:
+def _mapping_shape(data: Mapping[Any, Any], request: ColumnRequest) -> Shape:
     names, values = [str(key) for key in data], list(data.values())
     used = [
         (name, value)
@@ -156,7 +156,7 @@ def _mapping_shape(data: Mapping[Any, Any], request: Request) -> Shape:
     return Shape(length, len(names), column, names, indexes=indexes)
 
 
-def _pandas_shape(frame: Any, request: Request) -> Shape:
+def _pandas_shape(frame: Any, request: ColumnRequest) -> Shape:
     labels, index = list(frame.columns), frame.index
     names = [str(label) for label in labels]
     levels = [name for name in index.names if name in request.wanted and name not in names]

@@ -12,10 +12,10 @@ import numpy as np
 
 from basisfit._errors import BasisfitError, Note
 from basisfit.io.batch import Batch, Kind, Labels
-from basisfit.io.naming import Request
-from basisfit.rows.shapes import is_cell, is_table, shape_of
+from basisfit.io.naming import ColumnRequest
+from basisfit.rows.memory.shapes import is_cell, is_table, shape_of
+from basisfit.rows.memory.table import MemorySource
 from basisfit.rows.source import Source
-from basisfit.rows.table import Table
 
 _ROWS_PER_BATCH = 10_000
 _ROWS_AHEAD = 100_000
@@ -36,7 +36,7 @@ class Stream(Source):
     """Tables or (x, y) pairs, one after another. The first with rows fixes the names."""
 
     def __init__(
-        self, items: Callable[[], Iterable[Any]], request: Request, *, repeatable: bool
+        self, items: Callable[[], Iterable[Any]], request: ColumnRequest, *, repeatable: bool
     ) -> None:
         self._items, self._request, self.repeatable = items, request, repeatable
         rest = _gather_rows(items())
@@ -62,7 +62,7 @@ class Stream(Source):
             self._kinds[name] = table.kind(name)
         return self._kinds[name]
 
-    def _peek(self) -> Iterator[Table]:
+    def _peek(self) -> Iterator[MemorySource]:
         """The first tables, which stay to be read."""
         done = 0
         for item in _gather_rows(self._items()) if self.repeatable else self._kept():
@@ -108,7 +108,7 @@ class Stream(Source):
                 self.progress(done)
 
 
-def _is_blank(table: Table, name: str) -> bool:
+def _is_blank(table: MemorySource, name: str) -> bool:
     """Whether a column has no cell that could tell what it holds."""
     columns = (batch[name] for batch in table.batches([name]))
     return all(
@@ -117,15 +117,15 @@ def _is_blank(table: Table, name: str) -> bool:
     )
 
 
-def _length(item: Any, request: Request) -> int:
+def _length(item: Any, request: ColumnRequest) -> int:
     return shape_of(item[0] if is_pair(item) else item, request).length
 
 
-def _open(item: Any, request: Request, offset: int) -> Table:
+def _open(item: Any, request: ColumnRequest, offset: int) -> MemorySource:
     try:
         if is_pair(item):
-            return Table(item[0], request, {"y": item[1]}, offset)
-        return Table(item, request, None, offset)
+            return MemorySource(item[0], request, {"y": item[1]}, offset)
+        return MemorySource(item, request, None, offset)
     except BasisfitError as error:
         if not offset:
             raise

@@ -14,10 +14,10 @@ import numpy as np
 from basisfit._errors import BasisfitError
 from basisfit._types import Integers
 from basisfit.io.batch import Labels
-from basisfit.io.files.body import Body, excerpt
-from basisfit.io.files.layout import Layout, Row, fold, is_value
 from basisfit.io.labels import label_texts
-from basisfit.io.naming import Request, distinct_names, unused_name
+from basisfit.io.naming import ColumnRequest, distinct_names, unused_name
+from basisfit.io.table.body import Body, excerpt
+from basisfit.io.table.layout import Layout, Row, fold, is_value
 
 if TYPE_CHECKING:
     import polars as pl
@@ -60,7 +60,12 @@ class Grid(ABC):
     line_word = "line"
 
     def __init__(
-        self, label: str, layout: Layout, rows: Sequence[Row], separator: str, request: Request
+        self,
+        label: str,
+        layout: Layout,
+        rows: Sequence[Row],
+        separator: str,
+        request: ColumnRequest,
     ) -> None:
         self.label, self.layout, self.separator = label, layout, separator
         self.remarks: dict[str, str] = {}
@@ -120,7 +125,7 @@ class Grid(ABC):
     def _remark(self, topic: str, text: str) -> None:
         self.remarks.setdefault(topic, text)
 
-    def _name_columns(self, rows: Sequence[Row], request: Request) -> dict[str, int]:
+    def _name_columns(self, rows: Sequence[Row], request: ColumnRequest) -> dict[str, int]:
         def cells(place: int) -> list[str]:
             return [row.cells[place] for row in rows if place < len(row.cells) and row.cells[place]]
 
@@ -157,7 +162,7 @@ def _counts_rows(cells: list[str]) -> bool:
     return any(numbers == [str(first + row) for row in range(len(numbers))] for first in (0, 1))
 
 
-def respell(names: Sequence[str], request: Request, owner: str) -> list[str]:
+def respell(names: Sequence[str], request: ColumnRequest, owner: str) -> list[str]:
     """Give a column the spelling it was asked by, where the two differ only in case or spacing."""
     names = list(names)
     for wanted in request.wanted.keys() - set(names):

@@ -10,12 +10,12 @@ from typing import Any
 from basisfit._errors import BasisfitError, listing
 from basisfit.io.cells.spelling import Exact
 from basisfit.io.file import File, option
-from basisfit.io.files.grid import Chunk, Grid
-from basisfit.io.files.layout import HEAD_ROWS, Layout, Row, find_layout
-from basisfit.io.files.sheet_errors import negative_numbers, remarks_on_errors
-from basisfit.io.files.storage import Storage
+from basisfit.io.formats.sheet_errors import negative_numbers, remarks_on_errors
 from basisfit.io.labels import number_text
-from basisfit.io.naming import Request
+from basisfit.io.naming import ColumnRequest
+from basisfit.io.storage import Storage
+from basisfit.io.table.grid import Chunk, Grid
+from basisfit.io.table.layout import HEAD_ROWS, Layout, Row, find_layout
 
 # A time of day that has run past midnight is a date early in the 1900 or the 1904 calendar.
 _DAY_ZERO = {1900: datetime(1899, 12, 31), 1904: datetime(1904, 1, 1)}
@@ -26,7 +26,7 @@ class WorkbookGrid(Grid):
 
     line_word = "row"
 
-    def __init__(self, storage: Storage, file: File, request: Request) -> None:
+    def __init__(self, storage: Storage, file: File, request: ColumnRequest) -> None:
         from python_calamine import CalamineError, load_workbook
 
         content = b"".join(storage.pieces())

@@ -10,13 +10,13 @@ import polars as pl
 from basisfit._errors import BasisfitError, Note
 from basisfit.io.batch import Batch, Kind
 from basisfit.io.file import File
-from basisfit.io.files.grid import respell
-from basisfit.io.files.storage import Storage, expand
-from basisfit.io.naming import Request
-from basisfit.rows.dask_data import Partition
-from basisfit.rows.file_parts import Shared
-from basisfit.rows.lazy import polars_errors
-from basisfit.rows.partitioned import Opener, Partitioned, as_task
+from basisfit.io.naming import ColumnRequest
+from basisfit.io.storage import Storage, expand
+from basisfit.io.table.grid import respell
+from basisfit.rows.cluster.dask_data import Partition
+from basisfit.rows.cluster.file_parts import Shared
+from basisfit.rows.cluster.partitioned import Opener, Partitioned, as_task
+from basisfit.rows.memory.lazy import polars_errors
 from basisfit.rows.source import Source
 
 PART_ROWS = 2**21
@@ -45,7 +45,7 @@ class ParquetParts(Partitioned):
         return self._local.notes
 
     def opener(self, names: Sequence[str]) -> Opener:
-        return partial(_open_run, Request({name: self.kind(name) for name in names}))
+        return partial(_open_run, ColumnRequest({name: self.kind(name) for name in names}))
 
 
 def _runs(storage: Storage) -> list[tuple[int, int]]:
@@ -67,7 +67,7 @@ def _runs(storage: Storage) -> list[tuple[int, int]]:
     return runs
 
 
-def _open_run(request: Request, part: tuple[Shared, int, int], offset: int) -> Source:
+def _open_run(request: ColumnRequest, part: tuple[Shared, int, int], offset: int) -> Source:
     shared, start, length = part
     shared.require()
     with polars_errors(shared.path):

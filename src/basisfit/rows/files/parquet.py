@@ -7,15 +7,15 @@ from collections.abc import Sequence
 import polars as pl
 
 from basisfit._errors import BasisfitError
-from basisfit.io.files.grid import respell
-from basisfit.io.files.storage import Storage
-from basisfit.io.naming import Request, require_columns
-from basisfit.rows.lazy import LazySource, polars_errors
+from basisfit.io.naming import ColumnRequest, require_columns
+from basisfit.io.storage import Storage
+from basisfit.io.table.grid import respell
+from basisfit.rows.memory.lazy import LazySource, polars_errors
+from basisfit.rows.memory.table import CELLS_PER_BATCH, MemorySource
 from basisfit.rows.source import Source
-from basisfit.rows.table import CELLS_PER_BATCH, Table
 
 
-def open_parquet(storages: Sequence[Storage], request: Request) -> Source:
+def open_parquet(storages: Sequence[Storage], request: ColumnRequest) -> Source:
     """Hold the files if they are small, and stream them if not."""
     queries: list[pl.LazyFrame] = []
     schemas: list[pl.Schema] = []
@@ -45,7 +45,7 @@ def open_parquet(storages: Sequence[Storage], request: Request) -> Source:
         ]
         whole = pl.concat(picked, how="vertical_relaxed", parallel=False)
         if rows * len(shared) <= CELLS_PER_BATCH:
-            return Table(whole.collect(), request)
+            return MemorySource(whole.collect(), request)
     return LazySource(whole, request, label)
 
 

@@ -9,9 +9,9 @@ import polars as pl
 
 from basisfit._errors import BasisfitError
 from basisfit.io.batch import Batch, Kind
-from basisfit.io.naming import Request, require_columns
+from basisfit.io.naming import ColumnRequest, require_columns
+from basisfit.rows.memory.table import CELLS_PER_BATCH, MemorySource
 from basisfit.rows.source import Source
-from basisfit.rows.table import CELLS_PER_BATCH, Table
 
 _SAMPLE_ROWS = 10_000
 
@@ -29,7 +29,9 @@ def polars_errors(owner: str) -> Iterator[None]:
 class LazySource(Source):
     """A LazyFrame, run again for each pass, on just the columns asked for."""
 
-    def __init__(self, query: pl.LazyFrame, request: Request, label: str = "the LazyFrame") -> None:
+    def __init__(
+        self, query: pl.LazyFrame, request: ColumnRequest, label: str = "the LazyFrame"
+    ) -> None:
         self._query, self._wanted, self._label = query, request.wanted, label
         self._kinds: dict[str, Kind] = {}
         with polars_errors(self._label):
@@ -44,17 +46,19 @@ class LazySource(Source):
             if self._schema[name] == pl.String:
                 with polars_errors(self._label):
                     sample = self._query.select(name).head(_SAMPLE_ROWS).collect()
-            self._kinds[name] = Table(sample, Request({name: self._wanted.get(name)})).kind(name)
+            self._kinds[name] = MemorySource(
+                sample, ColumnRequest({name: self._wanted.get(name)})
+            ).kind(name)
         return self._kinds[name]
 
     def batches(self, names: Sequence[str]) -> Iterator[Batch]:
-        request = Request({name: self.kind(name) for name in names})
+        request = ColumnRequest({name: self.kind(name) for name in names})
         query = self._query.select(pl.nth([self.names.index(n) for n in request.wanted] or 0))
         rows = min(2**19, max(1024, CELLS_PER_BATCH // max(1, len(names))))
         done = 0
         with polars_errors(self._label):
             for frame in query.collect_batches(chunk_size=rows):
-                yield from Table(frame, request, offset=done).batches(names)
+                yield from MemorySource(frame, request, offset=done).batches(names)
                 done += frame.height
                 if self.progress:
                     self.progress(done)

@@ -14,9 +14,12 @@ from hypothesis import strategies as st
 from reading import read
 
 from basisfit._errors import BasisfitError
+from basisfit.io import storage
 from basisfit.io.batch import Kind
 from basisfit.io.file import File
-from basisfit.io.files import delimited, parquet, reading, storage
+from basisfit.io.formats import delimited
+from basisfit.rows.files import parquet
+from basisfit.rows.files import text as reading
 from basisfit.rows.opening import open_source
 
 CLEAN = "t,v\n1,0.5\n2,760\n3,-1234.5\n"

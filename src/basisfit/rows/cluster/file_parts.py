@@ -19,17 +19,17 @@ from typing import Any
 import dask
 
 from basisfit._errors import BasisfitError, Note
+from basisfit.io import storage as stored
 from basisfit.io.batch import Batch, Kind
 from basisfit.io.cells.kinds import Reader
 from basisfit.io.cells.readers import NumberReader, ValueReader
 from basisfit.io.file import File, option
-from basisfit.io.files import storage as stored
-from basisfit.io.files.delimited import DelimitedGrid
-from basisfit.io.files.grid import Grid
-from basisfit.io.files.reading import FileSource
-from basisfit.io.files.storage import Storage
-from basisfit.io.naming import Request
-from basisfit.rows.partitioned import Opener, Partitioned, as_task
+from basisfit.io.formats.delimited import DelimitedGrid
+from basisfit.io.naming import ColumnRequest
+from basisfit.io.storage import Storage
+from basisfit.io.table.grid import Grid
+from basisfit.rows.cluster.partitioned import Opener, Partitioned, as_task
+from basisfit.rows.files.text import FileSource
 
 PART_BYTES = 2**26
 _NOT_QUOTES_OR_LINE_ENDS = bytes(set(range(256)) - set(b'"\n'))
@@ -237,7 +237,7 @@ class _PartSource(FileSource):
         storages: Sequence[Storage],
         shared: Sequence[Shared],
         file: File,
-        request: Request,
+        request: ColumnRequest,
         part: _Part,
         offset: int,
     ) -> None:

@@ -18,14 +18,14 @@ from basisfit.io.cells.readers import Context, Locate, NumberReader
 from basisfit.io.cells.spelling import Exact
 from basisfit.io.cells.text import TextReader
 from basisfit.io.file import File, option
-from basisfit.io.files.delimited import DelimitedGrid
-from basisfit.io.files.grid import Chunk, Grid
-from basisfit.io.files.storage import Storage, expand
-from basisfit.io.files.workbook import WorkbookGrid
+from basisfit.io.formats.delimited import DelimitedGrid
+from basisfit.io.formats.workbook import WorkbookGrid
 from basisfit.io.labels import join_labels, label_series, label_texts, without_unused
-from basisfit.io.naming import Request, absent_column, require_columns
+from basisfit.io.naming import ColumnRequest, absent_column, require_columns
+from basisfit.io.storage import Storage, expand
+from basisfit.io.table.grid import Chunk, Grid
+from basisfit.rows.memory.table import CELLS_PER_BATCH
 from basisfit.rows.source import Source
-from basisfit.rows.table import CELLS_PER_BATCH
 
 if TYPE_CHECKING:
     import polars as pl
@@ -39,7 +39,7 @@ _EVIDENCE_CELLS = 2000
 _MOST_LINES_KEPT = 2**22
 
 
-def open_files(file: File, request: Request) -> Source:
+def open_files(file: File, request: ColumnRequest) -> Source:
     """Open what a path, a glob or a list of them names. The content tells the format."""
     storages = [Storage(path) for path in expand(file)]
     parquet = [storage.magic.startswith(b"PAR1") for storage in storages]
@@ -48,7 +48,7 @@ def open_files(file: File, request: Request) -> Source:
     if not all(parquet):
         other = storages[parquet.index(False)].label
         raise BasisfitError(f"{other} is not Parquet, as the other files are; give one format")
-    from basisfit.io.files.parquet import open_parquet
+    from basisfit.rows.files.parquet import open_parquet
 
     return open_parquet(storages, request)
 
@@ -56,7 +56,7 @@ def open_files(file: File, request: Request) -> Source:
 class FileSource(Source):
     """Text files and workbooks. The first names the columns, which the rest must also have."""
 
-    def __init__(self, storages: Sequence[Storage], file: File, request: Request) -> None:
+    def __init__(self, storages: Sequence[Storage], file: File, request: ColumnRequest) -> None:
         self._storages, self._file, self._request = storages, file, request
         self._readers: dict[str, Reader] = {}
         self._remarks: dict[str, None] = {}
@@ -70,7 +70,7 @@ class FileSource(Source):
         self.in_memory = self.repeatable and sum(each.size for each in storages) < HELD_BYTES
         self._require(self._first, request.wanted)
 
-    def _open(self, storage: Storage, request: Request) -> Grid:
+    def _open(self, storage: Storage, request: ColumnRequest) -> Grid:
         is_workbook = storage.magic.startswith(_WORKBOOKS)
         if self._file.sheet is not None and not is_workbook:
             raise BasisfitError(f"{storage.label} is not a workbook; leave out {option('sheet')}")

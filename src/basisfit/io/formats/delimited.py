@@ -11,9 +11,7 @@ from basisfit._errors import BasisfitError
 from basisfit._numerics.threads import map_ahead
 from basisfit.io.cells.spelling import MISSING_WORDS
 from basisfit.io.file import File, option
-from basisfit.io.files.grid import Chunk, Grid
-from basisfit.io.files.layout import HEAD_ROWS, Layout, Row, find_layout
-from basisfit.io.files.splitting import (
+from basisfit.io.formats.splitting import (
     SPACED,
     SPACES,
     STAMP,
@@ -23,8 +21,10 @@ from basisfit.io.files.splitting import (
     split_regular,
     split_rows,
 )
-from basisfit.io.files.storage import Decoder, Storage
-from basisfit.io.naming import Request
+from basisfit.io.naming import ColumnRequest
+from basisfit.io.storage import Decoder, Storage
+from basisfit.io.table.grid import Chunk, Grid
+from basisfit.io.table.layout import HEAD_ROWS, Layout, Row, find_layout
 
 if TYPE_CHECKING:
     import polars as pl
@@ -39,7 +39,7 @@ _SEPARATORS = ("\t", ";", ",", "|", *SPACED)
 class DelimitedGrid(Grid):
     """Text whose separator is the one that best splits it into the wanted table."""
 
-    def __init__(self, storage: Storage, file: File, request: Request) -> None:
+    def __init__(self, storage: Storage, file: File, request: ColumnRequest) -> None:
         self._storage, self._decoder = storage, Decoder(storage.label, file.encoding)
         self._detects_encoding = file.encoding is None
         self._missing = sorted(MISSING_WORDS) if file.na is None else []
@@ -139,7 +139,12 @@ class DelimitedGrid(Grid):
 
 
 def _best_layout(
-    lines: list[str], skip: int, separators: Sequence[str], file: File, request: Request, label: str
+    lines: list[str],
+    skip: int,
+    separators: Sequence[str],
+    file: File,
+    request: ColumnRequest,
+    label: str,
 ) -> tuple[str, Layout]:
     text = "\n".join(lines)
     layouts: dict[str, Layout] = {}

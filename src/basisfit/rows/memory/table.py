@@ -9,15 +9,15 @@ import numpy as np
 
 from basisfit._errors import BasisfitError, Note
 from basisfit.io.batch import Batch, Kind
-from basisfit.io.naming import Request, distinct_names, require_columns, unused_name
-from basisfit.rows.columns import Held, hold, require_exact, to_floats
-from basisfit.rows.shapes import shape_of
+from basisfit.io.naming import ColumnRequest, distinct_names, require_columns, unused_name
+from basisfit.rows.memory.columns import Held, hold, require_exact, to_floats
+from basisfit.rows.memory.shapes import shape_of
 from basisfit.rows.source import Source
 
 CELLS_PER_BATCH = 2**22
 
 
-class Table(Source):
+class MemorySource(Source):
     """Arrays, dicts and frames. A column is not looked at until it is asked for.
 
     ``offset`` counts the rows before this table, where it is one batch of a stream.
@@ -28,7 +28,7 @@ class Table(Source):
     def __init__(
         self,
         data: object,
-        request: Request,
+        request: ColumnRequest,
         extra: Mapping[str, object] | None = None,
         offset: int = 0,
     ) -> None:
@@ -59,7 +59,7 @@ class Table(Source):
                 self._column(name)
 
     def _attach(self, key: str, value: object) -> tuple[str, ...]:
-        shape = shape_of(value, Request({}))
+        shape = shape_of(value, ColumnRequest({}))
         if shape.length != self.length:
             raise BasisfitError(
                 f"{key} has {shape.length} rows and the data has {self.length}; "

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from basisfit._errors import BasisfitError
 from basisfit.io.cells.spelling import is_missing
 from basisfit.io.file import option
-from basisfit.io.files.layout import Layout, Row, fold, is_value
+from basisfit.io.table.layout import Layout, Row, fold, is_value
 
 _SUM = re.compile(
     r"((grand|sub)[ -]?)?"

@@ -17,14 +17,14 @@ from basisfit.io.cells.kinds import Reader, choose_reader
 from basisfit.io.cells.readers import Context, Locate, NumberReader
 from basisfit.io.cells.spelling import is_value
 from basisfit.io.file import File, option
-from basisfit.io.files.delimited import DelimitedGrid, without_lines
-from basisfit.io.files.grid import Chunk
-from basisfit.io.files.layout import HEAD_ROWS, Row
-from basisfit.io.files.reading import convert_cells
-from basisfit.io.files.splitting import lines_of, split_rows
-from basisfit.io.files.storage import Decoder, Storage
+from basisfit.io.formats.delimited import DelimitedGrid, without_lines
+from basisfit.io.formats.splitting import lines_of, split_rows
 from basisfit.io.labels import label_texts, without_unused
-from basisfit.io.naming import Request, require_columns
+from basisfit.io.naming import ColumnRequest, require_columns
+from basisfit.io.storage import Decoder, Storage
+from basisfit.io.table.grid import Chunk
+from basisfit.io.table.layout import HEAD_ROWS, Row
+from basisfit.rows.files.text import convert_cells
 from basisfit.rows.source import Source
 
 _MOST_BYTES = 2**21
@@ -66,7 +66,7 @@ class _Head(Storage):
 class LiveTable:
     """A table whose layout, and the kind of each column, the first lines to arrive settle."""
 
-    def __init__(self, pieces: Iterator[bytes], file: File, request: Request) -> None:
+    def __init__(self, pieces: Iterator[bytes], file: File, request: ColumnRequest) -> None:
         self._file, self._request = file, request
         self._blocks = Decoder(_LABEL, file.encoding).blocks(pieces)
         self._readers: dict[str, Reader] = {}

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from basisfit.io.cells import spelling
 from basisfit.io.cells.spelling import is_missing
-from basisfit.io.naming import Request
+from basisfit.io.naming import ColumnRequest
 
 HEAD_ROWS = 1000
 _JUDGED_ROWS = 40
@@ -76,7 +76,7 @@ def fold(name: str) -> str:
 
 
 def find_layout(
-    rows: Sequence[Row], request: Request, header: bool | None, *, spaced: bool = False
+    rows: Sequence[Row], request: ColumnRequest, header: bool | None, *, spaced: bool = False
 ) -> Layout | None:
     """The table in these rows, if they hold anything. ``spaced`` cells were split at spaces."""
     rows = [row for row in rows if any(row.cells)]
@@ -169,7 +169,7 @@ def _is_annotation(cells: list[str], numeric: Sequence[int]) -> bool:
     return all(_UNIT.fullmatch(cell) or not re.search(r"(^|[\s<>~])\d", cell) for cell in known)
 
 
-def _as_header(row: Row, width: int, spaced: bool, request: Request) -> Row:
+def _as_header(row: Row, width: int, spaced: bool, request: ColumnRequest) -> Row:
     """A row without the comment sign or label that may precede a header's names."""
     first = row.cells[0]
     if spaced and len(row.cells) == width + 1 and (first in ("#", "%", "//") or first[-1:] == ":"):
@@ -179,7 +179,7 @@ def _as_header(row: Row, width: int, spaced: bool, request: Request) -> Row:
     return row
 
 
-def _named_row(rows: Sequence[Row], request: Request, first: int | None) -> int | None:
+def _named_row(rows: Sequence[Row], request: ColumnRequest, first: int | None) -> int | None:
     """The row that holds the wanted names: of several, the nearest above the data."""
     wanted = set(map(fold, request.wanted))
     if not wanted:

@@ -1,1 +1,0 @@
-"""Find the table in a file, and read it."""

@@ -1,0 +1,1 @@
+"""Delimited text and workbooks become rows of cells."""

@@ -1,0 +1,1 @@
+"""Sources whose partitions are read by Dask's workers."""

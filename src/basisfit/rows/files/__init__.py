@@ -1,0 +1,1 @@
+"""Sources over files and pipes."""

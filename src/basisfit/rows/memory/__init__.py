@@ -1,0 +1,1 @@
+"""Sources over arrays, frames, queries and generators."""
