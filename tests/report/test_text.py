@@ -43,3 +43,10 @@ def test_the_pages_equation_has_the_digits_too():
 
 def test_ordinary_weights_keep_seven_digits():
     assert "0.3333333 " in str(bf.fit("y ~ x", {"x": [0, 3, 6], "y": [1, 2, 3]}))
+
+
+def test_the_components_of_a_spectrum_fit_on_a_line():
+    spectra = np.random.default_rng(0).normal(size=(20, 300))
+    report = str(bf.fit(bf.PCA(size=2), spectra, spectra[:, 0]))
+    assert "x299)[1]" in report
+    assert max(map(len, report.splitlines())) <= 100

@@ -76,6 +76,8 @@ class Family(Basis, ABC):
         Whether in a formula, given no column, it takes only those that no other term names.
     follows_rows
         Whether a term frozen on one row can take any later one, as an online learner needs.
+    option_words
+        The option that each quoted word sets, where a formula gives it among the columns.
     defaults
         The options that need not be shown while they have these values.
     """
@@ -86,6 +88,7 @@ class Family(Basis, ABC):
     is_smooth: ClassVar[bool] = False
     takes_the_rest: ClassVar[bool] = False
     follows_rows: ClassVar[bool] = False
+    option_words: ClassVar[Mapping[str, str]] = {}
     defaults: ClassVar[Mapping[str, object]] = {}
 
     def __init__(self, *columns: object) -> None:

@@ -49,8 +49,9 @@ def _family(call: TermCall) -> Family:
     family = {"1": Constant, ".": Linear, **FAMILIES}[call.keyword]
     arguments = [Variable(a) if isinstance(a, Expression) else a for a in call.arguments]
     options: dict[str, Any] = {}
-    if family is Polynomial and "auto" in arguments:
-        options["degree"] = arguments.pop(arguments.index("auto"))
+    for word, option in family.option_words.items():
+        if word in arguments:
+            options[option] = arguments.pop(arguments.index(word))
     for name, value in call.options:
         parameters = inspect.signature(family).parameters.values()
         known = [p.name for p in parameters if p.kind is p.KEYWORD_ONLY]

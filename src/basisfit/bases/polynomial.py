@@ -55,6 +55,7 @@ class Polynomial(Family):
 
     keyword = "poly"
     follows_rows = True
+    option_words = {"auto": "degree"}  # noqa: RUF012
 
     def __init__(self, *columns: str | Variable | int, degree: int | str | None = None) -> None:
         if columns and not isinstance(columns[-1], str | Variable):

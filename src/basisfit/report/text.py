@@ -28,8 +28,13 @@ def paragraph(text: str) -> str:
     return textwrap.fill(printable(text), _WIDTH, subsequent_indent="  ", break_on_hyphens=False)
 
 
+def _shortened(cell: str) -> str:
+    """A name that lists thousands of columns, as of a spectrum's components, keeps its ends."""
+    return cell if len(cell) <= 2 * _WIDTH else f"{cell[:24]} ... {cell[-24:]}"
+
+
 def _laid_out(table: Table) -> str:
-    rows = [[printable(cell) for cell in row] for row in (table.header, *table.rows)]
+    rows = [[_shortened(printable(cell)) for cell in row] for row in (table.header, *table.rows)]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = [
         "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip()
