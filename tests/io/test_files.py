@@ -14,10 +14,9 @@ from hypothesis import strategies as st
 from reading import read
 
 from basisfit._errors import BasisfitError
-from basisfit.io import storage
+from basisfit.io import reader, storage
 from basisfit.io.batch import Kind
 from basisfit.io.file import File
-from basisfit.io.formats import delimited
 from basisfit.rows.files import parquet
 from basisfit.rows.files import text as reading
 from basisfit.rows.opening import open_source
@@ -29,7 +28,7 @@ VALUES = {"t": [1, 2, 3], "v": [0.5, 760, -1234.5]}
 @pytest.fixture(params=["rows", "bulk", "streamed"])
 def opened(request, tmp_path, monkeypatch):
     if request.param != "rows":
-        monkeypatch.setattr(delimited, "BULK_BYTES", 1)
+        monkeypatch.setattr(reader, "BULK_BYTES", 1)
     if request.param == "streamed":
         monkeypatch.setattr(storage, "BLOCK_BYTES", 64)
         monkeypatch.setattr(reading, "HELD_BYTES", 0)
@@ -46,7 +45,7 @@ def opened(request, tmp_path, monkeypatch):
 
 @pytest.fixture
 def in_bulk_to_the_end(monkeypatch):
-    monkeypatch.setattr(delimited, "_TAIL_LINES", 1)
+    monkeypatch.setattr(reader, "_TAIL_LINES", 1)
 
 
 pytestmark = pytest.mark.usefixtures("in_bulk_to_the_end")

@@ -10,6 +10,7 @@ from basisfit import __version__
 from basisfit._errors import BasisfitError
 from basisfit.cli.console import say
 from basisfit.io.file import File
+from basisfit.rows.cluster.file_parts import FileParts
 from basisfit.rows.cluster.parquet_parts import ParquetParts
 from basisfit.rows.cluster.partitioned import Partitioned
 from basisfit.rows.files.text import FileSource
@@ -114,8 +115,7 @@ def _require_workers(client: Any, address: str) -> None:
 
 
 def _in_parts(source: Source, file: File) -> Partitioned:
-    from basisfit.rows.cluster.file_parts import FileParts
 
     if isinstance(source, FileSource):
-        return FileParts(source, file)
+        return FileParts(source)
     return ParquetParts(source, file)

@@ -19,9 +19,11 @@ from basisfit.cli.options import require_distinct
 from basisfit.cli.streaming import disagreement, reading_request, report_columns
 from basisfit.fitting.online.rules import LMS, NLMS, RLS, Rule
 from basisfit.io.file import File
+from basisfit.io.storage import arriving
 from basisfit.io.writing import write_csv
 from basisfit.model.file import locked
-from basisfit.rows.files.live import LiveTable, Stretch, arriving
+from basisfit.rows.files.live import Stretch, open_live, stretches
+from basisfit.rows.files.text import FileSource
 
 
 class RuleName(StrEnum):
@@ -60,7 +62,8 @@ def stream(
         request = reading_request(formula, run.learner)
         with run.stoppable():
             try:
-                run.follow(LiveTable(arriving(0), file, request))
+                if table := open_live(arriving(0), file, request):
+                    run.follow(table)
             finally:
                 run.finish()
 
@@ -101,7 +104,7 @@ class _Run:
         self.learner, self._checkpoint, self._every = learner, checkpoint, every
         self._first = self._saved = learner.n
         self._busy, self._signal = False, 0
-        self._table: LiveTable | None = None
+        self._table: FileSource | None = None
         self._said: set[object] = set()
 
     @contextmanager
@@ -127,10 +130,10 @@ class _Run:
         if insists or not self._busy:
             raise _Stopped
 
-    def follow(self, table: LiveTable) -> None:
+    def follow(self, table: FileSource) -> None:
         """Learn every row, until the input ends or a signal comes."""
         self._table = table
-        for stretch in table.stretches():
+        for stretch in stretches(table):
             self._busy = True
             # One row alone, so that the basis does not depend on how many happen to be waiting.
             for part in [stretch] if self.learner.n else [stretch[:1], stretch[1:]]:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from basisfit._types import Integers
-from basisfit.io.batch import Labels
+from basisfit.io.batch import Column, Labels
 
 if TYPE_CHECKING:
     import polars as pl
@@ -36,8 +36,12 @@ def label_texts(cells: Sequence[str | None]) -> Labels:
     return relabel(*factorize(cells))
 
 
-def join_labels(parts: Sequence[Labels]) -> Labels:
-    """Stack columns whose levels may differ."""
+def join_columns(columns: Sequence[Column]) -> Column:
+    """Stack columns of numbers, or of labels whose levels may differ."""
+    if len(columns) == 1:
+        return columns[0]
+    if not (parts := [column for column in columns if isinstance(column, Labels)]):
+        return np.concatenate([np.asarray(column) for column in columns])
     starts = accumulate((len(part.levels) for part in parts), initial=0)
     codes = [
         np.where(part.codes < 0, -1, part.codes + np.int32(start))

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import re
+import unicodedata
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from difflib import get_close_matches
 
 from basisfit._errors import BasisfitError, listing
 from basisfit.io.batch import Kind
@@ -16,6 +19,34 @@ class ColumnRequest:
     wanted: Mapping[str, Kind | None]
     others: bool = False
     unnamed: Sequence[Sequence[str]] = ()
+    fitted: Sequence[str] = ()
+
+    @property
+    def is_positional(self) -> bool:
+        """Whether columns are asked for by the names that they have where there is no header."""
+        return bool(self.wanted) and all(re.fullmatch(r"x\d*|y", name) for name in self.wanted)
+
+    def places_for(self, width: int, filled: Sequence[int]) -> dict[str, int]:
+        """Name the columns of a file without a header. Empty ones count in the numbering."""
+        own = {f"x{place}": place for place in range(width)}
+        fitted, extent = tuple(self.fitted), filled[-1] + 1
+        widths = {len(names): names for names in reversed(self.unnamed)}
+        if fitted and own.keys() >= {*fitted} and own[fitted[-1]] + 1 >= extent:
+            rival = dict(zip(widths.get(extent, ()), range(extent), strict=False))
+            if any(rival.get(name, at) != at for name, at in own.items() if name in self.wanted):
+                raise BasisfitError(
+                    "the file has no header, and its empty last column may or may not be one "
+                    f"of those that were fitted; add a header with {listing(self.wanted)}"
+                )
+            return {name: own[name] for name in fitted}
+        if fitted == ("x", "y") and len(filled) == 2:
+            return dict(zip(fitted, filled, strict=True))
+        if extent in widths:
+            return dict(zip(widths[extent], range(extent), strict=True))
+        if self.unnamed or (self.names_for(len(filled))[0] == "x" and not own.keys() & self.wanted):
+            return dict(zip(self.names_for(len(filled)), filled, strict=True))
+        shown = set(filled)
+        return {name: at for name, at in own.items() if at in shown or name in self.wanted}
 
     def names_for(self, width: int, *, has_target: bool = False) -> tuple[str, ...]:
         """Name the columns of data that has no names."""
@@ -33,25 +64,44 @@ class ColumnRequest:
         return ("x",) if width == 1 else tuple(f"x{place}" for place in range(width))
 
 
-def require_columns(wanted: Iterable[str], names: Sequence[str], owner: str = "the data") -> None:
-    """Refuse a column that is absent."""
-    present = set(names)
-    for name in wanted:
-        if name not in present:
-            raise absent_column(name, names, owner)
-
-
-def absent_column(name: str, names: Sequence[str], owner: str) -> BasisfitError:
-    """The error for an absent column, with the likeliest misspelling."""
-    from difflib import get_close_matches
-
+def require_columns(
+    wanted: Iterable[str], names: Collection[str], owner: str = "the data", hint: str = ""
+) -> None:
+    """Refuse a column that is absent, and suggest the likeliest spelling."""
+    known = names if isinstance(names, Mapping) else set(names)
+    if (name := next((name for name in wanted if name not in known), None)) is None:
+        return
     folded = {other.casefold(): other for other in names}
     close = get_close_matches(name.casefold(), folded, n=1) or [
         other for other in folded if len(name) > 2 and other.startswith(name.casefold())
     ]
-    hint = f"; did you mean {folded[close[0]]!r}?" if close else ""
+    guess = f"; did you mean {folded[close[0]]!r}?" if close else ""
     present = f"its columns are {listing(names, 20)}" if names else "it has no columns"
-    return BasisfitError(f"{owner} has no column {name!r}: {present}{hint}")
+    raise BasisfitError(f"{owner} has no column {name!r}: {present}{guess}{hint}")
+
+
+def fold(name: str) -> str:
+    """The form in which two spellings of a name agree."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+def respell(names: Sequence[str], request: ColumnRequest, owner: str) -> list[str]:
+    """Give a column the spelling it was asked by, where the two differ only in case or spacing."""
+    names = list(names)
+    for wanted in request.wanted.keys() - set(names):
+        alike = [
+            place
+            for place, name in enumerate(names)
+            if fold(name) == fold(wanted) and name not in request.wanted
+        ]
+        if len(alike) > 1:
+            raise BasisfitError(
+                f"{wanted!r} could be column {names[alike[0]]!r} or {names[alike[1]]!r} of "
+                f"{owner}; spell it exactly, or rename one"
+            )
+        if alike:
+            names[alike[0]] = wanted
+    return names
 
 
 def unused_name(name: str, taken: Collection[str]) -> str:

@@ -8,22 +8,24 @@ import gzip
 import io
 import os
 import re
+import select
 import sys
 import zlib
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from itertools import chain
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 
 from basisfit._errors import BasisfitError
 from basisfit.io.file import File, option
 
-BLOCK_BYTES = 2**23
-_LONGEST_LINE = 2**26
-_GZIP_RATIO = 8
-_SHORTEST_CUT = 4096
+BLOCK_BYTES = 2**23  # polars parses no faster in larger blocks, and a few are held at once
+LONGEST_LINE = 2**24  # 20,000 numbers in full precision take a thirtieth of this
+_ARRIVAL_BYTES = 2**21  # a live stream answers within some tens of milliseconds
+_GZIP_RATIO = 8  # a high guess, so that a file taken to be small is small
+_SHORTEST_CUT = 4096  # no piece this short ends inside a character: it is the whole text
 # Strictest first. With more candidates, short Western headers are taken for other alphabets.
 _ENCODINGS = ["utf_8", "utf_32", "utf_16", "cp1252"]
 
@@ -52,8 +54,18 @@ def expand(file: File) -> list[str]:
     return paths
 
 
+class Part(NamedTuple):
+    """Bytes ``start`` to ``stop`` of a file, below ``lines`` lines."""
+
+    start: int = 0
+    stop: int = sys.maxsize
+    lines: int = 0
+
+
 class Storage:
-    """The bytes of one file or pipe, unzipped.
+    """The bytes of one file or pipe, unzipped. A live stream's are given as ``arrivals``.
+
+    A pipe keeps its start, which is all that a peek sees. A pass over a file reads only ``part``.
 
     Attributes
     ----------
@@ -63,40 +75,63 @@ class Storage:
         Roughly how many bytes there are; 0 for a pipe.
     """
 
-    def __init__(self, path: str) -> None:
-        self.path = path
+    def __init__(
+        self, path: str, encoding: str | None = None, arrivals: Iterator[bytes] | None = None
+    ) -> None:
+        self.repeatable, self.live = path != "-" and os.path.isfile(path), arrivals is not None
+        self.path = os.path.abspath(path) if self.repeatable else path
         self.label = "standard input" if path == "-" else path
-        self.repeatable = path != "-" and os.path.isfile(path)
-        self.size = 0
-        self.zipped = False
-        pieces = self._read(BLOCK_BYTES if not self.repeatable else 8)
-        first = next(pieces, b"")
-        self.magic = first[:8]
+        self.decoder, self.part = Decoder(self.label, encoding), Part()
+        self.size, self.zipped, self.ended = 0, False, self.repeatable
+        self.start = b""
         if self.repeatable:
+            self.start = next(self._read(8, Part()), b"")
             self.size = os.path.getsize(path) * (_GZIP_RATIO if self.zipped else 1)
         else:
-            self._start, self._rest = [first, next(pieces, b"")], pieces
+            self._rest = arrivals or self._read(BLOCK_BYTES, Part())
+            while not (self.live or self.ended or len(self.start) >= 2 * BLOCK_BYTES):
+                self.wait()
+
+    @property
+    def magic(self) -> bytes:
+        return self.start[:8]
+
+    def wait(self) -> None:
+        """Add a pipe's next piece to its start."""
+        piece = next(self._rest, b"")
+        self.start, self.ended = self.start + piece, not piece
 
     def pieces(self, size: int | None = None, *, peek: bool = False) -> Iterator[bytes]:
-        """The bytes in pieces. A pipe that is peeked at gives only its start, and keeps it."""
+        """The bytes, about ``size`` at a time."""
+        size = size or BLOCK_BYTES
         if self.repeatable:
-            return self._read(size or BLOCK_BYTES)
-        return filter(None, self._start if peek else chain(self._start, self._rest))
+            return self._read(size, Part() if peek else self.part)
+        kept = (self.start[at : at + size] for at in range(0, len(self.start), size))
+        return kept if peek else chain(kept, self._rest)
 
-    def whole_when_peeked(self) -> bool:
-        """Whether a peek reaches the end."""
-        return self.repeatable or len(self._start[-1]) < BLOCK_BYTES
+    def blocks(self, size: int | None = None, *, peek: bool = False) -> Iterator[bytes]:
+        """The text, in blocks of whole UTF-8 lines."""
+        return self.decoder.blocks(self.pieces(size, peek=peek), complete=self.ended or not peek)
 
-    def _read(self, size: int) -> Iterator[bytes]:
-        with _file_errors(self.label), ExitStack() as stack:
-            stream: Any = (
-                _stdin() if self.path == "-" else stack.enter_context(open(self.path, "rb"))
-            )
-            self.zipped = stream.peek(2)[:2] == b"\x1f\x8b"
-            if self.zipped:
-                stream = stack.enter_context(gzip.open(stream))
-            while piece := stream.read(size):
-                yield piece
+    def _read(self, size: int, part: Part) -> Iterator[bytes]:
+        try:
+            with ExitStack() as stack:
+                stream: Any = (
+                    _stdin() if self.path == "-" else stack.enter_context(open(self.path, "rb"))
+                )
+                self.zipped = stream.peek(2)[:2] == b"\x1f\x8b"
+                if self.zipped:
+                    stream = stack.enter_context(gzip.open(stream))
+                if at := part.start:
+                    stream.seek(at)
+                while piece := stream.read(min(size, part.stop - at)):
+                    at += len(piece)
+                    yield piece
+        except (EOFError, zlib.error, gzip.BadGzipFile):
+            problem = "is a damaged or cut-off gzip file; fetch it again"
+            raise BasisfitError(f"{self.label} {problem}") from None
+        except OSError as error:
+            raise BasisfitError(f"cannot read {self.label}: {error.strerror or error}") from None
 
 
 def _stdin() -> IO[bytes]:
@@ -106,14 +141,23 @@ def _stdin() -> IO[bytes]:
     return stream if hasattr(stream, "peek") else io.BufferedReader(io.BytesIO(stream.read()))
 
 
-@contextmanager
-def _file_errors(label: str) -> Iterator[None]:
+def arriving(descriptor: int) -> Iterator[bytes]:
+    """Wait for some bytes, and take with them whatever else is there already."""
     try:
-        yield
-    except (EOFError, zlib.error, gzip.BadGzipFile):
-        raise BasisfitError(f"{label} is a damaged or cut-off gzip file; fetch it again") from None
+        while piece := os.read(descriptor, _ARRIVAL_BYTES):
+            # Windows cannot poll a pipe.
+            while len(piece) < _ARRIVAL_BYTES and os.name == "posix" and _is_ready(descriptor):
+                if not (more := os.read(descriptor, _ARRIVAL_BYTES)):
+                    yield piece
+                    return
+                piece += more
+            yield piece
     except OSError as error:
-        raise BasisfitError(f"cannot read {label}: {error.strerror or error}") from None
+        raise BasisfitError(f"cannot read standard input: {error.strerror}") from None
+
+
+def _is_ready(descriptor: int) -> bool:
+    return bool(select.select([descriptor], [], [], 0)[0])
 
 
 class Decoder:
@@ -128,27 +172,28 @@ class Decoder:
         for count, piece in enumerate(self._recode(pieces)):
             piece = piece if count else piece.removeprefix(codecs.BOM_UTF8)
             # A final CR may be half of a CRLF.
-            end = 1 + (piece.rfind(b"\n") if b"\n" in piece else piece.rfind(b"\r", 0, -1))
-            if end:
+            if end := 1 + piece.rfind(b"\n") or 1 + piece.rfind(b"\r", 0, -1):
                 yield _without_lone_returns(b"".join([rest, memoryview(piece)[:end]]))
                 rest = b""
             rest += piece[end:]
-            if len(rest) > _LONGEST_LINE:
-                raise BasisfitError(f"{self._label} has no line ends; is it a table?")
+            if len(rest) > LONGEST_LINE:
+                raise BasisfitError(
+                    f"{self._label} has a line of over {LONGEST_LINE >> 20} MB; if it is a table, "
+                    "save it without the column that holds such long cells"
+                )
         if complete and (rest := rest.rstrip(b"\x1a\0")):
             yield _without_lone_returns(rest + b"\n")
 
     def _recode(self, pieces: Iterator[bytes]) -> Iterator[bytes]:
-        decoder = None
         for piece in pieces:
             if self.encoding is None and not piece.isascii():
                 self.encoding = self._detect(piece)
             if self.encoding is None or codecs.lookup(self.encoding).name == "utf-8":
                 yield piece
                 continue
-            decoder = decoder or codecs.getincrementaldecoder(self.encoding)("replace")
             try:
-                yield decoder.decode(piece).encode(errors="replace")
+                for text in codecs.iterdecode(chain([piece], pieces), self.encoding, "replace"):
+                    yield text.encode(errors="replace")
             except UnicodeError as error:
                 raise BasisfitError(f"{self._label}: {error}; set {option('encoding')}") from None
 

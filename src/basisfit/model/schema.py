@@ -132,7 +132,9 @@ class Schema:
     ) -> Source:
         wanted = {name: self.kinds.get(name) for name in names}
         unnamed = [self.offered, self.input_columns]
-        return open_source(data, wanted, extra=extra, unnamed=unnamed, others=others)
+        return open_source(
+            data, wanted, extra=extra, unnamed=unnamed, others=others, fitted=self.columns
+        )
 
 
 def measured_columns(targets: Sequence[Variable], inputs: Collection[str]) -> tuple[str, ...]:

@@ -12,7 +12,9 @@ from basisfit._errors import BasisfitError
 from basisfit.io.batch import Kind
 from basisfit.io.file import File
 from basisfit.io.naming import ColumnRequest
+from basisfit.io.storage import Storage, expand
 from basisfit.rows.cluster.partitioned import is_dask
+from basisfit.rows.files.text import FileSource
 from basisfit.rows.memory.columns import library_of
 from basisfit.rows.memory.shapes import is_table
 from basisfit.rows.memory.stream import Stream, is_pair
@@ -27,6 +29,7 @@ def open_source(
     others: bool = False,
     extra: Mapping[str, object] | None = None,
     unnamed: Sequence[Sequence[str]] = (),
+    fitted: Sequence[str] = (),
 ) -> Source:
     """Open data of any supported form.
 
@@ -43,8 +46,10 @@ def open_source(
         Columns given apart from a table in memory; ``Source.extras`` reports their names.
     unnamed
         Lists of names for data that has none. The first of the right length is used.
+    fitted
+        The columns that a model was fitted on, which a file without a header may have again.
     """
-    request = ColumnRequest(wanted, others, unnamed)
+    request = ColumnRequest(wanted, others, unnamed, fitted)
     if isinstance(data, np.ndarray | Mapping):
         return MemorySource(data, request, extra)
     if is_dask(data):
@@ -63,10 +68,21 @@ def open_source(
     if isinstance(data, Source):
         return data
     if file is not None:
-        from basisfit.rows.files.text import open_files
-
-        return open_files(file, request)
+        return _open_files(file, request)
     return _open_stream(data, request)
+
+
+def _open_files(file: File, request: ColumnRequest) -> Source:
+    """The content tells the format."""
+    storages = [Storage(path, file.encoding) for path in expand(file)]
+    others = [storage.label for storage in storages if not storage.magic.startswith(b"PAR1")]
+    if len(others) == len(storages):
+        return FileSource(storages, file, request)
+    if others:
+        raise BasisfitError(f"{others[0]} is not Parquet, as the other files are; give one format")
+    from basisfit.rows.files.parquet import open_parquet
+
+    return open_parquet(storages, request)
 
 
 def _as_file(data: Any, request: ColumnRequest) -> File | None:

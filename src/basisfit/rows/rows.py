@@ -9,7 +9,8 @@ import numpy as np
 
 from basisfit._numerics.threads import blocks
 from basisfit._types import Floats, Integers
-from basisfit.io.batch import Batch, Column, Labels
+from basisfit.io.batch import Batch
+from basisfit.io.labels import join_columns
 
 
 @dataclass(frozen=True)
@@ -127,7 +128,7 @@ def concatenate(parts: Sequence[Rows]) -> Rows:
     sheets = [b.sheet for b in batches if b.sheet is not None and b.places == first.places]
     whole = len(sheets) == len(batches)
     names = first.loose if whole else [*first.loose, *first.places]
-    loose = {name: _join([batch[name] for batch in batches]) for name in names}
+    loose = {name: join_columns([batch[name] for batch in batches]) for name in names}
     joined = (
         Batch(length, loose, np.concatenate(sheets), first.places)
         if whole
@@ -138,15 +139,3 @@ def concatenate(parts: Sequence[Rows]) -> Rows:
         for values in zip(*((part.weights, part.counts) for part in parts), strict=True)
     )
     return Rows(joined, np.concatenate([part.targets for part in parts]), weights, counts)
-
-
-def _join(columns: list[Column]) -> Column:
-    labels = [column for column in columns if isinstance(column, Labels)]
-    if not labels:
-        return np.concatenate([np.asarray(column) for column in columns])
-    index: dict[str, int] = {}
-    codes = []
-    for column in labels:
-        recode = [index.setdefault(level, len(index)) for level in column.levels]
-        codes.append(np.array(recode, dtype=np.int32)[column.codes])
-    return Labels(np.concatenate(codes), tuple(index))

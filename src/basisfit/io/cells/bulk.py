@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import re
+from typing import TYPE_CHECKING
 
 import numpy as np
-import polars as pl
 
 from basisfit._types import Floats
-from basisfit.io.batch import Column
+from basisfit.io.batch import Column, Labels
 from basisfit.io.cells.kinds import Reader
 from basisfit.io.cells.readers import DateReader, Locate, NumberReader
 from basisfit.io.cells.spelling import ZONED
@@ -16,18 +16,25 @@ from basisfit.io.cells.text import TextReader
 from basisfit.io.dates import array_to_days
 from basisfit.io.labels import label_series
 
-_FIRST_ROWS = 200
+if TYPE_CHECKING:
+    import polars as pl
+
+_FIRST_ROWS = 200  # read one by one, in about a millisecond
 _DATE = re.compile(
     r"(?P<first>\d+)(?P<mark>[-/.])\d\d?(?P=mark)\d+"
     r"(?:(?P<gap>[T ])\d\d?:\d\d(?P<seconds>:\d\d(\.\d+)?)?(?P<zone>Z|[+-]\d\d:?\d\d)?)?"
 )
-_YEAR_1000 = -354_285
+_YEAR_1000 = -354_285  # in days since 1970
 
 
-def convert_series(reader: Reader, series: pl.Series, locate: Locate) -> Column:
-    """What ``reader.convert`` gives for these cells."""
+def convert_cells(reader: Reader, series: Labels | pl.Series, locate: Locate) -> Column:
+    """What ``reader.convert`` gives for these cells, which polars may have parsed already."""
+    if isinstance(series, Labels):
+        return reader.convert(series, locate)
     if isinstance(reader, TextReader):
         return reader.convert(label_series(series), locate)
+    if isinstance(reader, NumberReader) and series.dtype.is_float():
+        return reader.without_markers(series.to_numpy())
     # The first rows settle the convention, and prove the shortcut.
     first = reader.convert(label_series(series[:_FIRST_ROWS]), locate)
     values = (
@@ -44,6 +51,8 @@ def convert_series(reader: Reader, series: pl.Series, locate: Locate) -> Column:
 
 
 def _numbers(reader: NumberReader, series: pl.Series) -> Floats | None:
+    import polars as pl
+
     if reader.unit:
         return None
     cells = pl.first()
@@ -56,6 +65,8 @@ def _numbers(reader: NumberReader, series: pl.Series) -> Floats | None:
 
 
 def _dates(reader: DateReader, series: pl.Series) -> Floats | None:
+    import polars as pl
+
     match = next(filter(None, map(_DATE.fullmatch, series.drop_nulls()[:_FIRST_ROWS])), None)
     if match is None or (match["gap"] and bool(match["zone"]) != (reader.unit == ZONED)):
         return None

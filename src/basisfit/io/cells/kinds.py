@@ -9,14 +9,14 @@ import numpy as np
 from basisfit._errors import BasisfitError
 from basisfit.io.batch import Kind, Labels
 from basisfit.io.cells.readers import Context, DateReader, NumberReader
-from basisfit.io.cells.spelling import is_value, read_date, read_number
+from basisfit.io.cells.spelling import FOOTNOTES, is_value, read_date, read_number
 from basisfit.io.cells.text import TextReader
 from basisfit.io.file import option
 
 Reader = NumberReader | DateReader | TextReader
 
-_SAMPLE_LEVELS = 200
-_FEW_LEVELS = 20
+_SAMPLE_LEVELS = 200  # enough to find a majority, in about a millisecond
+_FEW_LEVELS = 20  # labels written like numbers, such as 1st or 5mg, seldom come in more kinds
 # Such a cell is meant as a date, even if its zone or its ending cannot be read.
 _MOMENT = re.compile(r"\d+[-/.]\d+[-/.]\d+[ T]\d+:\d")
 _COULD_BE_VALUE = re.compile(r"(?i)\W*(\d|true|false|inf|[a-z]{1,9}\W*([a-z]{3,9}\W+)?\d)")
@@ -31,7 +31,9 @@ _NEARLY_VALUE = re.compile(
 def choose_reader(cells: Labels, kind: Kind | None, context: Context) -> Reader:
     """The reader for a column of which these cells are a sample."""
     sample = [text for text in cells.levels[:: _stride(cells)] if _COULD_BE_VALUE.match(text)]
-    if kind is None and not sample and not all(map(context.is_missing, cells.levels)):
+    # Stars are missing among numbers, but on their own they are a rating.
+    words = (text for text in cells.levels if "*" in text or not context.is_missing(text))
+    if kind is None and not sample and any(words):
         return TextReader(context, inferred=True, numeric=False)
     counts = _count_cells(cells, context)
     # A few cells like 1st or 5mg are labels; many different ones are measurements.
@@ -40,6 +42,8 @@ def choose_reader(cells: Labels, kind: Kind | None, context: Context) -> Reader:
         for text in counts
         if read_number(text) and (kind or len(counts) > _FEW_LEVELS or is_value(text))
     ]
+    if kind is None and _are_numbered_labels(numbers):
+        numbers = []
     if kind is Kind.TEXT:
         return TextReader(context, inferred=False, numeric=len(numbers) == len(counts))
     if kind is Kind.NUMBER:
@@ -68,6 +72,14 @@ def choose_reader(cells: Labels, kind: Kind | None, context: Context) -> Reader:
             "as dates and save the file again"
         )
     return NumberReader(context, Kind.NUMBER, counts)
+
+
+def _are_numbered_labels(texts: list[str]) -> bool:
+    """Whether these are ratings such as 3*, or each number has its own word, as in "2 Outdoor"."""
+    words = {text.partition(" ")[2] for text in texts}
+    if len(words) == len(texts) > 1 and _are_all(r"\d+\.? [^\W\d]{2,}", texts):
+        return True
+    return len(texts) <= _FEW_LEVELS and _are_all(rf"\d[{FOOTNOTES}]", texts)
 
 
 def _query_categories(counts: dict[str, int], values: set[str], context: Context) -> None:

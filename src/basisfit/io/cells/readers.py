@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import ClassVar
@@ -36,7 +36,7 @@ class Context:
     whole_column
         Gives as much of the column as can be read ahead, to settle an ambiguity.
     other_cells
-        Gives a sample of the other columns, likewise.
+        A sample of the table's other values, likewise.
     remarks
         Collects what was decided, each thing once.
     """
@@ -45,8 +45,8 @@ class Context:
     file: File | None = None
     separator: str = ","
     whole_column: Callable[[], Iterable[Labels]] = tuple
-    other_cells: Callable[[], Iterable[str]] = tuple
-    remarks: dict[str, None] = field(default_factory=dict)
+    other_cells: Collection[str] = ()
+    remarks: dict[str, str] = field(default_factory=dict)
 
     @property
     def markers(self) -> tuple[str, ...]:
@@ -59,7 +59,8 @@ class Context:
 
     def remark(self, text: str) -> None:
         """Record a decision."""
-        self.remarks[f"column {self.name!r}: {text}"] = None
+        remark = f"column {self.name!r}: {text}"
+        self.remarks[remark] = remark
 
     def fault(self, cells: Labels, text: str, locate: Locate, problem: str) -> BasisfitError:
         """An error at the first row that holds this text."""
@@ -84,6 +85,11 @@ class ValueReader(ABC):
         readings = filter(None, (type(self).read(text.strip()) for text in sample))
         units = Counter(reading.unit for reading in readings if reading.unit is not None)
         self.unit = units.most_common(1)[0][0] if units else ""
+
+    @property
+    def plain_mark(self) -> str | None:
+        """The decimal mark with which an ordinary float parser can be trusted, if there is one."""
+        return None
 
     def convert(self, cells: Labels, locate: Locate) -> Floats:
         """The values of these cells, with NaN for missing ones."""
@@ -130,6 +136,8 @@ class ValueReader(ABC):
             if context.file and not self._given:
                 problem += f", or set {option(self.setting)}"
         else:
+            if bare[-1] in spelling.FOOTNOTES:
+                context.remark(f"the mark {bare[-1]!r} was dropped, and the numbers kept")
             self._narrow(bare, reading)
             return reading
         raise context.fault(cells, text, locate, problem)
@@ -170,7 +178,7 @@ class ValueReader(ABC):
 
     def _shown_elsewhere(self) -> set[str]:
         """The conventions that some cell of another column requires."""
-        readings = filter(None, map(type(self).read, self.context.other_cells()))
+        readings = filter(None, map(type(self).read, self.context.other_cells))
         return {next(iter(reading.values)) for reading in readings if len(reading.values) == 1}
 
     @abstractmethod
@@ -196,7 +204,6 @@ class NumberReader(ValueReader):
 
     @property
     def plain_mark(self) -> str | None:
-        """The decimal mark with which an ordinary float parser can be trusted, if there is one."""
         if self.unit:
             return None
         if len(self.viable) == 1:
@@ -206,8 +213,7 @@ class NumberReader(ValueReader):
     @cached_property
     def _commas_elsewhere(self) -> bool:
         """Whether another column shows a decimal comma."""
-        cells = self.context.other_cells()
-        return any("," in cell for cell in cells) and "," in self._shown_elsewhere()
+        return "," in "".join(self.context.other_cells) and "," in self._shown_elsewhere()
 
     def convert(self, cells: Labels, locate: Locate) -> Floats:
         return self.without_markers(super().convert(cells, locate))

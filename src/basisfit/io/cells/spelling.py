@@ -9,6 +9,7 @@ from __future__ import annotations
 import re
 from contextlib import suppress
 from datetime import date
+from functools import lru_cache
 from typing import NamedTuple
 
 from basisfit.io.dates import SECONDS_PER_DAY
@@ -17,7 +18,8 @@ MARKS = (".", ",")
 ORDERS = ("dmy", "mdy", "ymd")
 CLOCK = "h:mm:ss"
 ZONED = "a time zone"
-FIRST_SHORT_YEAR = 1950
+FIRST_SHORT_YEAR = 1950  # as in X.509 certificates
+FOOTNOTES = "*#†‡"
 
 # Missing in any column.
 MISSING_WORDS = frozenset(
@@ -105,20 +107,21 @@ class Reading(NamedTuple):
 
 def is_missing(text: str) -> bool:
     """Whether a cell among numbers or dates says that there is no value."""
-    return text.lower() in _MISSING_VALUES
+    return text.lower() in _MISSING_VALUES or not text.strip("*")
 
 
+@lru_cache(maxsize=4096)
 def is_value(text: str) -> bool:
-    """Whether a cell is a number or a date, and not a label such as 3b or 1st."""
+    """Whether a cell is a number or a date, and not a label such as 3b, 1st or 1. Low."""
     number = read_number(text)
     if number is None:
         return read_date(text) is not None
     unit = number.unit
-    return not (unit and unit[0].isalpha() and text.removesuffix(unit).isdigit())
+    return not (unit and unit[0].isalpha() and text.removesuffix(unit).removesuffix(". ").isdigit())
 
 
 def read_number(text: str) -> Reading | None:
-    """Read a number, with any thousands separators, currency, unit or accountant's minus."""
+    """Read a number, with any thousands separators, currency, unit, footnote or trailing minus."""
     if isinstance(text, Exact):
         return Reading(dict.fromkeys(MARKS, float(text)), "" if float(text) else None)
     if _PLAIN_NUMBER.fullmatch(text) and (value := float(text)):
@@ -129,6 +132,8 @@ def read_number(text: str) -> Reading | None:
     if match is None:
         if text.lower() in _WORDS:
             return Reading(dict.fromkeys(MARKS, _WORDS[text.lower()]), None)
+        if text != text.rstrip(FOOTNOTES):
+            return read_number(text.rstrip(FOOTNOTES + " "))
         if money := _ACCOUNTING.fullmatch(text):
             return read_number(f"-{money[1]} {money[2] or 0}")
         return _read_clock(text)

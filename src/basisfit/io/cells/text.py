@@ -18,7 +18,7 @@ from basisfit.io.labels import number_text, relabel
 class TextReader:
     """Labels from a file: trimmed, with accents composed, and with NA as missing."""
 
-    kind = Kind.TEXT
+    kind, plain_mark = Kind.TEXT, None
 
     def __init__(self, context: Context, *, inferred: bool, numeric: bool) -> None:
         self.context, self._inferred, self._numeric = context, inferred, numeric

@@ -1,15 +1,18 @@
-"""Split lines of text into cells."""
+"""Split lines of text into cells: row by row with `csv`, or a regular block at once with polars."""
 
 from __future__ import annotations
 
 import csv
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from basisfit._errors import BasisfitError
+from basisfit.io.storage import LONGEST_LINE
+from basisfit.io.table.dialect import Dialect
 from basisfit.io.table.layout import Row
 
 if TYPE_CHECKING:
@@ -30,136 +33,132 @@ _CELL = {
 
 
 def lines_of(block: bytes) -> list[str]:
-    """The lines of a block, without their ends."""
-    return block.decode(errors="replace").replace("\r\n", "\n").split("\n")[:-1]
-
-
-def split_line(line: str, separator: str) -> list[str]:
-    """The trimmed cells of one line, on its own."""
-    if separator in _CELL:
-        return [quoted or bare for quoted, bare in _CELL[separator].findall(line)]
-    if '"' not in line:
-        return [cell.strip() for cell in line.split(separator)] if line.strip() else []
-    try:
-        cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
-    except csv.Error:
-        return [line]
-    return [cell.strip() for cell in cells]
+    """The lines of a block, without their ends or the zeros that pad a field of fixed length."""
+    text = block.decode(errors="replace").replace("\r\n", "\n")
+    return (re.sub(r"\0{4,}|\0+(?=\n)", "", text) if "\0" in text else text).split("\n")[:-1]
 
 
 def split_rows(
     lines: list[str],
     before: int,
     separator: str,
-    more: Callable[[], list[str]],
-    place: Callable[[int], str],
+    place: Callable[[int], str] | None = None,
+    more: Callable[[], list[str]] = list,
 ) -> Iterator[Row]:
     """The rows in lines that follow ``before`` others.
 
-    A quoted cell that runs past the last line extends ``lines`` with ``more()``.
+    A quoted cell that runs past the last line extends ``lines`` with ``more()``. One that never
+    ends is a fault at ``place(line)``, if that is given: in a title, a stray quote is no fault.
     """
-    at = 0
+    csv.field_size_limit(max(csv.field_size_limit(), LONGEST_LINE))
+    opens_quote, at = re.compile(rf'(^|{re.escape(separator)}) *"').search, 0
 
     def onward() -> Iterator[str]:
         nonlocal at
-        while True:
-            if at == len(lines):
-                lines.extend(more())
-            if at == len(lines):
-                return
+        while at < len(lines) or lines.extend(more()) or at < len(lines):
             at += 1
             yield lines[at - 1] + "\n"
 
     while at < len(lines):
-        line, first = lines[at], before + at + 1
-        if separator in _CELL or line.count('"') % 2 == 0 or not _opens_quote(line, separator):
-            at += 1
-            yield Row(first, split_line(line, separator), first)
-            continue
-        try:
-            cells = next(
-                csv.reader(onward(), delimiter=separator, skipinitialspace=True, strict=True)
-            )
-        except csv.Error:
-            raise BasisfitError(
-                f"{place(first)} opens a quote that is not closed; close it, or remove it"
-            ) from None
-        yield Row(first, [cell.strip() for cell in cells], before + at)
+        line, first = lines[at], at + 1
+        cells = None
+        if separator in _CELL:
+            cells, at = [quoted or bare for quoted, bare in _CELL[separator].findall(line)], first
+        elif line.count('"') % 2 and opens_quote(line) and not line.startswith("# "):
+            with suppress(csv.Error):
+                rows = csv.reader(onward(), delimiter=separator, skipinitialspace=True, strict=True)
+                cells = next(rows)
+            if cells is None and place:
+                problem = "opens a quote that is not closed; close it, or remove it"
+                raise BasisfitError(f"{place(before + first)} {problem}")
+        if cells is None:
+            rows = csv.reader([line], delimiter=separator, skipinitialspace=True)
+            cells, at = next(rows) if line.strip() else [], first
+        yield Row(before + first, [cell.strip() for cell in cells], before + at, line)
 
 
-def _opens_quote(line: str, separator: str) -> bool:
-    return not line.startswith("# ") and bool(re.search(rf'(^|{re.escape(separator)}) *"', line))
+def split_regular(block: bytes, dialect: Dialect) -> list[pl.Series] | None:
+    """The columns of a block in which each line is one whole row of data, or else None.
 
-
-def split_regular(
-    block: bytes,
-    separator: str,
-    width: int,
-    places: Sequence[int],
-    floats: Mapping[int, str],
-    missing: Sequence[str],
-) -> list[pl.Series] | None:
-    """Split a block in bulk if each line is one row of ``width`` cells, and none is blank.
-
-    Columns that ``floats`` gives a decimal mark come as numbers, if every cell plainly is one.
+    Those that have a decimal mark come as numbers, if every cell plainly is one.
     """
     import polars as pl
 
-    if separator in _CELL:
+    separator, width = dialect.separator, max(dialect.width, dialect.layout.usual_width)
+    text = block
+    if separator in SPACED:
         if separator == GAPS or any(mark in block for mark in (b'"', b"(", b"[")):
             return None
-        block = b"\n".join([b"\t".join(line.split()) for line in block.split(b"\n")])
-        if separator == STAMPS:
-            block = re.sub(STAMP.encode(), rb"\1 \2", block)
+        text = b"\n".join([b"\t".join(line.split()) for line in block.split(b"\n")])
+        text = re.sub(STAMP.encode(), rb"\1 \2", text) if separator == STAMPS else text
         separator = "\t"
-    used = sorted(set(places)) or [0]
-    # The last column shows whether any row is short.
-    chosen = sorted({*used, width - 1})
+    # The last column shows whether any row is short, and those past the table must be empty.
+    used, margin = [*dialect.marks] or [0], range(dialect.width, width)
+    frame = _parse(text, separator, width, sorted({*used, *margin, width - 1}), dialect)
+    if frame is None or block.startswith((b"\n", b"\r")):
+        return None
+    if len(dialect.marks) == width and all(c.dtype.is_float() and not c.has_nulls() for c in frame):
+        return [frame[str(place)] for place in used]  # nothing but numbers, so nothing to judge
+    codes = np.frombuffer(text, np.uint8)
+    if frame.height != np.count_nonzero(codes == ord("\n")) or _has_prose(block, dialect):
+        return None
+    # If no row is short, and there is no separator left over, then no row is long.
+    separators = np.count_nonzero(codes == ord(separator))
+    is_even = separators == frame.height * (width - 1) and not frame[:, -1].has_nulls()
+    frame = frame.select(map(str, [*used, *margin]))
+    frame = frame.with_columns(pl.col(pl.String).str.strip_chars().replace("", None))
+    texts = [column for column in frame if column.dtype == pl.String]
+    has_quotes = b'"' in text and any(
+        cells.str.contains('"', literal=True).any() for cells in texts
+    )
+    if (has_quotes or not is_even) and not _is_regular(text, separator, width):
+        return None
+    is_ruled = any(cells.str.starts_with(4 * mark).any() for cells in texts[:1] for mark in "-=")
+    if is_ruled or any(frame[str(place)].count() for place in margin):
+        return None
+    if all(column.has_nulls() for column in frame):
+        empty = frame.select(pl.all_horizontal(pl.all().is_null())).to_series().arg_true()
+        lines = text.split(b"\n") if len(empty) else []
+        if not all(lines[row].strip(b' \t\r"' + separator.encode()) for row in empty):
+            return None
+    return [frame[str(place)] for place in used]
+
+
+def _parse(
+    text: bytes, separator: str, width: int, chosen: list[int], dialect: Dialect
+) -> pl.DataFrame | None:
+    import polars as pl
+
     # With a decimal comma, polars would still take a point between thousands for a decimal one.
-    commas = "," in floats.values() and separator != "," and b"." not in block
-    plain = [at for at, mark in floats.items() if (mark == ",") == commas]
-    codes = np.frombuffer(block, np.uint8)
-    highest = codes.max()  # in a block of plain numbers, this rules out every letter at once
-    candidates = {word[0] for word in missing if word.encode()[0] <= highest}
-    initials = {letter for letter in candidates if letter.encode() in block}
-    for numbers in [plain, []] if plain else [[]]:
-        schema = {str(at): pl.Float64 if at in numbers else pl.String for at in range(width)}
-        try:
-            frame = pl.read_csv(
-                block,
+    commas = "," in dialect.marks.values() and separator != "," and b"." not in text
+    plain = {at for at, mark in dialect.marks.items() if mark == ".,"[commas]}
+    # polars takes text that begins "x^" for a zlib stream, so a line is put before it.
+    shield = text.startswith(b"x")
+    # Looking out for missing words slows the parser, and numbers as text are slower still.
+    attempts = [(plain, None), (plain, [*dialect.missing] or None), (set(), None)]
+    for numbers, missing in attempts if plain else attempts[-1:]:
+        with suppress(pl.exceptions.PolarsError):
+            return pl.read_csv(
+                b"\n" + text if shield else text,
+                skip_lines=shield,
                 has_header=False,
                 separator=separator,
-                schema=schema,
+                schema={str(at): pl.Float64 if at in numbers else pl.String for at in range(width)},
                 columns=chosen if len(chosen) < width else None,
-                null_values=[word for word in missing if word[0] in initials] or None,
+                null_values=missing,
                 decimal_comma=commas,
                 encoding="utf8-lossy",
             )
-            break
-        except pl.exceptions.PolarsError:
-            continue
-    else:
-        return None
-    if frame.height != np.count_nonzero(codes == ord("\n")):
-        return None
-    # If no row is short, and there is no separator to spare, then no row is long.
-    separators = np.count_nonzero(codes == ord(separator))
-    is_even = separators == frame.height * (width - 1) and not frame[:, -1].has_nulls()
-    frame = frame.select(map(str, used))
-    frame = frame.with_columns(pl.col(pl.String).str.strip_chars().replace("", None))
-    texts = (column for column in frame if column.dtype == pl.String)
-    has_quotes = b'"' in block and any(text.str.contains('"', literal=True).any() for text in texts)
-    if (has_quotes or not is_even) and not _is_regular(block, separator, width):
-        return None
-    first = frame.to_series()
-    if first.dtype == pl.String and any(first.str.starts_with(4 * mark).any() for mark in "-="):
-        return None  # a ruled line
-    if all(column.has_nulls() for column in frame):
-        empty = frame.select(pl.all_horizontal(pl.all().is_null())).to_series().arg_true()
-        lines = block.split(b"\n") if len(empty) else []
-        if not all(lines[row].strip(b' \t\r"' + separator.encode()) for row in empty):
-            return None
-    return [frame[str(place)] for place in places] or [frame.to_series()]
+    return None
+
+
+def _has_prose(block: bytes, dialect: Dialect) -> bool:
+    """Whether some line may be a comment or the header. Single bytes are found fastest."""
+    for mark in (b"#", b"//"):
+        if mark[:1] in block and (block.startswith(mark) or b"\n" + mark in block):
+            return True
+    header = dialect.layout.header.text.strip().encode() if dialect.layout.header else b""
+    return bool(header) and all(code in block for code in set(header[:20])) and header in block
 
 
 def _is_regular(block: bytes, separator: str, width: int) -> bool:

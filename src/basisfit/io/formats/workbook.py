@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import io
-from collections.abc import Iterator, Mapping, Sequence
 from datetime import date, datetime, time, timedelta
 from typing import Any
 
@@ -14,53 +13,42 @@ from basisfit.io.formats.sheet_errors import negative_numbers, remarks_on_errors
 from basisfit.io.labels import number_text
 from basisfit.io.naming import ColumnRequest
 from basisfit.io.storage import Storage
-from basisfit.io.table.grid import Chunk, Grid
 from basisfit.io.table.layout import HEAD_ROWS, Layout, Row, find_layout
 
+WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 # A time of day that has run past midnight is a date early in the 1900 or the 1904 calendar.
 _DAY_ZERO = {1900: datetime(1899, 12, 31), 1904: datetime(1904, 1, 1)}
 
 
-class WorkbookGrid(Grid):
-    """The sheet that was asked for, or else the only one that holds the wanted table."""
+def find_sheet(
+    storage: Storage, file: File, request: ColumnRequest, remarks: dict[str, str]
+) -> tuple[str, Layout, list[Row]]:
+    """The label, layout and rows of the sheet asked for, or of the only one with the table."""
+    from python_calamine import CalamineError, load_workbook
 
-    line_word = "row"
-
-    def __init__(self, storage: Storage, file: File, request: ColumnRequest) -> None:
-        from python_calamine import CalamineError, load_workbook
-
-        content = b"".join(storage.pieces())
-        try:
-            book = load_workbook(io.BytesIO(content))
-            sheets = {
-                name: _rows(book, content, name)[file.skip or 0 :]
-                for name in _sheet_names(book.sheet_names, file.sheet, storage.label)
-            }
-        except CalamineError as error:
-            reason = str(error).partition("\n")[0]
-            raise BasisfitError(
-                f"cannot read {storage.label} as a workbook ({reason}); if it is a zip archive, "
-                "unpack it, or else save it again as xlsx or CSV"
-            ) from None
-        layouts = {
-            name: layout
-            for name, rows in sheets.items()
-            if (layout := find_layout(rows[:HEAD_ROWS], request, file.header))
+    content = b"".join(storage.pieces())
+    try:
+        book = load_workbook(io.BytesIO(content))
+        sheets = {
+            name: _rows(book, content, name)[file.skip or 0 :]
+            for name in _sheet_names(book.sheet_names, file.sheet, storage.label)
         }
-        name = _only_table(layouts, storage.label)
-        self._rows = sheets[name]
-        label = f"sheet {name!r} of {storage.label}"
-        super().__init__(label, layouts[name], self._rows[:HEAD_ROWS], "", request)
-        self.remarks |= remarks_on_errors(content, name)
-        if len(sheets) > 1:
-            self.remarks["sheet"] = f"sheet {name!r} was read; {option('sheet')} chooses another"
-
-    def chunks(
-        self, places: Sequence[int], floats: Mapping[int, str], *, peek: bool = False
-    ) -> Iterator[Chunk]:
-        body = self.body()
-        yield Chunk.of(body.vet(row for row in self._rows if row.line > self.layout.start), places)
-        body.close()
+    except CalamineError as error:
+        reason = str(error).partition("\n")[0]
+        raise BasisfitError(
+            f"cannot read {storage.label} as a workbook ({reason}); if it is a zip archive, "
+            "unpack it, or else save it again as xlsx or CSV"
+        ) from None
+    layouts = {
+        name: layout
+        for name, rows in sheets.items()
+        if (layout := find_layout(rows[:HEAD_ROWS], request, file.header))
+    }
+    name = _only_table(layouts, storage.label)
+    remarks |= remarks_on_errors(content, name)
+    if len(sheets) > 1:
+        remarks["sheet"] = f"sheet {name!r} was read; {option('sheet')} chooses another"
+    return f"sheet {name!r} of {storage.label}", layouts[name], sheets[name]
 
 
 def _sheet_names(names: list[str], choice: str | int | None, label: str) -> list[str]:

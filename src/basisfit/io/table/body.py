@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 
 from basisfit._errors import BasisfitError
-from basisfit.io.cells.spelling import is_missing
+from basisfit.io.cells.spelling import FOOTNOTES, is_missing, is_value
 from basisfit.io.file import option
-from basisfit.io.table.layout import Layout, Row, fold, is_value
+from basisfit.io.naming import fold
+from basisfit.io.table.alignment import aligned_cells
+from basisfit.io.table.dialect import Dialect, Remarks
+from basisfit.io.table.layout import Row, filled_width
 
 _SUM = re.compile(
     r"((grand|sub)[ -]?)?"
@@ -20,38 +23,22 @@ _STATISTIC = re.compile(
 )
 _SUMMARY = re.compile(r"(all|overall|mean|average|avg|median|mittelwert|moyenne):?", re.IGNORECASE)
 _RULE = re.compile(r"[-=_*+|: ]{4,}|[=*]{3}|(```|~~~)\w*")
-_LONGEST_FOOTER = 1000
+_LONGEST_FOOTER = 1000  # as many rows as may stand above the table
 
 
 class Body:
-    """Vets rows in order. One that might close the table waits until data follows it, or none does.
+    """Vets rows in order. One that might close the table waits for data to follow it, or none."""
 
-    ``width`` reaches to the last column in use. ``remark(topic, text)`` hears of rows left out.
-    ``levels`` are first cells known to be data, and ``uses_labels`` says that the model reads them.
-    ``padded_width`` is that of a spreadsheet whose rows all run on past the table, so that notes
-    may stand beside it.
-    """
-
-    def __init__(
-        self,
-        layout: Layout,
-        width: int,
-        separator: str,
-        place: Callable[[int], str],
-        remark: Callable[[str, str], None],
-    ) -> None:
-        self._layout, self._width, self._separator = layout, width, separator
-        self._place, self._remark = place, remark
-        self._names = [fold(name) for name in layout.header.cells[:width]] if layout.header else []
-        self._after_gap = False
+    def __init__(self, dialect: Dialect, remarks: Remarks) -> None:
+        self._dialect, self._layout, self._remarks = dialect, dialect.layout, remarks
+        header = self._layout.header
+        self._names = [fold(name) for name in header.cells[: dialect.width]] if header else []
+        self._levels, self._after_gap = set(dialect.levels), False
         self.waiting: list[Row] = []
-        self.levels: set[str] = set()
-        self.uses_labels = True
-        self.padded_width = 0
 
     def vet(self, rows: Iterable[Row]) -> Iterator[Row]:
-        """Yield the rows of data, each with at least ``width`` cells."""
-        width, numeric = self._width, self._layout.numeric
+        """Yield the rows of data, each with a cell for every column."""
+        width, numeric = self._dialect.width, self._layout.numeric
         probe = numeric[0] if numeric and numeric[0] < width else 0
         for row in rows:
             cells = row.cells
@@ -59,7 +46,7 @@ class Body:
                 len(cells) == width
                 and cells[probe][-1:].isdigit()
                 and cells[0][:1].isdigit()
-                and not self._repeats_header(cells)
+                and not self._repeats_header(row)
             )
             if not usual:
                 if self._is_noise(row):
@@ -73,49 +60,44 @@ class Body:
             self._after_gap = False
             yield row if usual else self._admit(row)
 
-    def close(self) -> None:
-        """Leave out what is still waiting at the end."""
-        self._drop_waiting("footer", "totals or a footer below the table")
-
-    def _drop_waiting(self, topic: str, what: str) -> None:
+    def close(self, topic: str = "footer", what: str = "totals or a footer below") -> None:
+        """Leave out what is still waiting."""
         if self.waiting:
-            first, more = self.waiting[0], len(self.waiting) - 1
-            self._remark(
-                topic,
-                f"{self._place(first.line)} ({excerpt(first)}){f' and {more} more' * bool(more)} "
-                f"left out, as {what}",
-            )
-            self.waiting = []
+            more = f" and {len(self.waiting) - 1} more" * (len(self.waiting) > 1)
+            first, self.waiting = self._dialect.quote(self.waiting[0]), []
+            self._remarks.setdefault(topic, f"{first}{more} left out, as {what} the table")
 
-    def _repeats_header(self, cells: list[str]) -> bool:
-        names = self._names
+    def _left_out(self, what: str, row: Row) -> None:
+        place = self._dialect.place(row.line)
+        self._remarks.setdefault(what, f"{what} the table were left out, from {place} on")
+
+    def _repeats_header(self, row: Row) -> bool:
+        names, cells, header = self._names, row.cells, self._layout.header
+        if header is None or row.text == header.text != "":
+            return header is not None
         return (
-            bool(names)
-            and cells[0].lower().lstrip("\ufeff# ")[:1] == names[0][:1]
-            and [fold(cell.lstrip("\ufeff# ")) for cell in cells[: self._width]] == names
+            cells[0].lower().lstrip("\ufeff# ")[:1] == names[0][:1]
+            and [fold(cell.lstrip("\ufeff# ")) for cell in cells[: len(names)]] == names
         )
 
     def _is_noise(self, row: Row) -> bool:
         cells = row.cells
         if not any(cells):
             # In a table of one column, a quoted empty cell is a row.
-            if self._layout.width == 1 and cells == [""] and self._separator:
+            if self._layout.width == 1 and cells == [""] and self._dialect.separator:
                 return False
             self._after_gap = True
-            return True
-        first = cells[0]
-        if first[:1] in "-=_*+|:`~" and self._is_rule(cells):
-            return True
-        if self._repeats_header(cells):
-            self._drop_waiting("sections", "totals or titles between the parts of the table")
-            what = "repeated headers"
+        elif cells[0][:1] in "-=_*+|:`~" and self._is_rule(cells):
+            pass
+        elif self._repeats_header(row):
+            self.close("sections", "totals or titles between the parts of")
+            self._left_out("repeated headers in", row)
         elif any(cells == units.cells for units in self._layout.units):
-            what = "repeated units"
+            self._left_out("repeated units in", row)
         elif self._is_comment(cells):
-            what = "comments"
+            self._left_out("comments in", row)
         else:
             return False
-        self._remark(what, f"{what} in the table were left out, from {self._place(row.line)} on")
         return True
 
     def _is_comment(self, cells: list[str]) -> bool:
@@ -130,7 +112,7 @@ class Body:
         )
 
     def _is_rule(self, cells: list[str]) -> bool:
-        if self._separator == "|" and not cells[0] and not cells[-1]:  # Markdown
+        if self._dialect.separator == "|" and not cells[0] and not cells[-1]:  # Markdown
             return all(re.fullmatch(r":?-{2,}:?", cell) for cell in cells[1:-1])
         return all(_RULE.fullmatch(cell) for cell in cells if cell)
 
@@ -139,7 +121,8 @@ class Body:
         if re.fullmatch(r"\(\d+ rows?( affected)?\)", " ".join(cells).strip()):
             return True
         place, first = next(((at, cell) for at, cell in enumerate(cells) if cell), (0, ""))
-        if not numeric or is_missing(first) or first in self.levels or is_value(first):
+        is_gap = is_missing(first) and "*" not in first  # a star may begin a footnote
+        if not numeric or is_gap or first in self._levels or is_value(first):
             return False
         if re.match(r"[-+.]?\d", first) and not re.search(r" [^\W\d]{4}", first):
             return False  # damaged data, unlike "12 rows"
@@ -148,50 +131,68 @@ class Body:
             return True
         if _STATISTIC.fullmatch(first) and (apart or place in numeric):
             return True
-        if _SUMMARY.fullmatch(first) and (place in numeric or not self.uses_labels):
+        if _SUMMARY.fullmatch(first) and (place in numeric or not self._dialect.uses_labels):
             return True
         if place in numeric and apart and not re.search(r"^\W*\w*\W*\d[\d.,]*\W*$", first):
             return True
         if any(is_value(cells[at]) for at in numeric if at < len(cells)):
             return False
-        return len(cells) < self._width or (apart if place not in numeric else len(numeric) > 1)
+        is_short = len(cells) < self._dialect.width
+        return is_short or (apart if place not in numeric else len(numeric) > 1)
 
     def _admit(self, row: Row) -> Row:
-        cells, width = row.cells, self._width
-        if cells[0] and _SUM.fullmatch(cells[0]) and 0 not in self._layout.numeric:
-            self.levels.add(cells[0])
-            self._remark(
-                "subtotal",
-                f"{self._place(row.line)} ({excerpt(row)}) was kept as data; "
-                "if such rows are totals, delete them",
+        dialect, cells, width = self._dialect, row.cells, self._dialect.width
+        if _SUM.fullmatch(cells[0]) and 0 not in self._layout.numeric:
+            self._levels.add(cells[0])
+            remark = f"{dialect.quote(row)} was kept as data; if such rows are totals, delete them"
+            self._remarks.setdefault("subtotal", remark)
+        if any(cells[width:]):
+            is_aside = dialect.has_margin and len(cells) == self._layout.width
+            if not (is_aside or self._is_flagged(cells)):
+                raise self._miscounted(row)
+            self._left_out("cells beside", row)
+        elif len(cells) < width:
+            whole, which = cells + [""] * (width - len(cells)), "last"
+            if dialect.separator[:1] == " ":
+                if dialect.has_flags and len(cells) == width - 1 and self._holds_values(cells):
+                    return row._replace(cells=whole)
+                whole, which = aligned_cells(row.text, self._layout.spans) or [], "blank"
+                if not whole:
+                    raise self._miscounted(row)
+            remark = (
+                f"{dialect.place(row.line)} has only {len(cells)} of {width} cells; in such rows "
+                f"the {which} columns were taken to be empty"
             )
-        spaced = self._separator.startswith(" ")
-        if any(cells[width:]) and len(cells) == self.padded_width:
-            self._remark(
-                "aside", f"cells beside the table were left out, from {self._place(row.line)} on"
-            )
-        elif any(cells[width:]) or (spaced and len(cells) < width):
-            count = max(place for place, cell in enumerate(cells, 1) if cell)
-            remedy = {
-                ",": "put quotes round a cell that holds a comma, even a decimal one",
-                " ": "write NA for an empty cell, and put quotes round one that holds a space",
-                "": "name the extra column, or clear the cell",
-            }.get(self._separator[:1], f"correct the row, or set {option('separator')}")
-            raise BasisfitError(
-                f"{self._place(row.line)} ({excerpt(row)}) has {count} cell{'s' * (count != 1)}, "
-                f"and the table has {width} column{'s' * (width != 1)}; {remedy}"
-            )
-        if len(cells) < width:
-            self._remark(
-                "short",
-                f"{self._place(row.line)} has only {len(cells)} of {width} cells; in such rows "
-                "the last columns were taken to be empty",
-            )
-            return row._replace(cells=cells + [""] * (width - len(cells)))
+            self._remarks.setdefault("short", remark)
+            return row._replace(cells=whole)
         return row
 
+    def _holds_values(self, cells: list[str]) -> bool:
+        return all(is_value(cells[at]) or is_missing(cells[at]) for at in self._layout.numeric)
 
-def excerpt(row: Row) -> str:
-    """The start of a row, for a message."""
-    text = ", ".join(filter(None, row.cells))
-    return repr(text if len(text) <= 40 else text[:37] + "...")
+    def _is_flagged(self, cells: list[str]) -> bool:
+        """Whether words follow a whole row of spaced values, as "*" or "Provisional" may."""
+        width, layout = self._dialect.width, self._layout
+        if self._dialect.separator[:1] != " " or layout.numeric[-1:] != (width - 1,):
+            return False
+        flag = cells[width]
+        is_word = len(cells) != layout.usual_width and not (is_value(flag) or is_missing(flag))
+        return (is_word or flag in FOOTNOTES) and self._holds_values(cells)
+
+    def _miscounted(self, row: Row) -> BasisfitError:
+        dialect, count, width = self._dialect, filled_width(row.cells), self._dialect.width
+        remedy = {
+            ",": "put quotes round a cell that holds a comma, even a decimal one",
+            " ": "write NA for an empty cell, and put quotes round one that holds a space",
+            "": "name the extra column, or clear the cell",
+        }.get(dialect.separator[:1], f"correct the row, or set {option('separator')}")
+        header = self._layout.header
+        if header and dialect.separator[:1] == " " and count == self._layout.usual_width:
+            remedy = (
+                f"the header, {dialect.quote(header)}, needs one name for each column; correct "
+                "it, or call the columns x0, x1, ..."
+            )
+        return BasisfitError(
+            f"{dialect.quote(row)} has {count} cell{'s' * (count != 1)}, "
+            f"and the table has {width} column{'s' * (width != 1)}; {remedy}"
+        )

@@ -3,34 +3,39 @@
 from __future__ import annotations
 
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from itertools import takewhile
 from typing import NamedTuple
 
-from basisfit.io.cells import spelling
-from basisfit.io.cells.spelling import is_missing
-from basisfit.io.naming import ColumnRequest
+from basisfit.io.cells.spelling import is_missing, is_value
+from basisfit.io.naming import ColumnRequest, fold
+from basisfit.io.table.alignment import Spans, aligned_cells, column_spans
 
-HEAD_ROWS = 1000
-_JUDGED_ROWS = 40
-_JUDGED_COLUMNS = 60
+HEAD_ROWS = 1000  # far more than the longest preamble that we have met, NIST's 60 lines
+# A sample this large outvotes a few odd rows, and takes a millisecond to judge.
+_JUDGED_ROWS, _JUDGED_COLUMNS = 40, 60
+_HEADER_ROWS = 4  # names, then at most units, types and a rule
+_COMMENT = re.compile(r" *(#+|%+|//|;|!)(?!\S)")
 _UNIT = re.compile(
     r"|[(\[].*[)\]]|-+|%|°.?|[kMGmµμunc]?(m|s|g|V|A|Hz|Pa|N|J|W|K|l|L|mol|bar)([/^·*²³].*)?"
-    r"|1/.+|pp[mb]v?|min|h|sec|days?|years?|deg.?|units?|USD|EUR|[$€£]"
+    r"|1/.+|pp[mb]v?|min|h|sec|days?|years?|deg.?|units?|USD|EUR|[$€£]|second|[Vv]olt"
 )
-
-is_value = lru_cache(maxsize=4096)(spelling.is_value)
+_FORMAT = re.compile(r"\d+[sdn]")  # a width and a type, as under the header of an RDB file
 
 
 class Row(NamedTuple):
-    """Cells, and the lines (from 1) on which they begin and end."""
+    """Cells, the lines (from 1) on which they begin and end, and the text of the first."""
 
     line: int
     cells: list[str]
     last_line: int
+    text: str = ""
+
+    def __str__(self) -> str:
+        text = ", ".join(filter(None, self.cells))
+        return repr(text if len(text) <= 40 else text[:37] + "...")
 
 
 class Merit(NamedTuple):
@@ -39,6 +44,7 @@ class Merit(NamedTuple):
     found: bool  # the header holds the wanted names
     regular: bool  # most rows are as wide as the header
     headed: bool
+    counted: bool  # names went to columns by their number, and not by their alignment
     share_of_values: float
     several_columns: bool
 
@@ -50,82 +56,104 @@ class Layout:
     Attributes
     ----------
     header
-        The names as written, or None.
-    width
-        The number of cells in a row.
+        With one cell for each column, or None.
+    width, usual_width
+        The number of columns, and of cells in most rows.
     start
         The number of lines before the data.
-    numeric
-        The positions of the columns of numbers or dates.
+    numeric, spans
+        The positions of the columns of numbers or dates; where aligned columns stand on a line.
     above, units
         The rows left out above the table, and between its header and its data.
     """
 
     header: Row | None
     width: int
+    usual_width: int
     start: int
     numeric: tuple[int, ...]
+    spans: Spans
     merit: Merit
     above: Sequence[Row]
     units: Sequence[Row]
-
-
-def fold(name: str) -> str:
-    """The form in which two spellings of a name agree."""
-    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
 def find_layout(
     rows: Sequence[Row], request: ColumnRequest, header: bool | None, *, spaced: bool = False
 ) -> Layout | None:
     """The table in these rows, if they hold anything. ``spaced`` cells were split at spaces."""
-    rows = [row for row in rows if any(row.cells)]
-    if not rows:
+    if not (rows := [row for row in rows if any(row.cells)]):
         return None
-    width, numeric = _profile(rows)
-    first = next((at for at, row in enumerate(rows) if _is_data(row.cells, numeric)), None)
-    if first is not None and spaced and len(rows[first].cells) != width:
-        first = next((at for at, row in enumerate(rows) if _fits(row, width, numeric)), first)
-    titles = [_as_header(row, width, spaced, request) for row in rows]
+    usual, numeric = _profile(rows)
+    data = (at for at, row in enumerate(rows) if _is_data(row.cells, numeric))
+    first = next(data, None)
+    if first is not None and spaced and len(rows[first].cells) != usual:
+        first = next((at for at in data if len(rows[at].cells) == usual), first)
+    full = [row for row in rows[first or 0 :] if len(row.cells) == usual]
+    sample = [row for row in _spread(full) if _is_data(row.cells, numeric)]
+    is_aligned = spaced and usual <= _JUDGED_COLUMNS
+    spans = column_spans([(row.text, row.cells) for row in sample if is_aligned])
+    near = range(max(0, (first or 0) - _HEADER_ROWS), first or 0)
+    aligned = {at: cells for at in near if (cells := _aligned_names(rows[at], spans, request))}
+    titles = [aligned.get(at) or _names(row, full, spaced, request) for at, row in enumerate(rows)]
     at = None if header is False else _named_row(titles, request, first)
     found = at is not None
     if at is None and header is not False:
-        at = _likely_header(titles, first, width, numeric)
-        if at is None and header:
-            at = first or 0
+        at = _likely_header(titles, first, usual, numeric)
+        at = (first or 0) if at is None and header else at
     units: list[Row] = []
     if at is None:
-        while first and _is_gap(rows[first - 1].cells, width, numeric):
+        while first and _is_gap(rows[first - 1].cells, usual, numeric):
             first -= 1
-        above, body = rows[: first or 0], rows[first or 0 :]
+        above, body, names = rows[: first or 0], rows[first or 0 :], [""] * usual
         start = body[0].line - 1
     else:
-        above, body = rows[:at], rows[at + 1 :]
-        if body and (at > (first or 0) or len(titles[at].cells) != width):
-            numeric = _profile(body)[1]
-        width = len(titles[at].cells)
-        numeric = tuple(place for place in numeric if place < width)
-        while body and len(units) < 3 and _is_annotation(body[0].cells, numeric):
+        above, body, names = rows[:at], rows[at + 1 :], titles[at]
+        is_plain = names == rows[at].cells and len(names) == usual
+        if body and (at > (first or 0) or len(names) != usual):
+            usual, numeric = _profile(body)
+        numeric = tuple(place for place in numeric if place < len(names))
+        while body and len(units) < _HEADER_ROWS - 1 and _is_annotation(body[0].cells, numeric):
             units.append(body.pop(0))
         start = (units or [rows[at]])[-1].last_line
-    judged = [row.cells for row in body[:_JUDGED_ROWS]]
-    filled = _filled_width(titles[at].cells) if at is not None else width
+        is_plain &= not _COMMENT.match(rows[at].text) and at + len(units) + 1 >= (first or 0)
+        # Only a plain header stands in the way of columns that are asked for by position.
+        if request.is_positional and not (found or header or is_plain):
+            return find_layout(rows, request, False, spaced=spaced)
+    width, judged = len(names), [row.cells for row in body[:_JUDGED_ROWS]]
+    filled = width if at is None else filled_width(names)
     even = [cells for cells in judged if len(cells) >= filled and not any(cells[width:])]
     cells = [cell for each in even for cell in each[:_JUDGED_COLUMNS] if cell]
     share = round(sum(map(is_value, cells)) / max(1, len(cells)), 1)
     regular = 2 * len(even) >= len(judged) and (width > 1 or share > 0 or not judged)
-    regular &= at is not None or len(above) <= len(body)
-    merit = Merit(found, regular, at is not None and share > 0, share, width > 1)
-    return Layout(None if at is None else titles[at], width, start, numeric, merit, above, units)
+    regular &= at is not None or sum(not _COMMENT.match(row.text) for row in above) <= len(body)
+    merit = Merit(found, regular, at is not None and share > 0, at not in aligned, share, width > 1)
+    title = None if at is None else rows[at]._replace(cells=names)
+    spans = spans if len(spans) == width else ()
+    return Layout(title, width, usual, start, numeric, spans, merit, above, units)
 
 
-def _filled_width(cells: list[str]) -> int:
+def filled_width(cells: Sequence[str]) -> int:
+    """The number of cells up to the last that is not empty."""
     return max(place for place, cell in enumerate(cells, 1) if cell or place == 1)
+
+
+def counts_rows(cells: list[str]) -> bool:
+    """Whether a column only numbers the rows."""
+    numbers = list(takewhile(str.isdigit, cells))  # totals or a footer may follow
+    if 2 * len(numbers) <= len(cells) or any(map(str.isdigit, cells[len(numbers) :])):
+        return False
+    return any(numbers == [str(first + row) for row in range(len(numbers))] for first in (0, 1))
+
+
+def _spread(rows: Sequence[Row]) -> Sequence[Row]:
+    return rows[:: 1 + len(rows) // _JUDGED_ROWS]
 
 
 def _profile(rows: Sequence[Row]) -> tuple[int, tuple[int, ...]]:
     """The usual width of the rows that hold values, and the columns in which they do."""
-    spread = [row.cells for row in rows[:: 1 + len(rows) // _JUDGED_ROWS]]
+    plain = [row for row in rows if not _COMMENT.match(row.text) or row.text[:1] == ";"]
+    spread = [row.cells for row in _spread(plain or rows)]
     valued = [cells for cells in spread if any(map(is_value, cells[:_JUDGED_COLUMNS]))]
     # Ties go to the later rows, since details of an export come first.
     width = Counter(map(len, reversed(valued or spread))).most_common(1)[0][0]
@@ -153,10 +181,6 @@ def _is_gap(cells: list[str], width: int, numeric: Sequence[int]) -> bool:
     return marked and not _numeric_cells(cells, numeric)
 
 
-def _fits(row: Row, width: int, numeric: Sequence[int]) -> bool:
-    return len(row.cells) == width and _is_data(row.cells, numeric)
-
-
 def _is_annotation(cells: list[str], numeric: Sequence[int]) -> bool:
     """Whether a row under the header gives units or types, as no damaged row of data would."""
     if len(cells) > 1 and set(cells) <= {"-", ""}:
@@ -164,66 +188,86 @@ def _is_annotation(cells: list[str], numeric: Sequence[int]) -> bool:
     known = _numeric_cells(cells, numeric)
     if not known or any(map(is_value, known)):
         return False
+    if len(cells) > 1 and all(map(_FORMAT.fullmatch, cells)):
+        return True
     if len(numeric) == 1:
         return bool(_UNIT.fullmatch(known[0]))
     return all(_UNIT.fullmatch(cell) or not re.search(r"(^|[\s<>~])\d", cell) for cell in known)
 
 
-def _as_header(row: Row, width: int, spaced: bool, request: ColumnRequest) -> Row:
-    """A row without the comment sign or label that may precede a header's names."""
-    first = row.cells[0]
-    if spaced and len(row.cells) == width + 1 and (first in ("#", "%", "//") or first[-1:] == ":"):
-        return row._replace(cells=row.cells[1:])
+def _aligned_names(row: Row, spans: Spans, request: ColumnRequest) -> list[str] | None:
+    """The words above each column, where a line's words are not simply one to a column."""
+    sign = _COMMENT.match(row.text)
+    text = " " * sign.end() + row.text[sign.end() :] if sign else row.text
+    names = aligned_cells(text, spans) if re.search(r"\S  +\S|^    ", text) else None
+    if names is None or sum(map(bool, names)) < 2:
+        return None
+    if len(row.cells) - bool(sign) == len(spans) and (names[0] or not text.startswith("    ")):
+        return None
+    # "temp degC" answers to "temp".
+    wanted = set(map(fold, request.wanted)) - set(map(fold, names))
+    return [next((w for w in name.split() if fold(w) in wanted), name) for name in names]
+
+
+def _names(row: Row, data: Sequence[Row], spaced: bool, request: ColumnRequest) -> list[str]:
+    """A row as a header: without a comment sign or label, and with a blank over R's row names."""
+    (first, *rest), width = row.cells, len(data[0].cells) if data else 0
+    if spaced and rest and len(rest) == width and (_COMMENT.fullmatch(first) or first[-1:] == ":"):
+        return rest
+    if spaced and rest and _COMMENT.fullmatch(first):
+        is_index = first == "#" and counts_rows([each.cells[0] for each in data[:_JUDGED_ROWS]])
+        return row.cells if is_index and len(row.cells) == width else rest
     if re.match(r"#+ *(?!of )\w", first) and fold(first) not in map(fold, request.wanted):
-        return row._replace(cells=[first.lstrip("# "), *row.cells[1:]])
-    return row
+        return [first.lstrip("# "), *rest]
+    if len(row.cells) == width - 1 and all(map(_has_row_name, data[:_JUDGED_ROWS])):
+        return ["", *row.cells]
+    return row.cells
 
 
-def _named_row(rows: Sequence[Row], request: ColumnRequest, first: int | None) -> int | None:
+def _has_row_name(row: Row) -> bool:
+    is_quoted = row.text[:1] == '"' and row.text.count('"') < 2 * len(row.cells)
+    return is_quoted and row.cells[0].isdigit() and bool(row.cells[-1])
+
+
+def _named_row(rows: Sequence[list[str]], request: ColumnRequest, first: int | None) -> int | None:
     """The row that holds the wanted names: of several, the nearest above the data."""
     wanted = set(map(fold, request.wanted))
-    if not wanted:
-        return None
     probe, best = max((word for name in wanted for word in name.split()), key=len, default=""), None
-    for at, row in enumerate(rows):
+    for at, cells in enumerate(rows if wanted else ()):
         if best is not None and (first is None or at >= first):
             break
-        if probe in fold(" ".join(row.cells)) and wanted <= set(map(fold, row.cells)):
+        if probe in fold(" ".join(cells)) and wanted <= set(map(fold, cells)):
             best = at
     return best
 
 
 def _likely_header(
-    rows: Sequence[Row], first: int | None, width: int, numeric: Sequence[int]
+    rows: Sequence[list[str]], first: int | None, width: int, numeric: Sequence[int]
 ) -> int | None:
     """The header where no name points to it: the nearest full row of words above the data."""
     if first is None:
-        return next((at for at, row in enumerate(rows) if len(row.cells) == width), 0)
+        return next((at for at, cells in enumerate(rows) if len(cells) == width), 0)
     # The first name may be blank, over row labels, and rows may end in a separator.
     needed = [place for place in numeric if place or len(numeric) == 1]
-    used = _filled_width(rows[first].cells)
     full = [
         at
-        for at, row in enumerate(rows[:first])
-        if len(row.cells) >= used
-        and _filled_width(row.cells) <= width + 1
-        and all(place < len(row.cells) and row.cells[place] for place in needed)
-        and _numeric_cells(row.cells, numeric)
+        for at, cells in enumerate(rows[:first])
+        if len(cells) >= filled_width(rows[first])
+        and filled_width(cells) <= width + 1
+        and all(place < len(cells) and cells[place] for place in needed)
+        and _numeric_cells(cells, numeric)
     ]
-    words = [at for at in full if not any(map(is_value, _numeric_cells(rows[at].cells, numeric)))]
+    words = [at for at in full if not any(map(is_value, _numeric_cells(rows[at], numeric)))]
     if not words:
         # Names may be numbers, as wavelengths are; a narrower header shows that rows are ragged.
-        last = rows[first - 1].cells if first else []
-        return (
-            first - 1
-            if first - 1 in full or (len(last) > 1 and not any(map(is_missing, last)))
-            else None
-        )
+        last = rows[first - 1] if first else []
+        is_header = first - 1 in full or (len(last) > 1 and not any(map(is_missing, last)))
+        return first - 1 if is_header else None
     at = words[-1]
-    while at - 1 in words and _are_units(rows[at].cells):
+    while at - 1 in words and _are_units(rows[at]):
         at -= 1
     return at
 
 
 def _are_units(cells: list[str]) -> bool:
-    return 2 * sum(bool(_UNIT.fullmatch(cell)) for cell in cells) >= len(cells)
+    return 2 * sum(bool(_UNIT.fullmatch(c) or _FORMAT.fullmatch(c)) for c in cells) >= len(cells)

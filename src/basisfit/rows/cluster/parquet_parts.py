@@ -10,9 +10,8 @@ import polars as pl
 from basisfit._errors import BasisfitError, Note
 from basisfit.io.batch import Batch, Kind
 from basisfit.io.file import File
-from basisfit.io.naming import ColumnRequest
+from basisfit.io.naming import ColumnRequest, respell
 from basisfit.io.storage import Storage, expand
-from basisfit.io.table.grid import respell
 from basisfit.rows.cluster.dask_data import Partition
 from basisfit.rows.cluster.file_parts import Shared
 from basisfit.rows.cluster.partitioned import Opener, Partitioned, as_task

@@ -7,9 +7,8 @@ from collections.abc import Sequence
 import polars as pl
 
 from basisfit._errors import BasisfitError
-from basisfit.io.naming import ColumnRequest, require_columns
+from basisfit.io.naming import ColumnRequest, require_columns, respell
 from basisfit.io.storage import Storage
-from basisfit.io.table.grid import respell
 from basisfit.rows.memory.lazy import LazySource, polars_errors
 from basisfit.rows.memory.table import CELLS_PER_BATCH, MemorySource
 from basisfit.rows.source import Source

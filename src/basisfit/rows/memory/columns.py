@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from basisfit._errors import BasisfitError
 from basisfit._types import Floats
 from basisfit.io.batch import Column, Kind, Labels
+from basisfit.io.cells.bulk import convert_cells
 from basisfit.io.cells.kinds import choose_reader
 from basisfit.io.cells.readers import Context, Locate
 from basisfit.io.cells.text import TextReader
@@ -196,10 +197,8 @@ def _hold_text(name: str, cells: Labels, kind: Kind | None, locate: Locate) -> H
     elif len(cells.levels) > _MANY_LEVELS:
         import polars as pl
 
-        from basisfit.io.cells.bulk import convert_series
-
         series = pl.Series([*cells.levels, None]).gather(cells.codes.astype(np.int64))
-        column = convert_series(reader, series, locate)
+        column = convert_cells(reader, series, locate)
     else:
         column = reader.convert(without_unused(cells), locate)
     return Held(reader.kind, column.__getitem__, free=True, remarks=tuple(context.remarks))
