@@ -68,7 +68,7 @@ def test_times_that_repeat_or_cannot_be_sorted_are_refused(tmp_path, monkeypatch
     with pytest.raises(bf.BasisfitError, match="'t' repeat"):
         bf.fit("y ~ t", {"t": np.arange(50) // 2, "y": y}, noise="ar1")
     monkeypatch.setattr("basisfit.noise.ar1.series._MOST_SORTED_CELLS", 0)
-    monkeypatch.setattr("basisfit.io.files.reading.HELD_BYTES", 0)
+    monkeypatch.setattr("basisfit.rows.files.text.HELD_BYTES", 0)
     path = tmp_path / "shuffled.csv"
     np.savetxt(path, np.c_[rng.permutation(50), y], delimiter=",", header="t,y", comments="")
     with pytest.raises(bf.BasisfitError, match="sort the data"):

@@ -85,7 +85,7 @@ def test_passes_over_a_file_agree_with_rows_at_hand(case, tmp_path, monkeypatch)
     kind, data, fit = case
     monkeypatch.setattr(sample, "_capacity", lambda rows: 200)
     monkeypatch.setattr("basisfit.noise.ar1.series._MOST_SORTED_CELLS", 0)
-    monkeypatch.setattr("basisfit.io.files.reading.HELD_BYTES", 0)
+    monkeypatch.setattr("basisfit.rows.files.text.HELD_BYTES", 0)
     for part, rows in enumerate(np.array_split(np.column_stack([*data.values()]), 3)):
         np.savetxt(tmp_path / f"{part}.csv", rows, delimiter=",", header="x,y", comments="")
     other = bf.fit(FORMULA, str(tmp_path / "*.csv"), noise=kind)
