@@ -46,7 +46,7 @@ def from_tree(tree: ModelTree) -> Formula:
 
 
 def _family(call: TermCall) -> Family:
-    family = {"1": Constant, ".": Linear, **FAMILIES}[call.keyword]
+    family = FAMILIES.get(call.keyword) or (Constant if call.keyword == "1" else Linear)
     arguments = [Variable(a) if isinstance(a, Expression) else a for a in call.arguments]
     options: dict[str, Any] = {}
     for word, option in family.option_words.items():

@@ -155,7 +155,7 @@ class Number(Expression):
         return Number(-self.value)
 
 
-ZERO, ONE = Number(0.0), Number(1.0)
+ZERO, ONE = Number(0.0), Number(1.0)  # the identities of addition and multiplication
 
 
 @storable("name")

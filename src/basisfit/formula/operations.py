@@ -48,7 +48,7 @@ def _function(
     inverse: Callable[[Any], Any] | None = None,
     **others: Any,
 ) -> Operation:
-    inverses = inverse and (lambda y, x: [inverse(y)])
+    inverses = None if inverse is None else lambda y, x: [inverse(y)]
     return Operation(evaluate, lambda y, x: [slope(y, x)], inverses, **others)
 
 

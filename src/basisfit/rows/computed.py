@@ -23,7 +23,7 @@ class Computable(Protocol):
     def is_computed(self) -> bool:
         """Whether it is anything but a column as it is."""
 
-    def evaluate(self, batch: Batch) -> Floats:
+    def evaluate(self, batch: Batch | dict[str, float]) -> Floats:
         """Its values; not finite in a row that is out of bounds."""
 
     def fault(self, row: dict[str, float]) -> tuple[str, str]:

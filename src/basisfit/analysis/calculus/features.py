@@ -26,7 +26,7 @@ def cuts(
     for factor in (factor for term in terms for factor in term.factorised()):
         for variable in set(factor.variables).intersection(line.variables):
             along = np.asarray(rows[variable.key])
-            ends = rows.take(np.argsort(along)[[0, np.count_nonzero(~np.isnan(along)) - 1]])
+            ends = rows.take(np.argsort(along)[np.r_[0, np.sum(~np.isnan(along)) - 1]])
             values = factor.breakpoints(variable, ends)
             if period := factor.periods.get(variable):
                 pattern = values if len(values) else np.array([0, period])

@@ -53,7 +53,8 @@ def landmarks(line: Line, low: float, high: float) -> Floats:
 def barriers(line: Line, low: float, high: float) -> dict[float, str]:
     """The landmarks that the line cannot pass, each with the variable that fails there."""
     x = landmarks(line, low, high)
-    step, found = _NEARBY * np.maximum(np.abs(x), _NEARBY), {}
+    step = _NEARBY * np.maximum(np.abs(x), _NEARBY)
+    found: dict[float, str] = {}
     for variable in line.variables if len(x) else ():
         at, *sides = (np.abs(line.along(variable.expression, x + s * step)) for s in (0, -1, 1))
         beside = np.maximum(*sides)
