@@ -155,6 +155,11 @@ class Family(Basis, ABC):
         return [self.on(variables)]
 
     @property
+    def is_scattered(self) -> bool:
+        """Whether it is built on a few sampled rows, so that another sample would change it."""
+        return False
+
+    @property
     def is_specified(self) -> bool:
         """Whether it freezes the same way on any rows."""
         return False

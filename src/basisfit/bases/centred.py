@@ -90,6 +90,10 @@ class CentredFamily(SizedFamily):
             raise BasisfitError(f"{owner}: there are {len(self.centers)} centers; leave size out")
 
     @property
+    def is_scattered(self) -> bool:
+        return len(self.variables) > 1 and not self.is_specified
+
+    @property
     def is_specified(self) -> bool:
         given = self.centers is not None and (self.width is not None or len(set(self.centers)) > 1)
         return given or (self.size is not None and self.domain is not None)

@@ -49,6 +49,7 @@ class MDS(Family):
     """
 
     keyword = "mds"
+    is_scattered = True
     defaults = {"metric": "euclidean"}  # noqa: RUF012
 
     def __init__(self, *columns: str | Variable, size: int = 2, metric: str = "euclidean") -> None:

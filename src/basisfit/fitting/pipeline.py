@@ -91,5 +91,7 @@ def first_look(
 def frozen_design(request: Request, look: Look, smoothed: bool, streaming: bool = False) -> Design:
     """Choose any open sizes, and freeze the basis."""
     rows = look.survey.length * (_STREAM_ALLOWANCE if streaming else 1)
+    if any(family.is_scattered for factors in request.plan for family in factors):
+        look = look.resampled_by_value()
     sized = choose_sizes(request.plan, look, request.intercept, smoothed, rows)
     return freeze(sized, look, request.intercept)

@@ -7,18 +7,22 @@ The winners at k + 1 are therefore among those at k, which is what lets samples 
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import reduce
 
 import numpy as np
 
 from basisfit._numerics.hashing import scramble
+from basisfit._numerics.threads import blocks
 from basisfit._types import Integers
 from basisfit.rows.rows import Chunk, Rows, concatenate
 
-RUN = 8
-_MOST_ROWS = 16_384
-_FEWEST_ROWS = 2_048
-_MOST_CELLS = 1 << 19
+RUN = 8  # seven pairs of neighbours for every eight rows kept
+_MOST_ROWS = 16_384  # shows a correlation of 0.03, and is fitted in milliseconds
+_FEWEST_ROWS = 2_048  # five rows for each function of the largest basis that sizing tries
+_MOST_CELLS = 1 << 19  # 4 MB, so that a wide sample is cheap to merge and to send
+# Far coarser than the rounding in a change of units, and irrational so that no grid lies on edges.
+_CELLS_ACROSS = np.pi * 2**20
 
 
 @dataclass(frozen=True)
@@ -68,6 +72,31 @@ class Sample:
         winners = _winners(runs >> thinning, thinning, down_to=self.thinning)
         kept = np.flatnonzero(winners == runs >> self.thinning)
         return Sample(self.rows.take(kept), self.positions[kept], thinning)
+
+
+class DrawByValue:
+    """The different rows whose places in the ranges hash lowest, with their repeats counted."""
+
+    def __init__(self, ranges: dict[str, tuple[float, float]]) -> None:
+        self._keys = list(ranges)
+        self._lows, highs = np.array(list(ranges.values())).T
+        self._widths = np.where(highs > self._lows, highs - self._lows, 1)
+
+    def of(self, chunk: Chunk) -> Rows:
+        """Draw from one chunk."""
+        rows = replace(chunk.rows, counts=chunk.rows.repeats)
+        pieces = map(rows.take, blocks(len(rows), 8 * _capacity(rows)))
+        return reduce(self.merge, pieces, rows.take(slice(0)))
+
+    def merge(self, first: Rows, second: Rows) -> Rows:
+        """Draw from both."""
+        rows = concatenate([first, second])
+        places = (rows.batch.matrix(self._keys) - self._lows) / self._widths
+        cells = (places * _CELLS_ACROSS).astype(np.int64) @ scramble(np.arange(len(self._keys)), 1)
+        hashes = scramble(cells, 0) << 32 | scramble(cells, 1)
+        _, firsts, groups = np.unique(hashes, return_index=True, return_inverse=True)
+        kept = slice(_capacity(rows))
+        return replace(rows.take(firsts[kept]), counts=np.bincount(groups, rows.counts)[kept])
 
 
 def _capacity(rows: Rows) -> int:

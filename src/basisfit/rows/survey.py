@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from basisfit.io.batch import Kind, Labels
 from basisfit.rows.computed import Computable
 from basisfit.rows.dataset import Dataset
 from basisfit.rows.rows import Chunk, Rows
-from basisfit.rows.sample import Sample
+from basisfit.rows.sample import DrawByValue, Sample
 
 Ranges = dict[str, tuple[float, float]]
 
@@ -157,6 +157,15 @@ class Look:
     def sample(self) -> Rows:
         """All the rows where they are few, or else some thousands spread through them."""
         return self.survey.sample.rows
+
+    def resampled_by_value(self) -> Look:
+        """The look with a sample that is the same in any order of the rows, for one more pass."""
+        if self.survey.sample.is_complete:
+            return self
+        draw = DrawByValue(self.survey.ranges)
+        rows = self.dataset.reduce(draw.of, draw.merge) or self.sample
+        sample = replace(self.survey.sample, rows=rows)
+        return replace(self, survey=replace(self.survey, sample=sample), _distinct={})
 
     def span(self, variable: Computable) -> tuple[float, float]:
         """The least and greatest value."""
