@@ -307,7 +307,7 @@ def on_workers(client, path, formula=FORMULA):
     file = bf.File(path)
     source, (request,) = open_requests([as_formula(formula)], file)
     with cluster.on_cluster(source, file, client.scheduler.address, None) as parts:
-        return fit_request(request, parts, "auto"), len(parts.parts)
+        return bf.Fit(*fit_request(request, parts, "auto")), len(parts.parts)
 
 
 def text(**options):

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from basisfit._errors import BasisfitError, listing
-from basisfit._limits import MOST_OUTPUTS
+from basisfit._limits import MOST_OUTPUTS, require_few_functions
 from basisfit.bases.basis import Basis, families_of
 from basisfit.bases.formula import Formula, parse
 from basisfit.bases.freezing import Plan, plan
@@ -140,6 +140,8 @@ def _request(
     only_dots = all(f.takes_the_rest for f in families if f.takes_all_columns)
     rest = [name for name in offered if not (formula.targets and only_dots and name in named)]
     rest = rest if any(family.takes_all_columns for family in families) else []
+    if only_dots:  # before any of thousands of columns is read
+        require_few_functions(len(rest), "the model")
     kinds = {name: source.kind(name) for name in (*rest, *named, *columns_of(targets))}
     for family in families:
         given = family.on(list(map(Variable, rest))) if family.takes_all_columns else family

@@ -113,16 +113,21 @@ def _named_places(
     header: list[str], rows: Sequence[Row], request: ColumnRequest, label: str, remarks: Remarks
 ) -> dict[str, int]:
     def column(place: int) -> list[str]:
-        return [row.cells[place] for row in rows if len(row.cells) >= len(header)]
+        return [row.cells[place] for row in rows if any(row.cells[place : place + 1])]
+
+    def is_copy(first: int, place: int) -> bool:
+        pairs = [(r.cells[first], r.cells[place]) for r in rows if len(r.cells) == len(header)]
+        pairs = [pair for pair in pairs if any(map(is_value, pair))] or pairs  # and no footer
+        return bool(pairs) and all(one == other for one, other in pairs)
 
     titles: dict[int, str] = {}
     firsts: dict[str, int] = {}
     for place, title in enumerate(header):
         if title:
             first = firsts.setdefault(title, place)
-            if first == place or not column(place) or column(place) != column(first):
-                titles[place] = title  # and not a column that is printed twice
-        elif any(header[place:]) and (cells := [*filter(None, column(place))]):
+            if first == place or not is_copy(first, place):
+                titles[place] = title
+        elif any(header[place:]) and (cells := column(place)):
             if place == 0 and counts_rows(cells):
                 remarks["index"] = "the unnamed first column only numbers the rows: left out"
             else:

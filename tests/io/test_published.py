@@ -1,0 +1,213 @@
+"""Made-up numbers in the layouts that agencies and instruments publish."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import basisfit as bf
+from basisfit.io import reader
+
+pytestmark = pytest.mark.filterwarnings("ignore::basisfit.BasisfitWarning")
+
+K = np.arange(60)
+X = 1950 + 0.25 * K
+Y = np.round(310 + 1.6 * (X - 1950) + 0.4 * np.sin(K**2), 2)
+ALL = K >= 0
+
+
+@pytest.fixture(params=["rows", "bulk"])
+def saved(request, tmp_path, monkeypatch):
+    if request.param == "bulk":
+        monkeypatch.setattr(reader, "BULK_BYTES", 1)
+        monkeypatch.setattr(reader, "_TAIL_LINES", 5)
+
+    def save(above, row, below="", name="table.txt"):
+        write = row if callable(row) else row.format
+        lines = "".join(write(k=k, m=k % 12 + 1, x=X[k], y=Y[k]) + "\n" for k in range(60))
+        (tmp_path / name).write_bytes((above + lines + below).encode())
+        return tmp_path / name
+
+    return save
+
+
+def assert_line(fit, kept=ALL):
+    assert fit.n == kept.sum()
+    assert_allclose(fit.coef, np.polyfit(X[kept], Y[kept], 1)[::-1], rtol=1e-9)
+
+
+def said(fit):
+    return " ".join(note.message for note in fit.notes)
+
+
+NOAA = (
+    "# Monthly means, 1950 to 1964. Missing months have 0 days.\n#\n"
+    + "# These 2 values may change after recalibration.\n" * 70
+    + "#            decimal     monthly    de-season  #days  st.dev  unc. of\n"
+    "#             date       average     alized          of days  mon mean\n",
+    " {x:4.0f} {m:4} {x:11.4f} {y:11.2f}      314.44     -1   -9.99   -0.99",
+)
+MET_OFFICE = (
+    "Upton (Airfield)\nLocation 507800E 176700N, Lat 51.479 Lon -0.449, 25m amsl\n"
+    "Estimated data is marked with a * after the value.\n"
+    "Missing data (more than 2 days missing in month) is marked by  ---.\n"
+    "   yyyy  mm     tmax    tmin      af    rain     sun\n"
+    "                degC    degC    days      mm   hours\n",
+    lambda k, m, x, y: (
+        f"   1950 {m:3} {x:8.2f}{' *'[k % 9 == 0]}{y:7.2f}{' *'[k % 7 == 0]}      4{' *'[k == 0]}"
+        f"   85.0    {' ---' if k < 9 else '55.5#' + '  Provisional' * (k > 55)}"
+    ),
+    "Site closed\n",
+)
+USGS = (
+    "# ---- WARNING ----\n# Data for the following 1 site(s)\n#    USGS 01646500 A RIVER\n#\n"
+    "agency_cd\tsite_no\tdatetime\tstage\tstage_cd\tflow\tflow_cd\n5s\t15s\t20d\t14n\t10s\t14n\t10s\n",
+    "USGS\t01646500\t2020-{m:02}-01\t{x}\tA\t{y}\tA:e",
+)
+TEKTRONIX = ["Record Length,6.0e+01", "Sample Interval,2.5e-01", ",", "Source,CH1", "Units,V"]
+OCEAN = (
+    "SpectraSuite Data File\n++++++++++++++++++++\nDate: Tue Mar 05 10:12:33 CET 2013\n"
+    "Integration Time (usec): 100000 (USB2G)\nNumber of Pixels in Processed Spectrum: 60\n"
+    ">>>>>Begin Processed Spectral Data<<<<<\n",
+    lambda k, m, x, y: f"{x:.2f}\t{y}".replace(".", ","),
+    ">>>>>End Processed Spectral Data<<<<<\n",
+)
+PUBLISHED = {
+    "noaa by name": ("average ~ date", *NOAA),
+    "noaa by position": ("x3 ~ x2", *NOAA),
+    "noaa csv": ("mean ~ date", "# Use freely, but cite\n#\nyear,date,mean\n", "{m},{x},{y}"),
+    "buoy": ("PRES ~ WSPD", "#YY  MM WSPD PRES VIS\n#yr  mo m/s  hPa nmi\n", "2020 {m} {x} {y} MM"),
+    "met office": ("tmin ~ tmax", *MET_OFFICE),
+    "usgs": ("flow ~ stage", *USGS),
+    "silso csv": ("x3 ~ x2", "", "1950;{m:02};{x:8.3f};{y:6.2f}; -1.0;   -1;1"),
+    "silso text": (
+        "x3 ~ x2",
+        "",
+        lambda k, m, x, y: f"1950 {m:02} {x:.3f} {y:7.2f} {' *'[k > 53]}",
+    ),
+    "mostly flagged": ("x1 ~ x0", "", lambda k, m, x, y: f"{x} {y} {' *'[k > 5]}"),
+    "a column of flags": ("y ~ x", "x y flag\n", lambda k, m, x, y: f"{x} {y} {' E'[k % 9 == 4]}"),
+    "berkeley": (
+        "x2 ~ x1",
+        "% Estimated mean (C): 8.6 +/- 0.05\n%\n% Month, Year, Anomaly, Unc.\n \n",
+        "  {m:2}  {x:.2f}   {y:.2f}   NaN",
+    ),
+    "giss": (
+        "Jan ~ Year",
+        "   Temperature index\n\nYear     Jan  Feb    Year\n",
+        lambda k, m, x, y: f"{x:.2f} {y:.2f} {'****' if k > 57 else m:>4} {x:.2f}",
+        "\nDivide by 100 to get changes in degrees Celsius (deg-C).\n",
+    ),
+    "no name over the years": (
+        "SUMMER ~ SPRING",
+        "      SPRING  SUMMER\n",
+        "{m:3} {x:8.2f} {y:7.2f}",
+    ),
+    "labels over some columns": (
+        "temp ~ depth",
+        "# lowered at dawn\n#              depth      temp degC\n",
+        "    3{k:5}{x:10.2f}{y:10.2f}",
+    ),
+    "a hash over the row numbers": ("v ~ t", "# t v\n", "{k} {x} {y}"),
+    "prose as long as a row": ("x2 ~ x1", "# second attempt\n", "{k} {x} {y}"),
+    "prose with a word for each column": ("y ~ x", "# second attempt\n", "{x} {y}"),
+    "an empty column": ("x2 ~ x0", "", "{x},,{y},{k}"),
+    "tektronix": ("x4 ~ x3", "", lambda k, m, x, y: f"{[*TEKTRONIX, *',' * 60][k]},,{x:e},{y},"),
+    "rigol": ("CH1 ~ X", "X,CH1,Start,Increment,\nSequence,Volt,-6e-03,1e-05,\n", "{x},{y:e},"),
+    "keysight": ("`1` ~ `x-axis`", "x-axis,1\nsecond,Volt\n", "{x:+E},{y:+E}"),
+    "lecroy": ("Ampl ~ Time", "LECROY,1,Waveform\nSegments,1,Size,60\nTime,Ampl\n", "{x},{y}"),
+    "ocean": ("y ~ x", *OCEAN),
+    "jasco": (
+        "y ~ x",
+        "TITLE\tfilm\nXUNITS\tNANOMETERS\nYUNITS\tABSORBANCE\nFIRSTX\t1950\nNPOINTS\t60\nXYDATA\n",
+        "{x}\t{y}",
+        "\n[Comments]\nSample name\tfilm\nData pitch\t0.25 nm\n",
+    ),
+    "thorlabs": (
+        "y ~ x",
+        "#Thorlabs FTS\n#Date;20200101\n[Data]\n",
+        "{x:e};{y:e}",
+        "[EndOfFile]\n",
+    ),
+    "jcamp": ("y ~ x", "##TITLE=film\n##NPOINTS=60\n##XYPOINTS=(XY..XY)\n", "{x}, {y}", "##END=\n"),
+    "zeros after a title": ("v ~ t", "Lamp\nUnit: QX7" + "\0" * 24 + "\nt;v\n", "{x};{y}"),
+    "like a zlib stream": ("v ~ t", "label,t,v\n", "x^{k},{x},{y}"),
+    "a long unused cell": (
+        "v ~ t",
+        "t,v,w\n",
+        lambda k, m, x, y: f'{x},{y},"{"w" * 10**6 * (k == 0)}"',
+    ),
+    "a star before a footnote": ("v ~ t", "t v\n", "{x} {y}", "* provisional\n"),
+}
+
+
+@pytest.mark.parametrize("layout", PUBLISHED)
+def test_each_layout_gives_the_line_through_its_rows(saved, layout):
+    formula, *parts = PUBLISHED[layout]
+    fit = bf.fit(formula, path := saved(*parts))
+    assert_line(fit)
+    assert_allclose(fit.predict(path), np.polyval(np.polyfit(X, Y, 1), X))
+
+
+@pytest.mark.parametrize("gap", ["***", "*", "", "---"])
+def test_a_gap_in_aligned_text_is_missing(saved, gap):
+    def row(k, m, x, y):
+        return f"{x:7.2f}  {gap if k > 56 else y:>7}  {m:3}"
+
+    assert_line(bf.fit("v ~ t", saved("      t        v    m\n", row)), K <= 56)
+
+
+@pytest.mark.parametrize("header", ["v t\n", "# v against t at dawn\n", "# v t\n"])
+def test_names_that_neither_number_nor_alignment_places_are_refused(saved, header):
+    with pytest.raises(bf.BasisfitError, match="header, line 1.*one name for each column"):
+        bf.fit("v ~ t", saved(header, "{m} {x} {y}"))
+
+
+def test_what_was_decided_is_said(saved):
+    assert "given to the columns under them" in said(bf.fit("average ~ date", saved(*NOAA)))
+    assert "the mark '*' was dropped" in said(bf.fit("tmin ~ tmax", saved(*MET_OFFICE)))
+
+
+@pytest.mark.parametrize("code", ["-99.99", "-9999", "999.9", "-1", "-32768", "9.9e+37"])
+def test_a_code_for_missing_is_named_with_the_option_that_removes_it(saved, code):
+    path = saved("t,v\n", lambda k, m, x, y: f"{x},{code if k in (7, 30) else y}")
+    with pytest.warns(bf.BasisfitWarning) as caught:
+        bf.fit("v ~ t", path)
+    assert any(f"line 9: {code} " in (m := str(w.message)) and f"--na={code} " in m for w in caught)
+    assert_line(bf.fit("v ~ t", bf.File(path, na=code)), ~np.isin(K, [7, 30]))
+
+
+@pytest.mark.parametrize("values", [K + 40, K % 3 - 1, -K - 40, 999 - K**1.5])
+def test_nines_among_their_neighbours_are_values(saved, values):
+    fit = bf.fit("v ~ t", saved("t,v\n", lambda k, m, x, y: f"{x},{values[k]}"))
+    assert "missing-code" not in {note.code for note in fit.notes}
+
+
+@pytest.mark.parametrize(
+    "levels", [("1. Indoor", "2. Outdoor"), ("1 Low", "2 High"), ("3*", "4*"), ("*", "**")]
+)
+def test_labels_that_look_like_values_are_categories(saved, levels):
+    fit = bf.fit("v ~ 0 + g", saved("g,v\n", lambda k, m, x, y: f"{levels[k % 2]},{y}"))
+    assert_allclose(fit.coef, [Y[::2].mean(), Y[1::2].mean()])
+
+
+@pytest.mark.parametrize("row", ["{k},,{x},", "{k},,{x},{y}", ",,{x},{y}", "{k},{m},{x}", "{x}"])
+def test_prediction_reads_the_positions_that_were_fitted(saved, row):
+    fit = bf.fit("x3 ~ x2", saved("", "{k},{m},{x},{y}"))
+    assert_allclose(fit.predict(saved("", row)), np.polyval(np.polyfit(X, Y, 1), X))
+
+
+def test_an_empty_last_column_that_could_shift_the_others_is_refused(saved):
+    fit = bf.fit("x0 ~ x1", saved("", "{y},{x},{k}"))
+    with pytest.raises(bf.BasisfitError, match="add a header"):
+        fit.predict(saved("", "{y},{x},"))
+
+
+def test_what_is_past_a_limit_is_refused_before_its_cells_are_read(tmp_path, monkeypatch):
+    monkeypatch.setattr("basisfit.rows.files.text.choose_reader", None)
+    path = tmp_path / "wide.csv"
+    path.write_text(",".join(f"c{k}" for k in range(20_001)) + "\n" + "1," * 20_000 + "1\n")
+    with pytest.raises(bf.BasisfitError, match="20,000 basis functions"):
+        bf.fit("c0 ~ .", path)
+    path.write_text("t,v,w\n1,2," + "w" * 50_000_000 + "\n")
+    with pytest.raises(bf.BasisfitError, match="a line of over"):
+        bf.fit("v ~ t", path)
