@@ -158,7 +158,7 @@ def test_a_gap_in_aligned_text_is_missing(saved, gap):
 
 @pytest.mark.parametrize("header", ["v t\n", "# v against t at dawn\n", "# v t\n"])
 def test_names_that_neither_number_nor_alignment_places_are_refused(saved, header):
-    with pytest.raises(bf.BasisfitError, match="header, line 1.*one name for each column"):
+    with pytest.raises(bf.BasisfitError, match=r"header, line 1.*one name for each column"):
         bf.fit("v ~ t", saved(header, "{m} {x} {y}"))
 
 

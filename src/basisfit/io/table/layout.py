@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from itertools import takewhile
 from typing import NamedTuple
 
-from basisfit.io.cells.spelling import is_missing, is_value
+from basisfit.io.cells.spelling import FOOTNOTES, is_missing, is_value
 from basisfit.io.naming import ColumnRequest, fold
 from basisfit.io.table.alignment import Spans, aligned_cells, column_spans
 
@@ -87,8 +87,8 @@ def find_layout(
     usual, numeric = _profile(rows)
     data = (at for at, row in enumerate(rows) if _is_data(row.cells, numeric))
     first = next(data, None)
-    if first is not None and spaced and len(rows[first].cells) != usual:
-        first = next((at for at in data if len(rows[at].cells) == usual), first)
+    if first is not None and spaced and not _is_whole(rows[first].cells, usual, numeric):
+        first = next((at for at in data if _is_whole(rows[at].cells, usual, numeric)), first)
     full = [row for row in rows[first or 0 :] if len(row.cells) == usual]
     sample = [row for row in _spread(full) if _is_data(row.cells, numeric)]
     is_aligned = spaced and usual <= _JUDGED_COLUMNS
@@ -173,6 +173,12 @@ def _numeric_cells(cells: list[str], numeric: Sequence[int]) -> list[str]:
 def _is_data(cells: list[str], numeric: Sequence[int]) -> bool:
     known = _numeric_cells(cells, numeric)
     return bool(known) and all(map(is_value, known)) and not cells[0].startswith("# ")
+
+
+def _is_whole(cells: list[str], width: int, numeric: Sequence[int]) -> bool:
+    """Whether a row has the usual number of cells, but for a flag after its last value."""
+    lacks_flag = len(cells) == width - 1 == numeric[-1] + 1
+    return lacks_flag or width in (len(cells), len(cells) - (cells[-1] in FOOTNOTES))
 
 
 def _is_gap(cells: list[str], width: int, numeric: Sequence[int]) -> bool:
