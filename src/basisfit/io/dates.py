@@ -126,3 +126,16 @@ def iso_dates(days: Floats) -> list[str]:
     unit = next(unit for unit, size in sizes.items() if not (ticks % size).any())
     moments = (ticks // sizes[unit]).view(f"M8[{unit}]")
     return np.where(known, np.datetime_as_string(moments), "").tolist()
+
+
+def period_starts(column: str, ordinals: NDArray[Any], frequency: str) -> NDArray[Any]:
+    """When pandas' periods begin. They are counted from 1970, in a unit such as M or Q-NOV."""
+    unit, _, end = frequency.lstrip("0123456789").partition("-")
+    if unit in ("Y", "A", "Q"):
+        shift = "JAN FEB MAR APR MAY JUN JUL AUG SEP OCT NOV DEC".find(end) // 4 - 11
+        unit, ordinals = "M", ordinals * (3 if unit == "Q" else 12) + shift
+    elif unit == "W":
+        unit, ordinals = "D", ordinals * 7 + "SUN MON TUE WED THU FRI SAT".find(end) // 4 - 10
+    elif unit not in ("M", "D", "h", "min", "s", "ms", "us", "ns"):
+        raise BasisfitError(f"column {column!r} holds periods of {frequency}; convert it to dates")
+    return ordinals.astype(f"datetime64[{unit.removesuffix('in')}]")

@@ -8,7 +8,6 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -17,6 +16,7 @@ from basisfit._numerics.threads import map_ahead
 from basisfit._types import Integers
 from basisfit.io.batch import Labels
 from basisfit.io.cells.spelling import MISSING_WORDS
+from basisfit.io.engine import pl
 from basisfit.io.file import File, option
 from basisfit.io.formats.delimited import find_separator
 from basisfit.io.formats.splitting import lines_of, split_regular, split_rows
@@ -27,9 +27,6 @@ from basisfit.io.storage import LONGEST_LINE, Storage
 from basisfit.io.table.body import Body
 from basisfit.io.table.dialect import Dialect, Remarks, find_dialect
 from basisfit.io.table.layout import HEAD_ROWS, Row
-
-if TYPE_CHECKING:
-    import polars as pl
 
 BULK_BYTES = 2**16  # a shorter block is split sooner than polars is imported
 _TAIL_LINES = 50  # room for totals and a footer, which must be judged row by row

@@ -40,9 +40,13 @@ def expand(file: File) -> list[str]:
         if not os.path.exists(path):
             path = os.path.expanduser(path)
         if os.path.isdir(path):
-            example = os.path.join(path, "*.csv")
-            raise BasisfitError(f"{path} is a folder; name a file, or a glob such as '{example}'")
-        if path == "-" or os.path.exists(path):
+            if not (parts := parquet_under(path)):
+                example = os.path.join(path, "*.csv")
+                raise BasisfitError(
+                    f"{path} is a folder; name a file, or a glob such as '{example}'"
+                )
+            paths += parts
+        elif path == "-" or os.path.exists(path):
             paths.append(path)
         elif "\0" not in path and (
             matches := sorted(filter(os.path.isfile, glob.glob(path, recursive=True)))
@@ -52,6 +56,20 @@ def expand(file: File) -> list[str]:
             problem = "no file matches" if re.search(r"[*?\[]", path) else "there is no file"
             raise BasisfitError(f"{problem} {path[:300]!r}; check the path")
     return paths
+
+
+def parquet_under(folder: str) -> list[str]:
+    """The parts of a table that was saved as a folder, with part.2 before part.10."""
+    found = glob.iglob(os.path.join("**", "*.parq*"), root_dir=folder, recursive=True)
+    # Writers keep their logs and unfinished parts under names that begin with an underscore.
+    kept = [
+        os.path.join(folder, name)
+        for name in found
+        if not re.search(r"(^|[/\\])_[^=]*([/\\]|$)", name)
+    ]
+    return sorted(
+        filter(os.path.isfile, kept), key=lambda p: re.sub(r"\d+", lambda n: n[0].zfill(20), p)
+    )
 
 
 class Part(NamedTuple):

@@ -11,6 +11,7 @@ import numpy as np
 from basisfit._types import Mask
 from basisfit.io.batch import Column, Labels
 from basisfit.io.dates import iso_dates
+from basisfit.io.engine import pl
 
 _FORMULA = re.compile(r"[\t\r\n]|\s*[=+\-@＝＋－＠]")
 _SIGNED_NUMBER = re.compile(r"[+-](\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
@@ -20,8 +21,6 @@ def write_csv(
     stream: BinaryIO, columns: Mapping[str, Column | Mask], dates: Collection[str], header: bool
 ) -> None:
     """Append rows in full precision, with empty cells for NaN and ISO text for ``dates``."""
-    import polars as pl
-
     if header:
         stream.write((",".join(map(_cell, columns)) + "\n").encode())
     frame: dict[str, pl.Series] = {}

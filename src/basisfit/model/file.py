@@ -16,7 +16,7 @@ from basisfit._errors import BasisfitError
 from basisfit._plain import from_plain, to_plain, upgraded
 
 FORMAT = "basisfit"
-VERSION = 2
+VERSION = 2  # raised by a release that changes a stored class
 
 Content = TypeVar("Content")
 FilePath = str | os.PathLike[str]

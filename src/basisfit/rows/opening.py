@@ -12,10 +12,13 @@ from basisfit._errors import BasisfitError
 from basisfit.io.batch import Kind
 from basisfit.io.file import File
 from basisfit.io.naming import ColumnRequest
-from basisfit.io.storage import Storage, expand
+from basisfit.io.storage import Storage, expand, parquet_under
+from basisfit.rows.cluster.dask_data import DaskSource
 from basisfit.rows.cluster.partitioned import is_dask
+from basisfit.rows.files.parquet import open_parquet
 from basisfit.rows.files.text import FileSource
 from basisfit.rows.memory.columns import library_of
+from basisfit.rows.memory.lazy import LazySource
 from basisfit.rows.memory.shapes import is_table
 from basisfit.rows.memory.stream import Stream, is_pair
 from basisfit.rows.memory.table import MemorySource
@@ -53,8 +56,6 @@ def open_source(
     if isinstance(data, np.ndarray | Mapping):
         return MemorySource(data, request, extra)
     if is_dask(data):
-        from basisfit.rows.cluster.dask_data import DaskSource
-
         return DaskSource(data, request, extra)
     file = _as_file(data, request)
     if file is None and not isinstance(data, Source) and not _is_stream(data):
@@ -80,8 +81,6 @@ def _open_files(file: File, request: ColumnRequest) -> Source:
         return FileSource(storages, file, request)
     if others:
         raise BasisfitError(f"{others[0]} is not Parquet, as the other files are; give one format")
-    from basisfit.rows.files.parquet import open_parquet
-
     return open_parquet(storages, request)
 
 
@@ -104,7 +103,10 @@ def _looks_like_path(path: str | os.PathLike[str]) -> bool:
     if not isinstance(path, str) or path == "-" or "://" in path:
         return True
     suffixes = (".csv", ".tsv", ".txt", ".dat", ".gz", ".parquet", ".xlsx", ".xls", "*")
-    return path.lower().endswith(suffixes) or ("." in path and os.path.isfile(path))
+    is_saved = (
+        bool(parquet_under(path)) if os.path.isdir(path) else "." in path and os.path.isfile(path)
+    )
+    return path.lower().endswith(suffixes) or is_saved
 
 
 def _is_stream(data: Any) -> bool:
@@ -130,8 +132,6 @@ def _holds_cells(data: Any) -> bool:
 
 def _open_stream(data: Any, request: ColumnRequest) -> Source:
     if library_of(data) == "polars":
-        from basisfit.rows.memory.lazy import LazySource
-
         return LazySource(data, request)
     once = isinstance(data, Iterator) or library_of(data) == "pyarrow"
     stream = Stream(lambda: data, request, repeatable=not once)

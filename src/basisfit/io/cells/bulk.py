@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -14,10 +13,8 @@ from basisfit.io.cells.readers import DateReader, Locate, NumberReader
 from basisfit.io.cells.spelling import ZONED
 from basisfit.io.cells.text import TextReader
 from basisfit.io.dates import array_to_days
+from basisfit.io.engine import pl
 from basisfit.io.labels import label_series
-
-if TYPE_CHECKING:
-    import polars as pl
 
 _FIRST_ROWS = 200  # read one by one, in about a millisecond
 _DATE = re.compile(
@@ -51,8 +48,6 @@ def convert_cells(reader: Reader, series: Labels | pl.Series, locate: Locate) ->
 
 
 def _numbers(reader: NumberReader, series: pl.Series) -> Floats | None:
-    import polars as pl
-
     if reader.unit:
         return None
     cells = pl.first()
@@ -65,8 +60,6 @@ def _numbers(reader: NumberReader, series: pl.Series) -> Floats | None:
 
 
 def _dates(reader: DateReader, series: pl.Series) -> Floats | None:
-    import polars as pl
-
     match = next(filter(None, map(_DATE.fullmatch, series.drop_nulls()[:_FIRST_ROWS])), None)
     if match is None or (match["gap"] and bool(match["zone"]) != (reader.unit == ZONED)):
         return None

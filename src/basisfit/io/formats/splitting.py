@@ -6,17 +6,14 @@ import csv
 import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from basisfit._errors import BasisfitError
+from basisfit.io.engine import pl
 from basisfit.io.storage import LONGEST_LINE
 from basisfit.io.table.dialect import Dialect
 from basisfit.io.table.layout import Row
-
-if TYPE_CHECKING:
-    import polars as pl
 
 SPACES = " "
 GAPS = "  "  # two or more spaces: aligned columns whose cells hold single ones
@@ -82,8 +79,6 @@ def split_regular(block: bytes, dialect: Dialect) -> list[pl.Series] | None:
 
     Those that have a decimal mark come as numbers, if every cell plainly is one.
     """
-    import polars as pl
-
     separator, width = dialect.separator, max(dialect.width, dialect.layout.usual_width)
     text = block
     if separator in SPACED:
@@ -127,8 +122,6 @@ def split_regular(block: bytes, dialect: Dialect) -> list[pl.Series] | None:
 def _parse(
     text: bytes, separator: str, width: int, chosen: list[int], dialect: Dialect
 ) -> pl.DataFrame | None:
-    import polars as pl
-
     # With a decimal comma, polars would still take a point between thousands for a decimal one.
     commas = "," in dialect.marks.values() and separator != "," and b"." not in text
     plain = {at for at, mark in dialect.marks.items() if mark == ".,"[commas]}

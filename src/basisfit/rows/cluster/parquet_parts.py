@@ -5,20 +5,19 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-import polars as pl
-
 from basisfit._errors import BasisfitError, Note
 from basisfit.io.batch import Batch, Kind
+from basisfit.io.engine import pl, polars_errors
 from basisfit.io.file import File
-from basisfit.io.naming import ColumnRequest, respell
+from basisfit.io.naming import ColumnRequest
 from basisfit.io.storage import Storage, expand
 from basisfit.rows.cluster.dask_data import Partition
 from basisfit.rows.cluster.file_parts import Shared
 from basisfit.rows.cluster.partitioned import Opener, Partitioned, as_task
-from basisfit.rows.memory.lazy import polars_errors
+from basisfit.rows.files.parquet import scan_parquet
 from basisfit.rows.source import Source
 
-PART_ROWS = 2**21
+PART_ROWS = 2**21  # 16 MB a column: long beside a task's overhead, small beside a worker's memory
 
 
 class ParquetParts(Partitioned):
@@ -69,9 +68,9 @@ def _runs(storage: Storage) -> list[tuple[int, int]]:
 def _open_run(request: ColumnRequest, part: tuple[Shared, int, int], offset: int) -> Source:
     shared, start, length = part
     shared.require()
+    query = scan_parquet(Storage(shared.path), request).query
     with polars_errors(shared.path):
-        query = pl.scan_parquet(shared.path, glob=False, hive_partitioning=False)
-        names = respell(query.collect_schema().names(), request, shared.path)
+        names = query.collect_schema().names()
         columns = [pl.nth(names.index(name)).alias(name) for name in request.wanted]
         frame = query.slice(start, length).select(columns).collect()
     return Partition(request, (frame, {}), offset)

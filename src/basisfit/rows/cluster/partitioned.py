@@ -19,7 +19,7 @@ Result = TypeVar("Result")
 # Opens one partition on a worker, given the number of rows before it.
 Opener = Callable[[Any, int], Source]
 
-_BRANCHES = 4
+_BRANCHES = 4  # a judgement: a shallow tree of merges, with few results on a worker at once
 
 
 def is_dask(data: object) -> bool:

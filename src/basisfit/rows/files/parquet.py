@@ -2,40 +2,43 @@
 
 from __future__ import annotations
 
+import json
+import os
 from collections.abc import Sequence
-
-import polars as pl
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import unquote
 
 from basisfit._errors import BasisfitError
+from basisfit.io.engine import pl, polars_errors
 from basisfit.io.naming import ColumnRequest, require_columns, respell
 from basisfit.io.storage import Storage
-from basisfit.rows.memory.lazy import LazySource, polars_errors
+from basisfit.rows.memory.lazy import LazySource
 from basisfit.rows.memory.table import CELLS_PER_BATCH, MemorySource
 from basisfit.rows.source import Source
 
 
 def open_parquet(storages: Sequence[Storage], request: ColumnRequest) -> Source:
     """Hold the files if they are small, and stream them if not."""
-    queries: list[pl.LazyFrame] = []
-    schemas: list[pl.Schema] = []
-    rows = 0
-    for storage in storages:
-        with polars_errors(storage.label):
-            if storage.repeatable and not storage.zipped:
-                query = pl.scan_parquet(storage.path, glob=False, hive_partitioning=False)
-            else:
-                query = pl.scan_parquet(b"".join(storage.pieces()))
-            written = query.collect_schema().names()
-            names = respell(written, request, storage.label)
-            query = query.rename(dict(zip(written, names, strict=True)))
-            rows += query.select(pl.len()).collect().item()
-            queries.append(query)
-            schemas.append(query.collect_schema())
-        used = list(schemas[0] if request.others else request.wanted)
-        require_columns(used, names, storage.label)
+    queries, indexes, folders = zip(
+        *(scan_parquet(each, request) for each in storages), strict=True
+    )
+    schemas = [query.collect_schema() for query in queries]
+    # A folder that all the files lie in is no column, unless the model names it.
+    hidden = {
+        key for key, cell in folders[0].items() if all((key, cell) in f.items() for f in folders)
+    }
+    # Nor is a stored index a predictor, unless nothing else could be.
+    if request.others and len(schemas[0].keys() - hidden - indexes[0]) > 1:
+        hidden |= indexes[0]
+    names = [name for name in schemas[0] if name in request.wanted or name not in hidden]
+    used = names if request.others else list(request.wanted)
+    for storage, schema in zip(storages, schemas, strict=True):
+        require_columns(used, schema.names(), storage.label)
         for name in used:
-            _require_alike(name, schemas[0][name], schemas[-1][name], storage.label)
-    shared = [name for name in schemas[0] if all(name in schema for schema in schemas)]
+            _require_alike(name, schemas[0][name], schema[name], storage.label)
+    shared = [name for name in names if all(name in schema for schema in schemas)]
     label = storages[0].label
     with polars_errors(label):
         picked = [
@@ -43,9 +46,44 @@ def open_parquet(storages: Sequence[Storage], request: ColumnRequest) -> Source:
             for query, schema in zip(queries, schemas, strict=True)
         ]
         whole = pl.concat(picked, how="vertical_relaxed", parallel=False)
-        if rows * len(shared) <= CELLS_PER_BATCH:
+        rows = sum(query.select(pl.len()).collect().item() for query in queries)
+    if rows * len(shared) <= CELLS_PER_BATCH:
+        # If any column is beyond polars, streaming reads only those that the model asks for.
+        with suppress(pl.exceptions.PolarsError):
             return MemorySource(whole.collect(), request)
     return LazySource(whole, request, label)
+
+
+class Scan(NamedTuple):
+    """One file. Its columns include a pandas index, and ``folders`` such as ``site=a``."""
+
+    query: pl.LazyFrame
+    index_names: set[str]
+    folders: dict[str, str | None]
+
+
+def scan_parquet(storage: Storage, request: ColumnRequest) -> Scan:
+    """Read only what a file says of its columns."""
+    # Dates are kept in UTC, so it does no harm that polars knows no zone such as +05:30.
+    os.environ.setdefault("POLARS_IGNORE_TIMEZONE_PARSE_ERROR", "1")
+    content = (
+        storage.path if storage.repeatable and not storage.zipped else b"".join(storage.pieces())
+    )
+    with polars_errors(storage.label):
+        query = pl.scan_parquet(content, glob=False, hive_partitioning=False)
+        own = query.collect_schema().names()
+        pandas = json.loads(pl.read_parquet_metadata(content).get("pandas", "{}"))
+        folders = {
+            unquote(key): None if cell == "__HIVE_DEFAULT_PARTITION__" else unquote(cell)
+            for key, equals, cell in (part.partition("=") for part in Path(storage.path).parts[:-1])
+            if equals and unquote(key) not in own
+        }
+        query = query.with_columns(pl.lit(v, pl.String).alias(key) for key, v in folders.items())
+        written = [*own, *folders]
+        query = query.rename(
+            dict(zip(written, respell(written, request, storage.label), strict=True))
+        )
+    return Scan(query, {name for name in own if name in pandas.get("index_columns", ())}, folders)
 
 
 def _require_alike(name: str, first: pl.DataType, other: pl.DataType, label: str) -> None:

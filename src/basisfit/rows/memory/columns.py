@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import date, time, timedelta
@@ -14,12 +15,13 @@ from numpy.typing import NDArray
 
 from basisfit._errors import BasisfitError
 from basisfit._types import Floats
+from basisfit.io import engine
 from basisfit.io.batch import Column, Kind, Labels
 from basisfit.io.cells.bulk import convert_cells
 from basisfit.io.cells.kinds import choose_reader
 from basisfit.io.cells.readers import Context, Locate
 from basisfit.io.cells.text import TextReader
-from basisfit.io.dates import array_to_days, duration_in_days, iso_dates, to_days
+from basisfit.io.dates import array_to_days, duration_in_days, iso_dates, period_starts, to_days
 from basisfit.io.labels import (
     factorize,
     label_numbers,
@@ -70,7 +72,8 @@ def hold(name: str, values: Any, kind: Kind | None, locate: Locate) -> Held:
         return _hold_array(name, values, kind, locate)
     if library_of(values) == "pandas":
         return _hold_pandas(name, values, kind, locate)
-    return _hold_polars(name, values, kind, locate)
+    held_by = _hold_arrow if library_of(values) == "pyarrow" else _hold_polars
+    return held_by(name, values, kind, locate)
 
 
 def to_floats(values: NDArray[Any]) -> Floats:
@@ -159,7 +162,7 @@ def _hold_objects(name: str, cells: list[Any], kind: Kind | None, locate: Locate
     return _hold_text(name, relabel(codes, [*map(_cell_text, distinct)]), kind, locate)
 
 
-_MANY_LEVELS = 20_000
+_MANY_LEVELS = 20_000  # about where reading each in Python costs as much as loading polars
 _ABSENT = ("NoneType", "NAType", "NaTType", "MaskedConstant")
 CELL_TYPES = (str, bytes, Real, Decimal, np.bool_, date, time, timedelta, np.datetime64)
 
@@ -195,9 +198,7 @@ def _hold_text(name: str, cells: Labels, kind: Kind | None, locate: Locate) -> H
     if isinstance(reader, TextReader):
         column = cells
     elif len(cells.levels) > _MANY_LEVELS:
-        import polars as pl
-
-        series = pl.Series([*cells.levels, None]).gather(cells.codes.astype(np.int64))
+        series = engine.pl.Series([*cells.levels, None]).gather(cells.codes.astype(np.int64))
         column = convert_cells(reader, series, locate)
     else:
         column = reader.convert(without_unused(cells), locate)
@@ -223,9 +224,7 @@ def _hold_pandas(name: str, series: Any, kind: Kind | None, locate: Locate) -> H
     if isinstance(dtype, np.dtype):
         return _hold_array(name, series.to_numpy(), kind, locate)
     if hasattr(dtype, "pyarrow_dtype"):
-        import polars as pl
-
-        return _hold_polars(name, pl.Series(series.array.__arrow_array__()), kind, locate)
+        return _hold_arrow(name, series.array.__arrow_array__(), kind, locate)
     if dtype.kind == "M":
         return _hold_array(name, series.array.tz_convert(None).to_numpy(), kind, locate)
     if not hasattr(dtype, "numpy_dtype"):
@@ -234,10 +233,28 @@ def _hold_pandas(name: str, series: Any, kind: Kind | None, locate: Locate) -> H
     return _hold_array(name, np.ma.array(filled, mask=np.asarray(series.isna())), kind, locate)
 
 
+def _hold_arrow(name: str, values: Any, kind: Kind | None, locate: Locate) -> Held:
+    import polars as pl
+    import pyarrow as pa
+
+    # polars takes neither 256-bit decimals nor zones such as +05:30, and drops a period's unit.
+    if getattr(values.type, "extension_name", "") == "pandas.period":
+        return _hold_pandas(name, values.to_pandas(), kind, locate)
+    if pa.types.is_decimal256(values.type):
+        values = values.cast(pa.float64())
+    if pa.types.is_timestamp(values.type):
+        values = values.cast(pa.timestamp(values.type.unit))
+    return _hold_polars(name, pl.Series(values), kind, locate)
+
+
 def _hold_polars(name: str, series: Any, kind: Kind | None, locate: Locate) -> Held:
     import polars as pl
 
     dtype = series.dtype
+    if isinstance(dtype, pl.Extension) and dtype.ext_name() == "pandas.period":
+        frequency = json.loads(dtype.ext_metadata() or "{}")["freq"]
+        starts = period_starts(name, series.ext.storage().to_numpy(), frequency)
+        return _hold_array(name, starts, kind, locate)
     if dtype in (pl.Categorical, pl.Enum):
         return _hold_text(name, label_series(series), kind or Kind.TEXT, locate)
     if dtype == pl.String:

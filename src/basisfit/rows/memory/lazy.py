@@ -3,27 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 
-import polars as pl
-
-from basisfit._errors import BasisfitError
 from basisfit.io.batch import Batch, Kind
+from basisfit.io.engine import pl, polars_errors
 from basisfit.io.naming import ColumnRequest, require_columns
 from basisfit.rows.memory.table import CELLS_PER_BATCH, MemorySource
 from basisfit.rows.source import Source
 
-_SAMPLE_ROWS = 10_000
-
-
-@contextmanager
-def polars_errors(owner: str) -> Iterator[None]:
-    """Report a failure inside polars as our own error."""
-    try:
-        yield
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
-        reason = str(error).partition("\n")[0]
-        raise BasisfitError(f"cannot read {owner}: {reason}") from None
+_SAMPLE_ROWS = 10_000  # enough to tell what a text column holds, and read in milliseconds
 
 
 class LazySource(Source):
@@ -42,13 +29,12 @@ class LazySource(Source):
     def kind(self, name: str) -> Kind:
         if name not in self._kinds:
             require_columns([name], self.names)
-            sample = pl.DataFrame(schema={name: self._schema[name]})
-            if self._schema[name] == pl.String:
-                with polars_errors(self._label):
+            with polars_errors(f"column {name!r} of {self._label}"):
+                sample = pl.DataFrame(schema={name: self._schema[name]})
+                if self._schema[name] == pl.String:
                     sample = self._query.select(name).head(_SAMPLE_ROWS).collect()
-            self._kinds[name] = MemorySource(
-                sample, ColumnRequest({name: self._wanted.get(name)})
-            ).kind(name)
+            request = ColumnRequest({name: self._wanted.get(name)})
+            self._kinds[name] = MemorySource(sample, request).kind(name)
         return self._kinds[name]
 
     def batches(self, names: Sequence[str]) -> Iterator[Batch]:

@@ -108,15 +108,11 @@ def _series_shape(series: Any, request: ColumnRequest) -> Shape:
 
 def _as_column(name: str, values: Any) -> Any:
     library = "" if isinstance(values, np.ndarray | list) else library_of(values)
-    if library == "pyarrow":
-        import polars as pl
-
-        return pl.Series(values)
     if library == "pandas" and hasattr(values, "factorize"):
         import pandas as pd
 
         return values if hasattr(values, "array") else pd.Series(values, copy=False)
-    if library == "polars" and hasattr(values, "dtype"):
+    if library == "pyarrow" or (library == "polars" and hasattr(values, "dtype")):
         return values
     array = as_array(values)
     if array.ndim == 2 and array.shape[1] == 1:
@@ -185,4 +181,5 @@ def _frame_shape(native: Any) -> Shape:
         names = frame.columns
     except (TypeError, ValueError) as error:
         raise BasisfitError(f"cannot read this {type(native).__name__}: {error}") from None
-    return Shape(len(frame), len(names), lambda place: frame[names[place]].to_polars(), names)
+    column = native.column if library_of(native) == "pyarrow" else None
+    return Shape(len(frame), len(names), column or (lambda at: frame[names[at]].to_polars()), names)
