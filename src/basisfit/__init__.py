@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from basisfit.bases.polynomial import Polynomial
     from basisfit.bases.sigmoid import Sigmoid, Tanh
     from basisfit.bases.spline import Spline
+    from basisfit.bases.term import PenaltyBlock
     from basisfit.fitting.online.rules import LMS, NLMS, RLS
     from basisfit.io.file import File
     from basisfit.model.predictive import Predictive
@@ -62,6 +63,7 @@ __all__ = [
     "Online",
     "Path",
     "Penalty",
+    "PenaltyBlock",
     "Polynomial",
     "Predictive",
     "Ridge",
@@ -94,6 +96,7 @@ _HOMES = {
     "bases.polynomial": "Polynomial",
     "bases.sigmoid": "Sigmoid Tanh",
     "bases.spline": "Spline",
+    "bases.term": "PenaltyBlock",
     "fitting.online.rules": "LMS NLMS RLS",
     "io.file": "File",
     "model.predictive": "Predictive",

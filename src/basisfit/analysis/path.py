@@ -3,8 +3,8 @@
 from basisfit._errors import BasisfitError
 from basisfit._numerics.threads import single_threaded_blas
 from basisfit.model.state import State
+from basisfit.solvers.objective import Objective
 from basisfit.solvers.path import Path, trace
-from basisfit.solvers.solve import Setup
 
 
 def lam_path(state: State, output: int | None) -> Path:
@@ -13,5 +13,6 @@ def lam_path(state: State, output: int | None) -> Path:
     if output is not None and output not in range(outputs):
         raise BasisfitError(f"output must be from 0 to {outputs - 1}, not {output!r}")
     with single_threaded_blas():
-        setup = Setup(state.design, state.summary, state.digest.ranges, state.penalty)
-        return trace(setup, state.estimate, output)
+        ranges, variance = state.digest.ranges, state.noise.known_variance
+        objective = Objective(state.design, state.summary, ranges, state.penalty, variance)
+        return trace(objective, state.estimate, output)

@@ -36,6 +36,9 @@ class WeightLayout:
         The columns of Φ that are not pinned, in the order of their weights.
     constraints
         By the term's position: a matrix C, with C · (its working weights) = 0.
+    carrier
+        With no intercept: the position of the term that stands in for it, if any, and which of
+        its functions add up to one.
     """
 
     def __init__(self, terms: Sequence[Term], intercept: bool) -> None:
@@ -43,6 +46,7 @@ class WeightLayout:
         self._starts = [0, *itertools.accumulate(term.size for term in terms)]
         self._original = np.arange(self._starts[-1])
         self.constraints: dict[int, Floats] = {}
+        self.carrier: tuple[int, Floats] | None = None
         self._seen = {_CONSTANT} if intercept else set()
         self._first_column: dict[Identity, int] = {}
         has_product = any(term.factorised()[1:] for term in terms)
@@ -74,6 +78,8 @@ class WeightLayout:
                 # A lone term that repeats another is the user's doing, and gets a note instead.
                 if (identity, labels) in self._seen and not (len(factors) == 1 and labels):
                     rows.append(_component(factors, varies, units))
+                elif (identity, labels) == _CONSTANT:
+                    self.carrier = place, _component(factors, varies, units)[0]
                 self._seen.add((identity, labels))
         if rows:
             self.constraints[place] = np.vstack(rows)
@@ -134,6 +140,17 @@ class WeightLayout:
             for row, column, value in entries:
                 converted[row] += exact[column] * value
         return converted.astype(float)
+
+    def named(self, converted: Floats) -> Floats:
+        """A row for each name. With no intercept, the constant's goes to whatever carries it."""
+        if self.carrier is None:
+            return converted[1 - self._intercept :]
+        place, ones = self.carrier
+        named = converted[1:].copy()
+        named[np.searchsorted(self.reported, self._starts[place] + ones.nonzero()[0])] += converted[
+            0
+        ]
+        return named
 
 
 def _component(factors: Sequence[Term], varies: Sequence[bool], units: Sequence[Floats]) -> Floats:

@@ -1,54 +1,57 @@
 """One pass over the rows and a solution: the step that every batch fit is made of."""
 
 from functools import partial, reduce
-from weakref import WeakKeyDictionary
 
 from basisfit._errors import BasisfitError
 from basisfit._types import Floats
 from basisfit.bases.design import Design
-from basisfit.fitting.refinement import refined
+from basisfit.bases.freezing import Plan
+from basisfit.fitting.degree import choose_degrees
 from basisfit.fitting.validation import Folds, LeaveOneOut
+from basisfit.model.state import DegreeComparison
 from basisfit.rows.dataset import Dataset
-from basisfit.rows.survey import Ranges, Survey
+from basisfit.rows.survey import Survey
 from basisfit.solvers.estimate import Estimate
-from basisfit.solvers.penalties import FOLD_RULES, Penalty
+from basisfit.solvers.penalties import NO_PENALTY, Penalty
 from basisfit.solvers.solve import solve
 from basisfit.summary.digest import Digest, digest_groups
 from basisfit.summary.summary import Summary
 
-# A summary that had to be solved in order to be trusted need not be solved again.
-_SOLVED: WeakKeyDictionary[Summary, Estimate] = WeakKeyDictionary()
 
+def estimate_rows(
+    design: Design,
+    dataset: Dataset,
+    survey: Survey,
+    penalty: Penalty | None,
+    plan: Plan = (),
+    variance: float | None = None,
+) -> tuple[Digest, Estimate, tuple[DegreeComparison, ...]]:
+    """Summarise the rows, settle any degree that the plan leaves open, and solve."""
+    rule, folds = (penalty or NO_PENALTY).rule, []
+    solver = partial(solve, penalty=penalty, variance=variance)
+    solved: dict[Summary, Estimate] = {}  # in order to trust them, which need not be done twice
 
-def read_rows(
-    design: Design, dataset: Dataset, survey: Survey, penalty: Penalty | None
-) -> tuple[Digest, list[Digest]]:
-    """The digest of all the rows, and of each fold where the penalty's rule wants folds."""
-    if penalty is not None and penalty.rule in FOLD_RULES:
+    def weights_and_root(summary: Summary) -> tuple[Floats, Floats]:
+        estimate = solved[summary] = solver(design, summary, survey.ranges)
+        widest = max(estimate.covariances, key=lambda covariance: covariance.diagonal().sum())
+        return estimate.weights, widest.dense_root()
+
+    if penalty is not None and rule.needs_folds:
         if survey.length < 2:
             raise BasisfitError("cross-validation needs at least two rows; give lam as a number")
         folds = digest_groups(design, dataset, survey, Folds.of(penalty, survey))
-        return reduce(Digest.merge, folds), folds
-    penalised = None
-    if penalty is not None and penalty.exponent_and_mix[0] == 2 and penalty.rule != "loo":
-        penalised = partial(_weights_and_root, design, survey.ranges, penalty)
-    return digest_groups(design, dataset, survey, penalised=penalised)[0], []
-
-
-def estimate_from(
-    digest: Digest, folds: list[Digest], dataset: Dataset, length: int, penalty: Penalty | None
-) -> Estimate:
-    """Solve, going back to the ``length`` rows for what needs them."""
-    if (known := _SOLVED.pop(digest.summary, None)) is not None:
-        return known
-    parts = [fold.under(digest.design).summary for fold in folds]
-    leave_one_out = LeaveOneOut(digest, dataset)
-    estimate = solve(digest.design, digest.summary, digest.ranges, penalty, parts, leave_one_out)
-    return refined(digest, estimate, dataset, length) if penalty is None else estimate
-
-
-def _weights_and_root(
-    design: Design, ranges: Ranges, penalty: Penalty, summary: Summary
-) -> tuple[Floats, Floats]:
-    estimate = _SOLVED[summary] = solve(design, summary, ranges, penalty)
-    return estimate.weights, max(estimate.roots, key=lambda root: float((root**2).sum()))
+        digest = reduce(Digest.merge, folds)
+    else:
+        helps = penalty is not None and penalty.solver.is_linear and not rule.needs_rows
+        (digest,) = digest_groups(
+            design, dataset, survey, penalised=weights_and_root if helps else None
+        )
+    digest, degrees = choose_degrees(plan, digest)
+    estimate = solved.get(digest.summary) or solver(
+        digest.design,
+        digest.summary,
+        digest.ranges,
+        parts=[fold.under(digest.design).summary for fold in folds],
+        leave_one_out=LeaveOneOut(digest, dataset),
+    )
+    return digest, estimate, degrees

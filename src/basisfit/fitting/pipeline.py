@@ -6,8 +6,8 @@ from typing import NamedTuple
 from basisfit._errors import BasisfitError
 from basisfit.bases.design import Design
 from basisfit.bases.freezing import freeze
-from basisfit.fitting.degree import choose_degrees
-from basisfit.fitting.estimation import estimate_from, read_rows
+from basisfit.fitting.estimation import estimate_rows
+from basisfit.fitting.refinement import refined
 from basisfit.fitting.refitting import Refitting
 from basisfit.fitting.request import Request, as_saved
 from basisfit.fitting.sizing import choose_sizes
@@ -52,10 +52,10 @@ def fit_request(
     if asked == "auto" and any(term.is_penalised for term in design.terms):
         penalty = Smooth()
 
-    digest, folds = read_rows(design, dataset, look.survey, penalty)
+    digest, estimate, degrees = estimate_rows(design, dataset, look.survey, penalty, request.plan)
     seen = dataset.survey if isinstance(dataset, Surveyed) and dataset.survey else look.survey
-    digest, degrees = choose_degrees(request.plan, digest)
-    estimate = estimate_from(digest, folds, dataset, seen.length, penalty)
+    if penalty is None:
+        estimate = refined(digest, estimate, dataset, seen.length)
     notes = (*source.notes, *look.notes)
     schema = as_saved(request.schema, source)
     plain = State(schema, digest, penalty, estimate, notes, degrees, noise=ConstantNoise())
@@ -63,8 +63,9 @@ def fit_request(
 
 
 def _require_one_pass(penalty: Penalty) -> None:
-    if penalty.rule == "loo" or (penalty.contiguous and penalty.rule is not None):
-        option = "lam='loo'" if penalty.rule == "loo" else "contiguous=True"
+    rereads = penalty.rule.needs_rows and not penalty.rule.needs_folds
+    if rereads or (penalty.contiguous and not penalty.rule.is_given):
+        option = f"lam={penalty.lam!r}" if rereads else "contiguous=True"
         raise BasisfitError(
             f"{option} needs a second pass over the rows, and this source can be read only once; "
             "save it to a file, or use lam='gcv' or 'cv'"

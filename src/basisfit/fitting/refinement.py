@@ -16,16 +16,17 @@ from basisfit.rows.dataset import Dataset
 from basisfit.solvers.estimate import Estimate
 from basisfit.summary.digest import Digest
 
-# In cells of Φ times outputs: always worth refining, and worth it where digits were lost.
-_SMALL = 100_000
-_AFFORDABLE = 10_000_000
+# In cells of Φ times outputs, at some 100 ns each: always worth refining, and worth a second
+_SMALL, _AFFORDABLE = 100_000, 10_000_000
+# where the condition number is above this, and so five digits or more were lost.
 _ILL_CONDITIONED = 1e5
+# Double-double makes a dozen temporaries of a block, which at this size all stay in cache.
 _BLOCK_CELLS = 1 << 15
 
 
 def refined(digest: Digest, estimate: Estimate, dataset: Dataset, length: int) -> Estimate:
     """The maximum-likelihood estimate improved, if that is cheap enough and converges."""
-    design, summary, root = digest.design, digest.summary, estimate.roots[0]
+    design, summary, root = digest.design, digest.summary, estimate.covariances[0].dense_root()
     cells = length * summary.width * summary.outputs
     condition = np.sqrt(squared_norms(summary.design) @ squared_norms(root.T))
     if not dataset.in_memory or cells > (_AFFORDABLE if condition > _ILL_CONDITIONED else _SMALL):
@@ -48,7 +49,7 @@ def refined(digest: Digest, estimate: Estimate, dataset: Dataset, length: int) -
     weights = DoubleDouble.of(estimate.weights) + step
     coef = design.layout.convert(weights, summary.design_shift, summary.target_shift)
     rss = np.maximum(rss - squared_norms(explained), 0)
-    return replace(estimate, weights=weights.high, coef=coef[1 - design.intercept :], rss=rss)
+    return replace(estimate, weights=weights.high, coef=design.layout.named(coef), rss=rss)
 
 
 def _converges(design: Floats, root: Floats, step: Floats, explained: Floats) -> bool:

@@ -6,14 +6,12 @@ from dataclasses import dataclass, replace
 from basisfit.bases.design import Design
 from basisfit.bases.freezing import Plan, freeze
 from basisfit.fitting.degree import choose_degrees
-from basisfit.fitting.estimation import read_rows
+from basisfit.fitting.estimation import estimate_rows
 from basisfit.fitting.sizing import choose_sizes
-from basisfit.fitting.validation import LeaveOneOut
 from basisfit.model.state import State
 from basisfit.rows.dataset import Dataset
 from basisfit.rows.rows import Rows
 from basisfit.rows.survey import Look, Survey
-from basisfit.solvers.solve import solve
 from basisfit.summary.digest import Digest
 from basisfit.summary.householder import by_householder
 
@@ -28,9 +26,9 @@ class Refitting:
 
     def refitted(self, state: State, design: Design, dataset: Dataset, survey: Survey) -> State:
         """The fit of a design to some rows under the state's penalty, with λ chosen afresh."""
-        digest, folds = read_rows(design, dataset, survey, state.penalty)
-        parts, leave_one_out = [fold.summary for fold in folds], LeaveOneOut(digest, dataset)
-        estimate = solve(design, digest.summary, digest.ranges, state.penalty, parts, leave_one_out)
+        digest, estimate, _ = estimate_rows(
+            design, dataset, survey, state.penalty, variance=state.noise.known_variance
+        )
         return replace(state, digest=digest, estimate=estimate)
 
     def resized(self, plain: State, rows: Rows) -> tuple[Design, State]:

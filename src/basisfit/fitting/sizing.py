@@ -4,15 +4,12 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import LinAlgError, eigh
 
-from basisfit._numerics.qr import squared_norms
 from basisfit._types import Floats
 from basisfit.bases.basis import Family
-from basisfit.bases.bspline import SplineTerm
 from basisfit.bases.design import Design
 from basisfit.bases.freezing import Plan, freeze
-from basisfit.bases.term import PiecewiseTerm, Term
+from basisfit.bases.term import Term
 from basisfit.formula.variable import Variable
 from basisfit.rows.rows import Rows
 from basisfit.rows.survey import Look
@@ -24,15 +21,20 @@ from basisfit.summary.dense import dense_gram
 from basisfit.summary.gram import Cholesky
 from basisfit.summary.householder import typical_values
 
-_FEW_OUTPUTS = 8
-_LARGE = 62
-_PATIENCE = 2
-# Differences in −2 ln evidence.
-_WORTH_GROWING = 0.5
-_WORTH_ROOM = 50.0
-_MOST_USED = 0.85
-_WORTH_REPEATING = float(np.log(1.5))
+# The piecewise Gram matrix repays its overhead past this many rows times functions squared,
 _CHEAP_DENSE_WORK = 4e6
+# unless there are more outputs than this, whose products with each other it also forms.
+_FEW_OUTPUTS = 8
+# A climb goes on for this many sizes past its best, since the evidence is not smooth in the size,
+_PATIENCE = 2
+# and at least up to this size, below which a rung costs next to nothing.
+_LARGE = 62
+# In −2 ln evidence: a gain below the first is a tie, and room is worth a loss below the second.
+_WORTH_GROWING, _WORTH_ROOM = 0.5, 50.0
+# A fit that spends more than this share of its functions is held back by its basis, not by λ.
+_MOST_USED = 0.85
+# In ln RSS: a pilot that leaves half as much again as the best term has misled the others.
+_WORTH_REPEATING = float(np.log(1.5))
 
 
 def choose_sizes(planned: Plan, look: Look, intercept: bool, smoothed: bool, rows: float) -> Plan:
@@ -77,7 +79,7 @@ def _pilot(design: Design, sample: Rows, look: Look) -> tuple[list[Floats], floa
     residuals = sample.targets - design.combine(sample.batch, weights, shift, summary.target_shift)
     partial = [
         residuals + term.combine(sample.batch, weights[1:][columns], shift[columns])
-        if term.penalty_blocks()
+        if term.is_penalised
         else residuals
         for term, columns in zip(design.terms, design.slices, strict=True)
     ]
@@ -106,9 +108,10 @@ def _best(ladders: list[list[Family]], look: Look, rows: Rows, smoothed: bool) -
 def _less_free_part(term: Term, rows: Rows) -> Floats:
     """The targets without what every size fits alike, which could swamp the rest in rounding."""
     centred = rows.targets - np.average(rows.targets, axis=0, weights=rows.precisions)
-    if not (isinstance(term, SplineTerm) and term.degree and not term.periodic):
+    if not term.free_lines:
         return centred
-    x = term.values(rows.batch) - np.average(term.values(rows.batch), weights=rows.precisions)
+    x = np.asarray(rows.batch[term.free_lines[0].key])
+    x = x - np.average(x, weights=rows.precisions)
     weighted = x if rows.precisions is None else x * rows.precisions
     return centred - np.outer(x, weighted @ centred / (weighted @ x or 1))
 
@@ -121,10 +124,10 @@ def _climb(ladder: list[Family], look: Look, rows: Rows, smoothed: bool) -> list
     neighbours = _neighbour_variance(rows, ladder[0].variables[0])
     for family in ladder:
         term = family.freeze(look)
-        spectrum = _spectrum(term, rows)
-        if spectrum is None:
+        try:
+            trial = _trial(family, term, rows, smoothed)
+        except np.linalg.LinAlgError:
             continue
-        trial = _trial(family, spectrum, rows.count, term.size, smoothed)
         better = (trial.scores < trials[0].scores - _WORTH_GROWING - 2 * chance).any()
         trials = [trial] if better else [*trials, trial]
         # A fast oscillation gains nothing until the basis can follow it, but neighbouring rows
@@ -144,62 +147,43 @@ def _neighbour_variance(rows: Rows, variable: Variable) -> Floats:
     return steps.sum(0) / max(rows.count - 1, 1)
 
 
-def _trial(family: Family, spectrum: Spectrum, count: float, size: int, smoothed: bool) -> _Trial:
-    free = count - spectrum.spare
+def _trial(family: Family, term: Term, rows: Rows, smoothed: bool) -> _Trial:
+    spectrum = _spectrum(term, rows)
+    free = rows.count - spectrum.likelihood.residual_df
     if smoothed:
         grid = spectrum.grid(step=0.5)
-        evidence = spectrum.evidence_by_output(grid)
-        best = evidence.argmin(0)
-        scores, edf = evidence.min(0), free + spectrum.edf(grid[best])
-        rss = (spectrum.left_over(grid[best]) ** 2 * spectrum.rotated.T**2).sum(1) + spectrum.beyond
+        deviances = spectrum.deviances(grid)
+        best = grid[deviances.argmin(0)]
+        scores, edf = deviances.min(0), free + spectrum.edf(best)
+        rss = (spectrum.left_over(best) ** 2 * spectrum.rotated.T**2).sum(1) + spectrum.least_rss
     else:
-        rank, rss = free + len(spectrum.squares), spectrum.beyond
-        scores = bic(count, rss + spectrum.floor, rank if rank > size - 0.5 else count)
+        rank, rss = free + len(spectrum.squares), spectrum.least_rss
+        scores = bic(
+            rows.count, rss + spectrum.floor, rank if rank > term.size - 0.5 else rows.count
+        )
         edf = np.full(1, rank)
-    return _Trial(family, scores, edf.max() / size, rss / np.maximum(count - edf, 1))
+    return _Trial(family, scores, edf.max() / term.size, rss / np.maximum(rows.count - edf, 1))
+
+
+def _spectrum(term: Term, rows: Rows) -> Spectrum:
+    design, outputs = Design((term,)), rows.targets.shape[1]
+    weighted = rows.targets if rows.precisions is None else rows.targets * rows.precisions[:, None]
+    if term.piecewise and len(rows) * term.size**2 > _CHEAP_DENSE_WORK and outputs <= _FEW_OUTPUTS:
+        both = gram_of(design, rows, np.zeros(term.size + outputs)).matrix[:-outputs]
+        gram, moments = both[:, :-outputs], both[:, -outputs:]
+    else:
+        block = design.evaluate(rows.batch)
+        moments = block.T @ weighted
+        if rows.precisions is not None:
+            block *= np.sqrt(rows.precisions)[:, None]
+        gram = block.T @ block
+    roots = np.vstack([np.zeros((0, term.size)), *(block.root for block in term.penalty_blocks())])
+    own = slice(int(term.sums_to_one), None)  # the constant, unless the term holds it
+    root, totals = np.hstack([0 * roots[:, :1], roots])[:, own], (weighted * rows.targets).sum(0)
+    return Spectrum.of_gram(gram[own, own], moments[own], totals, root, rows.count)
 
 
 def bic(count: float, rss: Floats, edf: float) -> Floats:
     """Each output's Bayesian information criterion, made stricter as the rows run out."""
     cost = np.log(count) * edf * count / (count - edf - 1) if count - edf > 1 else np.inf
     return count * np.log(rss) + cost
-
-
-def _spectrum(term: Term, rows: Rows) -> Spectrum | None:
-    """From the Gram matrix, whose eight digits are plenty to compare sizes by."""
-    design, outputs = Design((term,)), rows.targets.shape[1]
-    weighted = rows.targets if rows.precisions is None else rows.targets * rows.precisions[:, None]
-    large = len(rows) * term.size**2 > _CHEAP_DENSE_WORK
-    if isinstance(term, PiecewiseTerm) and large and outputs <= _FEW_OUTPUTS:
-        gram = gram_of(design, rows, np.zeros(term.size + outputs)).matrix[:-outputs]
-        information, moments = gram[:, :-outputs], gram[:, -outputs:]
-    else:
-        block = design.evaluate(rows.batch)
-        moments = block.T @ weighted
-        if rows.precisions is not None:
-            block *= np.sqrt(rows.precisions)[:, None]
-        information = block.T @ block
-    first = int(term.sums_to_one)
-    information, moments = information[first:, first:], moments[first:]
-    root = np.zeros((0, len(information)))
-    for roughness in term.penalty_blocks():
-        root = np.pad(roughness.root, ((0, 0), (len(information) - term.size, 0)))
-    penalty = root.T @ root
-    balance = np.trace(information) / max(np.trace(penalty), 1)
-    try:
-        shares, vectors = eigh(information, information + balance * penalty, check_finite=False)
-    except LinAlgError:
-        return None
-    seen = shares > 1e-12
-    shares, vectors = shares[seen], vectors[:, seen]
-    rotated, costs = vectors.T @ moments / np.sqrt(shares)[:, None], squared_norms(root @ vectors)
-    penalised = balance * costs > 1e-11
-    totals = (weighted * rows.targets).sum(0)
-    return Spectrum(
-        squares=shares[penalised] / costs[penalised],
-        rotated=rotated[penalised],
-        beyond=np.maximum(totals - squared_norms(rotated), 0),
-        floor=1e-12 * totals + 1e-300,
-        spare=rows.count - int((~penalised).sum()),
-        moves=vectors[:, penalised],
-    )

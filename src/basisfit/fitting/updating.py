@@ -9,7 +9,6 @@ from basisfit.model.schema import Schema
 from basisfit.model.state import State
 from basisfit.rows.dataset import SourceDataset, StreamDataset, dataset_for
 from basisfit.rows.survey import Survey, Surveyed, require_ordinary_magnitudes
-from basisfit.solvers.penalties import FOLD_RULES
 from basisfit.solvers.solve import solve
 from basisfit.summary.digest import Digest, digest_groups
 
@@ -21,9 +20,9 @@ def require_mergeable(state: State) -> None:
             f"a fit with noise={state.noise.keyword!r} cannot be updated or merged, because its "
             "rows were weighted by that fit itself; fit all the rows afresh"
         )
-    if state.penalty is not None and state.penalty.rule in ("loo", *FOLD_RULES):
+    if state.penalty is not None and state.penalty.rule.needs_rows:
         raise BasisfitError(
-            f"this fit cannot be updated or merged: lam={state.penalty.rule!r} needs rows or folds "
+            f"this fit cannot be updated or merged: lam={state.penalty.lam!r} needs rows or folds "
             "that are no longer held; fit with a number, 'gcv' or 'evidence' as lam"
         )
 
@@ -85,5 +84,11 @@ def _joint_schema(states: Sequence[State]) -> Schema:
 
 
 def _solved(state: State, digest: Digest) -> State:
-    estimate = solve(digest.design, digest.summary, digest.ranges, state.penalty)
+    estimate = solve(
+        digest.design,
+        digest.summary,
+        digest.ranges,
+        state.penalty,
+        variance=state.noise.known_variance,
+    )
     return replace(state, digest=digest, estimate=estimate, degrees=())

@@ -15,14 +15,15 @@ from basisfit.bases.design import block_length
 from basisfit.rows.dataset import Dataset
 from basisfit.rows.rows import Chunk, Rows
 from basisfit.rows.survey import Survey
-from basisfit.solvers.criteria import Criterion, Scores
-from basisfit.solvers.evidence import NormalEquations
-from basisfit.solvers.least_squares import Problem
+from basisfit.solvers.criteria import PredictionError, Scores
+from basisfit.solvers.least_squares import ReducedProblem
+from basisfit.solvers.normal_equations import CholeskyPosterior, NormalEquations
 from basisfit.solvers.penalties import Penalty
 from basisfit.solvers.spectrum import Spectrum
 from basisfit.summary.digest import Digest
 
-_LEAST_SLACK = 1e-9
+# 1 − h is a difference from one, so below this it is mostly rounding.
+_LEAST_COMPLEMENT = 1e-9
 
 
 @dataclass(frozen=True)
@@ -52,23 +53,25 @@ class Folds:
         return [np.flatnonzero(folds == fold) for fold in range(self.count)]
 
 
-class LeaveOneOut(Criterion):
+class LeaveOneOut(PredictionError):
     """Exact: without row i its residual would be eᵢ/(1 − hᵢ). Of repeats, one is left out."""
 
     def __init__(self, digest: Digest, dataset: Dataset) -> None:
         self._design, self._summary, self._dataset = digest.design, digest.summary, dataset
 
-    def along(self, problem: Problem, lam: Floats, spectrum: Spectrum, multiples: Floats) -> Scores:
+    def along(self, problem: ReducedProblem, spectrum: Spectrum, multiples: Floats) -> Scores:
+        moves = problem.moves @ spectrum.vectors
         steps, gains = spectrum.steps(multiples), 1 / (spectrum.squares[:, None] + multiples)
 
-        def errors(matrix: Floats, residuals: Floats, slack: Floats, rows: Rows) -> Floats:
-            scores = matrix @ spectrum.moves
-            slack = np.maximum(
-                slack[:, None] - _weights(rows)[:, None] * (scores**2 @ gains), _LEAST_SLACK
+        def errors(matrix: Floats, residuals: Floats, complement: Floats, rows: Rows) -> Floats:
+            scores = matrix @ moves
+            complement = np.maximum(
+                complement[:, None] - _weights(rows)[:, None] * (scores**2 @ gains),
+                _LEAST_COMPLEMENT,
             )
             total = np.zeros(len(multiples))
             for k, importance in enumerate(problem.importance):
-                left_out = (residuals[:, k, None] - scores @ steps[:, :, k].T) / slack
+                left_out = (residuals[:, k, None] - scores @ steps[:, :, k].T) / complement
                 total += importance * (_precisions(rows) @ left_out**2)
             return total
 
@@ -77,29 +80,30 @@ class LeaveOneOut(Criterion):
         )
 
     def with_slopes(self, equations: NormalEquations, log_lam: Floats) -> tuple[float, Floats]:
-        problem, solution = equations.problem, equations.solve(log_lam)
-        if solution is None:
-            return np.inf, np.zeros_like(log_lam)
-        inverse, u = solution.inverse, solution.u
+        problem, posterior = equations.problem, CholeskyPosterior(equations, np.exp(log_lam))
+        inverse, u = posterior.inverse, posterior.u
 
         def error_and_slopes(
-            matrix: Floats, residuals: Floats, slack: Floats, rows: Rows
+            matrix: Floats, residuals: Floats, complement: Floats, rows: Rows
         ) -> Floats:
             penalised, weights = matrix @ problem.moves, _weights(rows)
-            pulls = penalised @ inverse
-            slack = np.maximum(slack - weights * (pulls * penalised).sum(1), _LEAST_SLACK)
-            left_out = (residuals - penalised @ u) / slack[:, None]
-            scaled = left_out * problem.importance * (_precisions(rows) / slack)[:, None]
+            gains = penalised @ inverse
+            complement = np.maximum(
+                complement - weights * (gains * penalised).sum(1), _LEAST_COMPLEMENT
+            )
+            left_out = (residuals - penalised @ u) / complement[:, None]
+            scaled = left_out * problem.importance * (_precisions(rows) / complement)[:, None]
             own = (scaled * left_out).sum(1)
-            # Raising Dⱼ raises eᵢ by (H⁻¹aᵢ)ⱼ uⱼ, and lowers hᵢ by wᵢ (H⁻¹aᵢ)ⱼ².
-            slopes = 2 * (((pulls.T @ scaled) * u).sum(1) - (own * weights) @ pulls**2)
-            return np.r_[own @ slack, solution.parts @ slopes]
+            # With gᵢ = H⁻¹aᵢ, raising λⱼ raises eᵢ by gᵢᵀSⱼu, and lowers hᵢ by wᵢ gᵢᵀSⱼgᵢ.
+            slopes = posterior.products(gains.T @ scaled, u)
+            slopes -= posterior.products(gains.T * (own * weights), gains.T)
+            return np.r_[own @ complement, 2 * slopes]
 
         found = self._mean(problem, error_and_slopes)
         return float(found[0] + problem.floor @ problem.importance / problem.count), found[1:]
 
     def _mean(
-        self, problem: Problem, measure: Callable[[Floats, Floats, Floats, Rows], Floats]
+        self, problem: ReducedProblem, measure: Callable[[Floats, Floats, Floats, Rows], Floats]
     ) -> Floats:
         """One pass. ``measure`` gets a block's design, and the free part's residuals and 1 − h."""
         design, shift = self._design, self._summary.design_shift
@@ -108,8 +112,8 @@ class LeaveOneOut(Criterion):
         def of_block(rows: Rows) -> Floats:
             matrix = design.evaluate(rows.batch, shift)
             residuals = (rows.targets - target_shift)[:, problem.outputs] - matrix @ problem.base
-            slack = 1 - _weights(rows) * squared_norms((matrix @ problem.root).T)
-            return measure(matrix, residuals, slack, rows)
+            complement = 1 - _weights(rows) * squared_norms((matrix @ problem.root).T)
+            return measure(matrix, residuals, complement, rows)
 
         def of_chunk(chunk: Chunk) -> Floats:
             pieces = blocks(len(chunk.rows), block_length(design.size + 100))

@@ -6,7 +6,6 @@ from functools import cached_property
 import numpy as np
 
 from basisfit._errors import Note
-from basisfit._numerics.qr import squared_norms
 from basisfit._plain import storable
 from basisfit._types import Floats
 from basisfit.bases.design import Design
@@ -15,6 +14,7 @@ from basisfit.model.noise import Noise
 from basisfit.model.schema import Schema
 from basisfit.rows.rows import Rows
 from basisfit.rows.sample import Sample
+from basisfit.solvers.covariance import Places
 from basisfit.solvers.estimate import Estimate
 from basisfit.solvers.notes import LEAST_FREEDOM
 from basisfit.solvers.penalties import Penalty
@@ -71,6 +71,11 @@ class State:
         """Those of the reading, of the rows and of the solution."""
         return (*self.notes, *self.digest.notes(), *self.estimate.notes)
 
+    @property
+    def is_smoothed(self) -> bool:
+        """Whether some terms are penalised by their own blocks, with a λ for each."""
+        return self.penalty is not None and not self.penalty.on_weights and bool(self.estimate.lam)
+
     @cached_property
     def freedom(self) -> Floats:
         """N − edf for each output; NaN where too little is left to estimate the noise."""
@@ -93,7 +98,7 @@ class State:
     @property
     def why_no_intervals(self) -> str | None:
         """The reason that no interval is valid, if there is one."""
-        if not self.estimate.roots:
+        if not self.estimate.covariances:
             return (
                 f"no interval is valid after {self.penalty!r}, which selects and shrinks weights "
                 "in a way that is not linear; use Ridge or Smooth where intervals are needed"
@@ -124,8 +129,8 @@ class State:
         z = self.residuals(sample.rows) / np.where(self.sigma > 0, self.sigma, 1)
         return self.noise.standardised(sample, z)
 
-    def leverage(self, functionals: Floats) -> Floats:
+    def leverage(self, functionals: Floats, places: Places = slice(None)) -> Floats:
         """The variance at unit noise of each row times the working weights: (rows, outputs)."""
-        variances = [squared_norms((functionals @ root).T) for root in self.estimate.roots]
+        variances = [c.variances(functionals, places) for c in self.estimate.covariances]
         columns = np.column_stack(variances or [np.full(len(functionals), np.nan)])
         return np.broadcast_to(columns, (len(functionals), self.summary.outputs))

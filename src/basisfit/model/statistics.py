@@ -4,39 +4,39 @@ from typing import Any
 
 import numpy as np
 
-from basisfit._numerics.qr import squared_norms
 from basisfit._types import Floats
 from basisfit.model.state import State
-from basisfit.solvers.solve import Setup
+from basisfit.solvers.objective import Objective
 
 
-def _reported_roots(state: State) -> list[Floats]:
-    """Covariance roots of the reported weights at unit noise; NaN for undetermined ones."""
-    design, estimate = state.design, state.estimate
-    conversion = design.layout.matrix(state.summary.design_shift)[1 - design.intercept :]
-    conversion[list(estimate.undetermined)] = np.nan
-    unknown = [np.full((len(conversion), 1), np.nan)]
-    roots = [conversion @ root for root in estimate.roots if root.size] or unknown
-    return roots
+def _reported(state: State) -> Floats:
+    """The reported weights as functionals of the working ones; NaN for undetermined ones."""
+    layout = state.design.layout
+    functionals = layout.named(layout.matrix(state.summary.design_shift))
+    functionals[list(state.estimate.undetermined)] = np.nan
+    return functionals
 
 
 def standard_errors(state: State) -> Floats:
     """Shape (weights, outputs)."""
-    spreads = [np.sqrt(squared_norms(root.T)) for root in _reported_roots(state)]
-    return np.column_stack(spreads) * state.sigma
+    return np.sqrt(state.leverage(_reported(state))) * state.sigma
 
 
 def covariances(state: State) -> Floats:
     """Of each output's weights, shape (outputs, weights, weights)."""
-    unit = np.array([root @ root.T for root in _reported_roots(state)])
-    return unit * state.sigma[:, None, None] ** 2
+    functionals = _reported(state)
+    unit = [covariance.between(functionals) for covariance in state.estimate.covariances]
+    return (
+        np.array(unit or [np.full((len(functionals),) * 2, np.nan)])
+        * state.sigma[:, None, None] ** 2
+    )
 
 
 def rank(state: State) -> int:
     """Of Φ, whatever the penalty."""
     if state.penalty is None:
         return round(float(state.estimate.edf[0]))
-    return Setup(state.design, state.summary, state.digest.ranges, None).problem.root.shape[1]
+    return Objective(state.design, state.summary, state.digest.ranges).reduced.rank
 
 
 def precision(count: float, rss: Floats) -> Floats:

@@ -16,7 +16,7 @@ from basisfit.model.state import State
 from basisfit.rows.dataset import Dataset
 from basisfit.rows.rows import Chunk, Rows
 from basisfit.rows.survey import Look, Survey
-from basisfit.solvers.solve import Setup
+from basisfit.solvers.least_squares import output_scales
 from basisfit.summary.summary import Summary
 
 # With fewer residual degrees of freedom, σ alone is uncertain by more than a third.
@@ -64,7 +64,7 @@ class NoiseFamily(ABC):
 def _require_residuals(name: str, plain: State) -> None:
     if plain.summary.outputs > 1:
         raise BasisfitError(f"{name} describes one output; give a list of formulas, one for each")
-    if not plain.estimate.roots:
+    if not plain.estimate.covariances:
         raise BasisfitError(
             f"{name} needs the curve's uncertainty, which {plain.penalty!r} does not give; use "
             "penalty='auto', None, Ridge or Smooth"
@@ -74,7 +74,7 @@ def _require_residuals(name: str, plain: State) -> None:
             f"{name} needs at least {_LEAST_FREEDOM} residual degrees of freedom; use more rows, "
             "fewer functions or noise='constant'"
         )
-    rounding = Setup(plain.design, plain.summary, plain.digest.ranges, None).problem.floor
+    rounding = output_scales(plain.design, plain.summary)[0]
     if plain.estimate.rss[0] <= 100 * rounding[0]:
         raise BasisfitError(
             f"the curve passes through every row, so {name} has no noise to describe; use "

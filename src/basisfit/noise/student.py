@@ -74,8 +74,8 @@ class StudentFamily(NoiseFamily):
                 "intervals have no width; if the target is rounded or a count, use noise='constant'"
             )
             notes.append(Note("noise-at-edge", message))
-        roots = (state.estimate.roots[0] * np.sqrt(em.inflation(sample)),)
-        state = replace(state, estimate=replace(state.estimate, roots=roots))
+        inflated = state.estimate.covariances[0].scaled(em.inflation(sample))
+        state = replace(state, estimate=replace(state.estimate, covariances=(inflated,)))
 
         def log_density(rows: Rows) -> Floats:
             squares = (state.residuals(rows)[:, 0] / em.scale) ** 2

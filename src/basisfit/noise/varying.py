@@ -161,7 +161,7 @@ class _Scoring(Reweighter):
         weights[0] += summary.target_shift
         # The variance of z is 2 for Gaussian noise, and more for heavier tails.
         dispersion = max(estimate.rss[0] / max(summary.count - edf, 1), 2)
-        roots = (estimate.roots[0] * np.sqrt(dispersion),)
+        roots = (estimate.covariances[0].scaled(dispersion).dense_root(),)
         return Surface(design, summary.design_shift, weights, roots), edf
 
 

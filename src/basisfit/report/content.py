@@ -9,7 +9,6 @@ import numpy as np
 from basisfit.io.batch import Kind
 from basisfit.model import statistics
 from basisfit.model.state import State
-from basisfit.solvers.penalties import Smooth
 
 _MOST_OUTPUTS = 6  # a table each; more is for a program to read
 _MOST_WEIGHTS = 60  # a tall terminal of lines
@@ -54,7 +53,7 @@ def overview(state: State) -> str:
     """The rows, the freedom spent and the penalty, in one line."""
     penalty, lam = state.penalty, state.estimate.lam
     method = "maximum likelihood" if penalty is None else repr(penalty)
-    if lam and penalty is not None and penalty.rule and not isinstance(penalty, Smooth):
+    if lam and penalty is not None and penalty.on_weights and not penalty.rule.is_given:
         method += f" chose lambda {_span(next(iter(lam.values())))}"
     sizes = f"{state.summary.count:,.15g} rows, {len(state.design.names)} weights"
     return f"{sizes}, edf {number(state.estimate.edf.mean(), 4)}; {method}"
@@ -63,7 +62,7 @@ def overview(state: State) -> str:
 def tables(state: State) -> Iterator[Table]:
     """The weights, the penalised terms, any comparison of degrees, and the noise."""
     yield from _weights(state)
-    if isinstance(state.penalty, Smooth) and state.estimate.lam:
+    if state.is_smoothed:
         yield _penalised_terms(state)
     for degrees in state.degrees:
         rows: list[tuple[str, ...]] = [
@@ -103,7 +102,7 @@ def remarks(state: State) -> Iterator[str]:
 def _weights(state: State) -> Iterator[Table]:
     design = state.design
     # A long run of smooth weights says less than its term's line in the table below.
-    listed, smoothed = np.ones(design.size, dtype=bool), isinstance(state.penalty, Smooth)
+    listed, smoothed = np.ones(design.size, dtype=bool), state.is_smoothed
     for term, label, columns in zip(design.terms, design.labels, design.slices, strict=True):
         if term.size > _MOST_SMOOTH_WEIGHTS and label in state.estimate.term_edf and smoothed:
             listed[columns] = False

@@ -1,70 +1,137 @@
-"""Scores of a quadratic penalty's λ. Lower is better."""
+"""The scores by which λ is chosen. Lower is better."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from basisfit._types import Floats
-from basisfit.solvers.evidence import NormalEquations
-from basisfit.solvers.least_squares import Problem
+from basisfit.solvers.evidence import maximise_evidence
+from basisfit.solvers.least_squares import ReducedProblem
+from basisfit.solvers.normal_equations import CholeskyPosterior, NormalEquations
 from basisfit.solvers.spectrum import Spectrum
 from basisfit.summary.summary import Summary
 
+# A problem's solutions at some λ, shape (λ, directions, outputs), and their edf (λ, outputs).
+PathSolver = Callable[[ReducedProblem, Floats], tuple[Floats, Floats]]
 
-@dataclass(frozen=True)
-class Scores:
+# In ln λ above its typical value. Further up a score is too flat to show the way back down.
+_HIGHEST_START = 8.0
+# On N ln(score), which is on the scale of a deviance: λ then has about five digits.
+_SEARCH_OPTIONS = {"gtol": 1e-5, "ftol": 1e-12, "maxiter": 200}
+
+
+class Scores(NamedTuple):
     """A criterion along a path, with its standard error where it has one."""
 
     values: Floats
     errors: Floats | None = None
 
+    def first_within_one_error(self) -> int:
+        """The first point whose score is within a standard error of the least."""
+        best = self.values.argmin()
+        allowed = self.values[best] + (0 if self.errors is None else self.errors[best])
+        return int(np.argmax(self.values <= allowed))
+
 
 class Criterion(ABC):
+    """A score of a quadratic penalty's λ."""
+
+    @abstractmethod
+    def along(self, problem: ReducedProblem, spectrum: Spectrum, multiples: Floats) -> Scores:
+        """The score at multiples of the λ that the spectrum is of."""
+
+    @abstractmethod
+    def best_of_several(self, equations: NormalEquations) -> tuple[Floats, bool]:
+        """Each ln λ at the least score, and whether the search settled."""
+
+    def along_path(self, problem: ReducedProblem, solver: PathSolver, lams: Floats) -> Scores:
+        """The score under a penalty that is not quadratic, where it has one."""
+        raise NotImplementedError
+
+
+class Evidence(Criterion):
+    """−2 ln of the restricted marginal likelihood."""
+
+    def along(self, problem: ReducedProblem, spectrum: Spectrum, multiples: Floats) -> Scores:
+        return Scores(spectrum.deviances(multiples).mean(1))
+
+    def best_of_several(self, equations: NormalEquations) -> tuple[Floats, bool]:
+        return maximise_evidence(equations)
+
+
+class PredictionError(Criterion):
     """An estimate of the mean squared error on new rows."""
 
     @abstractmethod
-    def along(self, problem: Problem, lam: Floats, spectrum: Spectrum, multiples: Floats) -> Scores:
-        """The score at multiples of ``lam``, whose `Spectrum` is given."""
-
-    @abstractmethod
     def with_slopes(self, equations: NormalEquations, log_lam: Floats) -> tuple[float, Floats]:
-        """The score and its gradient in ln λ; infinite where the equations are singular."""
+        """The score and its gradient in ln λ. Raises `LinAlgError` where H is singular."""
+
+    def best_of_several(self, equations: NormalEquations) -> tuple[Floats, bool]:
+        from scipy.optimize import minimize
+
+        count = equations.problem.count
+
+        def objective(log_lam: Floats, unit: float = 0.0) -> tuple[float, Floats]:
+            try:
+                score, slopes = self.with_slopes(equations, log_lam)
+            except np.linalg.LinAlgError:
+                return 1e300, np.zeros_like(log_lam)
+            return count * np.log(score) - unit, count * slopes / score
+
+        start = np.minimum(maximise_evidence(equations)[0], equations.middle + _HIGHEST_START)
+        bounds = np.column_stack([np.minimum(equations.lowest, start), equations.highest])
+        unit = objective(start)[0]
+        found = minimize(
+            objective, start, (unit,), jac=True, bounds=bounds, options=_SEARCH_OPTIONS
+        )
+        return found.x, found.nit < _SEARCH_OPTIONS["maxiter"]
 
 
-def gcv(problem: Problem, rss: Floats, edf: Floats | float) -> Floats:
-    """N · RSS / (N − edf)², given each output's RSS and the edf of the penalised part."""
-    left = np.maximum(problem.spare - edf, 1e-9)
-    return problem.count * ((rss + problem.floor) / left**2) @ problem.importance
+class GeneralisedCrossValidation(PredictionError):
+    """N · RSS / (N − edf)², or where σ is known Mallows's (RSS + 2σ² edf) / N."""
 
+    def along(self, problem: ReducedProblem, spectrum: Spectrum, multiples: Floats) -> Scores:
+        return Scores(_gcv(problem, spectrum.rss(multiples), spectrum.edf(multiples)[:, None]))
 
-class GeneralisedCrossValidation(Criterion):
-    """Leave-one-out with every leverage replaced by their mean."""
-
-    def along(self, problem: Problem, lam: Floats, spectrum: Spectrum, multiples: Floats) -> Scores:
-        return Scores(gcv(problem, spectrum.rss(multiples), spectrum.edf(multiples)[:, None]))
+    def along_path(self, problem: ReducedProblem, solver: PathSolver, lams: Floats) -> Scores:
+        steps, edf = solver(problem, lams)
+        return Scores(_gcv(problem, np.array([problem.rss(u) for u in steps]), edf))
 
     def with_slopes(self, equations: NormalEquations, log_lam: Floats) -> tuple[float, Floats]:
-        problem, solution = equations.problem, equations.solve(log_lam)
-        if solution is None:
-            return np.inf, np.zeros_like(log_lam)
-        inverse, diagonal, u = solution.inverse, solution.diagonal, solution.u
-        edf = float(len(diagonal) - diagonal @ np.diagonal(inverse))
-        rss = problem.rss(u)
-        score = float(gcv(problem, rss, edf))
-        rss_slopes = 2 * (u * (inverse @ (diagonal[:, None] * u))) @ problem.importance
-        edf_slopes = inverse**2 @ diagonal - np.diagonal(inverse)
-        relative = rss_slopes / ((rss + problem.floor) @ problem.importance)
-        relative += 2 * edf_slopes / max(problem.spare - edf, 1e-9)
-        return score, score * (solution.parts @ relative)
+        problem, posterior = equations.problem, CholeskyPosterior(equations, np.exp(log_lam))
+        inverse, u = posterior.inverse, posterior.u
+        influence = inverse @ equations.gram
+        descent = inverse @ (equations.moments - equations.gram @ u)
+        rss_slopes = 2 * posterior.products(descent, u * problem.importance)
+        edf_slopes = -posterior.products(inverse, influence)
+        score = float(_gcv(problem, problem.rss(u), np.trace(influence)))
+        if (variance := problem.likelihood.variance) is not None:
+            edf_slopes *= 2 * variance * problem.importance.sum()
+            return score, (rss_slopes + edf_slopes) / problem.count
+        left = _residual_df(problem, np.trace(influence))
+        return score, problem.count * rss_slopes / left**2 + 2 * score * edf_slopes / left
+
+
+def _residual_df(problem: ReducedProblem, edf: Floats) -> Floats:
+    return np.maximum(problem.likelihood.residual_df - edf, 1e-9)
+
+
+def _gcv(problem: ReducedProblem, rss: Floats, edf: Floats) -> Floats:
+    """Given each output's RSS, and the edf of the penalised part."""
+    count, left, variance = problem.count, _residual_df(problem, edf), problem.likelihood.variance
+    if variance is not None:
+        return (rss + 2 * variance * (count - left)) / count @ problem.importance
+    return count * ((rss + problem.floor) / left**2) @ problem.importance
 
 
 @dataclass(frozen=True, eq=False)
 class Fold:
     """The problem without some rows, and the summary of those rows under the same shift."""
 
-    training: Problem
+    training: ReducedProblem
     held_out: Summary
 
     def residuals(self, weights: Floats) -> Floats:
@@ -73,55 +140,57 @@ class Fold:
 
     def squared_error(self, weights: Floats) -> Floats:
         """The held-out sum of squares of each output."""
-        return (self.residuals(weights) ** 2).sum(-2) + self.held_out.beyond[self.training.outputs]
+        least = self.held_out.least_rss[self.training.outputs]
+        return (self.residuals(weights) ** 2).sum(-2) + least
 
     def output(self, index: int) -> "Fold":
         """The fold of one output alone."""
         return Fold(self.training.output(index), self.held_out)
 
 
-def pooled(folds: Sequence[Fold], errors: Floats) -> Scores:
-    """The mean squared error and its standard error, from sums of squares (folds, λ)."""
-    counts = np.array([fold.held_out.count for fold in folds])
-    mean = errors.sum(0) / counts.sum()
-    variance = np.average((errors / counts[:, None] - mean) ** 2, axis=0, weights=counts)
-    return Scores(mean, np.sqrt(variance / (len(folds) - 1)))
-
-
-class KFold(Criterion):
+class KFold(PredictionError):
     """The error on each fold of the fit to all the others."""
 
     def __init__(self, folds: Sequence[Fold]) -> None:
         self._folds = folds
-        self._spectra: tuple[Floats, list[Spectrum]] | None = None
+        self._spectra: list[Spectrum] = []
         self._equations: list[NormalEquations] = []
 
-    def along(self, problem: Problem, lam: Floats, spectrum: Spectrum, multiples: Floats) -> Scores:
-        if self._spectra is None or self._spectra[0] is not lam:
-            self._spectra = lam, [Spectrum.of(fold.training, lam) for fold in self._folds]
-        errors = [
-            [
-                fold.squared_error(
-                    fold.training.base + own.moves @ own.steps(multiples[j : j + 1])[0]
-                )
-                for j in range(len(multiples))
-            ]
-            for fold, own in zip(self._folds, self._spectra[1], strict=True)
-        ]
-        return pooled(self._folds, (np.array(errors) + problem.floor) @ problem.importance)
+    def along(self, problem: ReducedProblem, spectrum: Spectrum, multiples: Floats) -> Scores:
+        if not self._spectra or self._spectra[0].lam is not spectrum.lam:
+            self._spectra = [Spectrum.of(fold.training, spectrum.lam) for fold in self._folds]
+        errors = []
+        for fold, own in zip(self._folds, self._spectra, strict=True):
+            base, moves = fold.training.base, fold.training.moves @ own.vectors
+            steps = (own.steps(multiple)[0] for multiple in multiples[:, None])
+            errors.append([fold.squared_error(base + moves @ step) for step in steps])
+        return self._pooled(problem, np.array(errors))
+
+    def along_path(self, problem: ReducedProblem, solver: PathSolver, lams: Floats) -> Scores:
+        errors = []
+        for fold in self._folds:
+            # The same λ per row, since the loss is a sum over fewer of them.
+            u = solver(fold.training, lams * fold.training.count / problem.count)[0]
+            errors.append(fold.squared_error(fold.training.weights(u)))
+        return self._pooled(problem, np.array(errors))
 
     def with_slopes(self, equations: NormalEquations, log_lam: Floats) -> tuple[float, Floats]:
         self._equations = self._equations or [NormalEquations(f.training) for f in self._folds]
         problem = equations.problem
         score, slopes = float(problem.floor @ problem.importance), np.zeros_like(log_lam)
         for fold, own in zip(self._folds, self._equations, strict=True):
-            solution = own.solve(log_lam)
-            if solution is None:
-                return np.inf, slopes
-            weights = fold.training.base + fold.training.moves @ solution.u
+            posterior = CholeskyPosterior(own, np.exp(log_lam))
+            weights = fold.training.weights(posterior.u)
             score += float(fold.squared_error(weights) @ problem.importance)
-            pull = fold.training.moves.T @ (fold.held_out.design.T @ fold.residuals(weights))
-            slopes += (
-                2 * solution.parts @ (solution.u * (solution.inverse @ pull)) @ problem.importance
-            )
+            moments = fold.training.moves.T @ (fold.held_out.design.T @ fold.residuals(weights))
+            descent = posterior.inverse @ moments
+            slopes += 2 * posterior.products(descent, posterior.u * problem.importance)
         return score / problem.count, slopes / problem.count
+
+    def _pooled(self, problem: ReducedProblem, squares: Floats) -> Scores:
+        """The mean squared error and its standard error, from sums (folds, λ, outputs)."""
+        errors = (squares + problem.floor) @ problem.importance
+        counts = np.array([fold.held_out.count for fold in self._folds])
+        mean = errors.sum(0) / counts.sum()
+        variance = np.average((errors / counts[:, None] - mean) ** 2, axis=0, weights=counts)
+        return Scores(mean, np.sqrt(variance / (len(counts) - 1)))

@@ -1,8 +1,6 @@
-"""The directions in which working weights may move, split into free and penalised ones.
+"""The directions in which working weights may move, split into free and penalised ones."""
 
-Penalised directions are chosen so that every penalty is diagonal in them: P(u) = Σᵢ dᵢ |uᵢ|^q.
-"""
-
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,9 +9,18 @@ from scipy.linalg import null_space
 from basisfit._numerics.qr import squared_norms
 from basisfit._types import EPSILON, Floats, Integers, Mask
 from basisfit.bases.design import Design, distinct
-from basisfit.bases.term import PenaltyBlock
+from basisfit.bases.term import PenaltyBlock, Term
 from basisfit.rows.survey import Ranges
+from basisfit.solvers.prior import Coupling, Prior
 from basisfit.summary.summary import Summary
+
+# The relative rounding that a column picks up in the QR of its rows, with room for long sums.
+QR_ROUNDING = 64 * EPSILON
+# Below this share of a block's scale, a singular value or an off-diagonal part is rounding. Second
+# differences of 5,000 weights reach down to 4e-7.
+_NEGLIGIBLE = 1e-11
+# The fractional parts of its multiples are as far from each other as any can be.
+_GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,8 +29,8 @@ class Directions:
 
     Attributes
     ----------
-    diagonals, labels
-        For each λ, the dᵢ that it multiplies, and its name.
+    prior
+        The penalty in the penalised directions, as a quadratic one.
     free_owners, penalised_owners
         The position of the term that each direction belongs to.
     dropped, idle
@@ -31,17 +38,31 @@ class Directions:
         among the columns of Φ, and their directions.
     noise
         For each column of Φ, the norm that rounding alone could give it.
+    free_constant
+        Whether the constant's weight is free: as the intercept, or on behalf of its carrier.
+    scales
+        Under a penalty on the reported weights, how far each direction moves its own.
     """
 
     free: Floats
     penalised: Floats
-    diagonals: Floats
-    labels: tuple[str, ...]
+    prior: Prior
     free_owners: Integers
     penalised_owners: Integers
     dropped: Mask
     idle: Floats
     noise: Floats
+    free_constant: bool
+    scales: Floats | None = None
+
+    def coef(self, design: Design, converted: Floats, u: Floats) -> Floats:
+        """The reported weights; those that a penalty set are taken from it, so zeros are exact."""
+        named = design.layout.named(converted)
+        if self.scales is not None:
+            own = named[design.intercept :]
+            own[:] = 0
+            own[~self.dropped[design.layout.reported]] = self.scales[:, None] * u
+        return named
 
 
 def _flat_columns(design: Design, summary: Summary, ranges: Ranges) -> tuple[Mask, Floats]:
@@ -54,88 +75,89 @@ def _flat_columns(design: Design, summary: Summary, ranges: Ranges) -> tuple[Mas
             flat[columns] = True
         elif flat[columns].any() and term.conversion() is not None:
             flat[columns] = False  # a flat working function need not be a flat power
-    return flat, noise + 64 * EPSILON * norms
+    return flat, noise + QR_ROUNDING * norms
 
 
-def term_directions(design: Design, summary: Summary, ranges: Ranges, smooth: bool) -> Directions:
-    """For maximum likelihood, or with ``smooth`` for each term's own roughness penalties."""
+def term_directions(
+    design: Design,
+    summary: Summary,
+    ranges: Ranges,
+    blocks_of: Callable[[Term], list[PenaltyBlock]],
+) -> Directions:
+    """For a quadratic penalty that gives each term some blocks, or none."""
     dropped, noise = _flat_columns(design, summary, ranges)
     usable = np.zeros(design.size, dtype=bool)
     usable[design.layout.reported] = True
     dropped &= usable
-    axes = np.eye(design.size)
-    if not smooth and not design.layout.constraints:  # no term needs work of its own
-        kept, owners = usable & ~dropped, _owners(design)
-        free_and_none = axes[:, kept], axes[:, :0], axes[:0, :0], ()
-        return Directions(
-            *free_and_none, owners[kept], owners[:0], dropped, axes[:, dropped], noise
-        )
-    free, penalised, diagonals, labels = [], [], [], []
-    for place, (term, columns) in enumerate(zip(design.terms, design.slices, strict=True)):
-        roughness = term.penalty_blocks() if smooth else []
-        if roughness and not dropped[columns].all():
+    blocks, constraints = list(map(blocks_of, design.terms)), dict(design.layout.constraints)
+    for own, columns in zip(blocks, design.slices, strict=True):
+        if own and not dropped[columns].all():
             dropped[columns] = False  # the penalty decides where there are no rows
-        block = np.eye(term.size)[:, usable[columns] & ~dropped[columns]]
-        if place in design.layout.constraints and block.size:
-            block = block @ null_space(design.layout.constraints[place] @ block)
-        rough = block[:, :0]
-        if roughness and block.size:
-            block, rough, own = _diagonalised(block, roughness)
-            if rough.size:
-                diagonals.append(own)
-                label, several = design.labels[place], len(roughness) > 1
-                labels += [f"{label}: {one.margin}" if several else label for one in roughness]
-        free.append(block)
-        penalised.append(rough)
-    free_owners, penalised_owners = (
-        np.repeat(np.arange(len(parts)), [part.shape[1] for part in parts] or 0)
-        for parts in (free, penalised)
+
+    # Powers far from their origin give the constant's carrier vast weights, which would cancel.
+    # So the constant is fitted as an intercept is, and handed over only in the reported weights.
+    carriers = []
+    if design.layout.carrier is not None:
+        place, ones = design.layout.carrier
+        charged = any(
+            abs(b.root @ ones).max() > _NEGLIGIBLE * abs(b.root).max() for b in blocks[place]
+        )
+        if not (charged or dropped[design.slices[place]].any()):
+            constraints[place], carriers = np.vstack([*constraints.get(place, ()), ones]), [place]
+
+    axes, kept = np.eye(design.size), usable & ~dropped
+    free, owners = axes[:, kept], _owners(design)[kept]
+    penalised, prior, penalised_owners = axes[:, :0], Prior((), axes[:0, :0]), owners[:0]
+    if constraints or any(blocks):
+        parts = []
+        for place, (label, columns) in enumerate(zip(design.labels, design.slices, strict=True)):
+            span = axes[columns, columns][:, kept[columns]]
+            if place in constraints and span.size:
+                span = span @ null_space(constraints[place] @ span)
+            parts.append(_split(span, blocks[place], label))
+        frees, penaliseds, priors = zip(*parts, strict=True)
+        free, owners = _block_diagonal(frees)
+        penalised, penalised_owners = _block_diagonal(penaliseds)
+        prior = _joined(priors)
+    owners, constant = (
+        np.append(owners, np.array(carriers, int)),
+        design.intercept or bool(carriers),
     )
     return Directions(
-        _block_diagonal(free),
-        _block_diagonal(penalised),
-        _block_diagonal(diagonals),
-        distinct(labels),
-        free_owners,
-        penalised_owners,
-        dropped,
-        axes[:, dropped],
-        noise,
+        free, penalised, prior, owners, penalised_owners, dropped, axes[:, dropped], noise, constant
     )
 
 
 def weight_directions(
     design: Design, summary: Summary, ranges: Ranges, standardize: bool
-) -> tuple[Directions, Integers, Floats]:
-    """For a penalty on the reported weights: direction i moves one of them by ``scales[i]``.
-
-    Also returns which reported weight (the intercept apart) that is, and the scales.
-    """
+) -> Directions:
+    """For a penalty on the reported weights: each direction moves one of them."""
     flat, noise = _flat_columns(design, summary, ranges)
     reported = design.layout.reported
-    conversion = design.layout.matrix(summary.design_shift)
-    square = conversion[1:, reported + 1]
-    moves = np.zeros((design.size, len(reported)))
-    is_identity = np.count_nonzero(square) == len(square) and (np.diagonal(square) == 1).all()
-    moves[reported] = square if is_identity else _inverse(square)
+    square = design.layout.matrix(summary.design_shift)[1:, reported + 1]
+    moves, diagonal = np.zeros((design.size, len(reported))), np.diagonal(square)
+    moves[reported] = square
+    if np.count_nonzero(square) > len(square) or (diagonal != 1).any():
+        # It is triangular in some order, with rows of very unlike size.
+        moves[reported] = np.linalg.inv(square / diagonal[:, None]) / diagonal
     spread, dropped = spreads(design, summary, moves), np.zeros(design.size, dtype=bool)
     # A power or a product can be flat though none of the working functions in it is.
-    dropped[reported] = flat[reported] | (spread * summary.factor[0, 0] <= noise @ np.abs(moves))
-    kept = np.flatnonzero(~dropped[reported])
-    penalised, scales = moves[:, kept], 1 / spread[kept] if standardize else np.ones(len(kept))
-    owners = _owners(design)
-    directions = Directions(
-        penalised[:, :0],
-        penalised * scales,
-        np.ones((1, len(kept))),
-        ("",),
-        owners[:0],
-        owners[reported[kept]],
-        dropped,
-        moves[:, dropped[reported]],
-        noise,
+    spreadless = spread * np.sqrt(summary.total_weight) <= noise @ np.abs(moves)
+    dropped[reported] = flat[reported] | spreadless
+    kept, owners = ~dropped[reported], _owners(design)[reported]
+    scales = 1 / spread[kept] if standardize else np.ones(kept.sum())
+    return Directions(
+        free=moves[:, :0],
+        penalised=moves[:, kept] * scales,
+        prior=Prior(("",), np.ones((1, len(scales)))),
+        free_owners=owners[:0],
+        penalised_owners=owners[kept],
+        dropped=dropped,
+        idle=moves[:, ~kept],
+        noise=noise,
+        free_constant=design.intercept,
+        scales=scales,
     )
-    return directions, kept, scales
 
 
 def spreads(design: Design, summary: Summary, directions: Floats) -> Floats:
@@ -151,32 +173,60 @@ def _owners(design: Design) -> Integers:
     return np.repeat(np.arange(len(design.terms)), [term.size for term in design.terms] or 0)
 
 
-def _inverse(conversion: Floats) -> Floats:
-    """It is triangular in some order, with rows of very unlike size."""
-    diagonal = np.diagonal(conversion)
-    return np.linalg.inv(conversion / diagonal[:, None]) / diagonal
+def _split(span: Floats, blocks: list[PenaltyBlock], label: str) -> tuple[Floats, Floats, Prior]:
+    """A term's directions that cost nothing, those that do, and the penalty in the latter."""
+    labels, roots, scales = [], [], []
+    for block in blocks:
+        root, scale = block.root @ span, abs(block.root).max()
+        if np.abs(root).max(initial=0) > _NEGLIGIBLE * scale:
+            labels.append(f"{label}: {block.margin}" if block.margin and blocks[1:] else label)
+            roots.append(root / scale)
+            scales.append([scale])
+    if not roots:
+        return span, span[:, :0], Prior((), np.zeros((0, 0)))
+    if all((np.count_nonzero(root, axis=1) <= 1).all() for root in roots):  # diagonal already
+        diagonals = np.array(list(map(squared_norms, roots))) * np.square(scales)
+        charged = diagonals.any(0)
+        return span[:, ~charged], span[:, charged], Prior(tuple(labels), diagonals[:, charged])
 
-
-def _diagonalised(block: Floats, roughness: list[PenaltyBlock]) -> tuple[Floats, Floats, Floats]:
-    """Split a term's directions into those that cost nothing and those that do."""
-    roots = [one.root @ block for one in roughness]
-    _, values, axes = np.linalg.svd(np.vstack(roots))
-    rank = int((values > 1e-11 * max(np.abs(one.root).max() for one in roughness)).sum())
-    whitened = axes[:rank].T / values[:rank]
+    stacked = np.vstack(roots)
+    _, values, axes = np.linalg.svd(stacked, full_matrices=len(stacked) < span.shape[1])
+    rank = int((values > _NEGLIGIBLE).sum())
+    whitened, diagonals, couplings = axes[:rank].T / values[:rank], np.ones((1, rank)), []
     if len(roots) > 1:
-        # The penalties now sum to the identity and commute, so a generic mixture of them has
-        # the eigenvectors of each.
+        # The blocks now sum to the identity. Where they commute, as two always do, a generic
+        # mixture of them has the eigenvectors of each.
         parts = [root @ whitened for root in roots]
-        mixture = sum(np.pi**-j * part.T @ part for j, part in enumerate(parts))
-        whitened = whitened @ np.linalg.eigh(mixture)[1]
-    diagonals = np.array([squared_norms(root @ whitened) for root in roots])
-    return block @ axes[rank:].T, block @ whitened, np.where(diagonals > 1e-14, diagonals, 0)
+        mixture = np.vstack([np.sqrt(j * _GOLDEN_RATIO % 1) * part for j, part in enumerate(parts)])
+        rotation = np.linalg.eigh(mixture.T @ mixture)[1]
+        whitened, parts = whitened @ rotation, [part @ rotation for part in parts]
+        diagonals = np.array(list(map(squared_norms, parts)))
+        diagonals[diagonals < QR_ROUNDING] = 0
+        if any(np.abs(np.triu(part.T @ part, 1)).max() > _NEGLIGIBLE for part in parts):
+            owners = np.repeat(range(len(parts)), list(map(len, parts)))
+            couplings.append(
+                Coupling(slice(0, rank), np.vstack(parts) * np.take(scales, owners, 0), owners)
+            )
+    prior = Prior(tuple(labels), diagonals * np.square(scales), tuple(couplings))
+    return span @ axes[rank:].T, span @ whitened, prior
 
 
-def _block_diagonal(parts: list[Floats]) -> Floats:
-    matrix = np.zeros((sum(len(part) for part in parts), sum(part.shape[1] for part in parts)))
-    row = column = 0
-    for part in parts:
-        matrix[row : row + len(part), column : column + part.shape[1]] = part
-        row, column = row + len(part), column + part.shape[1]
-    return matrix
+def _joined(priors: tuple[Prior, ...]) -> Prior:
+    """The penalties of several terms, side by side."""
+    couplings, lams, start = [], 0, 0
+    for prior in priors:
+        end = start + prior.diagonals.shape[1]
+        couplings += [Coupling(slice(start, end), c.rows, c.owners + lams) for c in prior.couplings]
+        lams, start = lams + len(prior.labels), end
+    labels = distinct(label for prior in priors for label in prior.labels)
+    return Prior(labels, _block_diagonal([p.diagonals for p in priors])[0], tuple(couplings))
+
+
+def _block_diagonal(parts: Sequence[Floats]) -> tuple[Floats, Integers]:
+    """The matrix, and which part each of its columns comes from."""
+    widths = [part.shape[1] for part in parts]
+    matrix, row, column = np.zeros((sum(map(len, parts)), sum(widths))), 0, 0
+    for part, width in zip(parts, widths, strict=True):
+        matrix[row : row + len(part), column : column + width] = part
+        row, column = row + len(part), column + width
+    return matrix, np.repeat(np.arange(len(parts)), widths)

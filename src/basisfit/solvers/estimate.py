@@ -5,15 +5,16 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from basisfit._errors import Note
-from basisfit._plain import storable
+from basisfit._plain import Record, storable, upgrades
 from basisfit._types import Floats
+from basisfit.solvers.covariance import Covariance
 
 storable("note")(Note)
 
 
 @storable("curve")
 @dataclass(frozen=True, eq=False)
-class Curve:
+class ScoreCurve:
     """The score of the rule that chose λ, at descending multiples of that λ."""
 
     multiples: Floats
@@ -26,56 +27,64 @@ class Curve:
 class Estimate:
     """Weights and their uncertainty.
 
-    ``roots``, ``curves``, ``edf`` and the values of ``lam`` and ``term_edf`` have one entry
+    ``covariances``, ``curves``, ``edf`` and the values of ``lam`` and ``term_edf`` have one entry
     where all outputs share it, and otherwise one for each output.
 
     Attributes
     ----------
     weights, coef
         Working weights (1 + functions, outputs), and reported weights (names, outputs).
-    roots
-        The covariance of an output's working weights is σ² · root · rootᵀ. Empty where no
-        interval is valid.
-    null, null_tolerance
-        As in `Problem`.
-    undetermined
-        The positions of the reported weights that the rows do not determine.
+    covariances
+        Of the working weights, over σ². Empty where no interval is valid.
+    null, null_tolerance, undetermined
+        As in `ReducedProblem`, the last as positions.
+    infinite_lam
+        The keys of ``lam`` that the rule took to the top of their range: a variance of zero.
     curves
         Kept only for the rules whose scores cannot be had again from the summary.
     """
 
     weights: Floats
     coef: Floats
-    roots: tuple[Floats, ...]
+    covariances: tuple[Covariance, ...]
     rss: Floats
     edf: Floats
     null: Floats = field(default_factory=lambda: np.zeros((0, 0)))
     null_tolerance: Floats = field(default_factory=lambda: np.zeros(0))
     undetermined: tuple[int, ...] = ()
     lam: dict[str, Floats] = field(default_factory=dict)
+    infinite_lam: tuple[str, ...] = ()
     term_edf: dict[str, Floats] = field(default_factory=dict)
-    curves: tuple[Curve, ...] = ()
+    curves: tuple[ScoreCurve, ...] = ()
     notes: tuple[Note, ...] = ()
 
 
+@upgrades("estimate")
+def _from_version_1(record: Record) -> Record:
+    roots = record.pop("roots")
+    return record | {"covariances": [{"type": "dense-covariance", "root": root} for root in roots]}
+
+
 @dataclass(frozen=True, eq=False)
-class Solution:
-    """The penalised part of the answer, for one output or for several that share their λ.
+class PenalisedSolution:
+    """The minimum of a `ReducedProblem`, for one output or for several that share their λ.
 
     Attributes
     ----------
     u, freedom
         The step, and the degrees of freedom spent, in each penalised direction.
-    root
-        Of the covariance of ``u`` at unit noise; None where that has no meaning.
-    edge
-        -1 or 1 where λ stopped at the low or high end of its range, and else 0.
+    root, penalty, complexity
+        Under a quadratic penalty: a root of u's covariance over σ², uᵀSu, and ln|H| − ln|S|.
+    edges
+        For each λ that was chosen: −1 or 1 at the low or high end of its range, and else 0.
     """
 
     u: Floats
     lam: Floats
     freedom: Floats
-    root: Floats | None
-    curve: Curve | None = None
-    edge: int = 0
+    root: Floats | None = None
+    penalty: Floats | float = 0.0
+    complexity: float = 0.0
+    curve: ScoreCurve | None = None
+    edges: tuple[int, ...] = ()
     converged: bool = True

@@ -1,118 +1,180 @@
-"""Several λ at once, by Newton's method on the restricted marginal likelihood (REML).
+"""Several λ at once, by Newton's method on the evidence: the restricted likelihood (REML).
 
-With D = Σⱼ λⱼdⱼ and H = AᵀA + D, the objective in ρ = ln λ is
-ν · ln(RSS + uᵀDu) + ln|H| − ln|D|, where ν counts the observations left by the free part.
+With H = AᵀA + S and Q = RSS + uᵀSu at the solution, the deviance (−2 ln evidence) is
+misfit(Q) + ln|H| − ln|S|. The search sees a problem only through `Equations`, in ρ = ln λ.
 """
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
 
 from basisfit._types import Floats
-from basisfit.solvers.least_squares import Problem
 
+# A λ this many times a direction's information leaves it 1e-8 of a degree of freedom: infinity.
 STIFF = 1e8
+# Below this share of the typical information, λ is lost in the rounding of normal equations.
+_LOOSEST = 1e-10
+# Starts, as ln λ less its typical value: from a twentieth of each direction's freedom downward.
+_STARTS = np.arange(3.0, -60, -3)
+# A fast oscillation shows only far down, so the scan goes on for this many starts past its best.
+_STARTS_PAST_BEST = 4
+# Newton's method needs about ten, and only a search that has failed comes near this.
 _MOST_STEPS = 200
+# In ln λ. The deviance is near a parabola over about this range; mgcv allows 5.
 _LONGEST_STEP = 4.0
+# Thirds of a step to try, which reach 1e-5 of it.
+_MOST_SHORTENINGS = 12
+# The slope at which to stop. Curvatures are of order 1, so λ then has about six digits.
 _FLAT = 1e-6
+# A block that spends fewer degrees of freedom than this adds a multiple of λ or 1/λ alone.
+_LITTLE_FREEDOM = 0.05
+# The relative rounding of a deviance, which sums a logarithm for each direction.
+_ROUNDING = 1e-13
+# Slopes stay accurate below that rounding, so they are followed for this many steps more.
+_STEPS_WITHOUT_GAIN = 3
 
 
 @dataclass(frozen=True)
-class NormalSolution:
-    """The solution for given λ by Cholesky, which is accurate enough to search with."""
+class Likelihood:
+    """Gaussian noise of a known ``variance``, or with None of one that is estimated.
 
-    parts: Floats
-    diagonal: Floats
-    factor: Floats
-    u: Floats
+    ``residual_df`` is ν, the number of observations less the rank of the unpenalised part.
+    """
 
-    @property
-    def inverse(self) -> Floats:
-        """H⁻¹."""
-        upper = lapack.dpotri(self.factor)[0]
-        return upper + np.triu(upper, 1).T
+    residual_df: float
+    variance: float | None = None
+
+    def misfit(self, penalised_rss: Floats) -> Floats:
+        """Q/σ², or ν ln Q where σ² is at its estimate Q/ν."""
+        if self.variance is not None:
+            return penalised_rss / self.variance
+        return max(self.residual_df, 0) * np.log(penalised_rss)
+
+    def derivatives(self, penalised_rss: Floats) -> tuple[Floats, Floats]:
+        """The first derivative of `misfit`, and that of its logarithm."""
+        if self.variance is not None:
+            return np.full_like(penalised_rss, 1 / self.variance), np.zeros_like(penalised_rss)
+        return max(self.residual_df, 0) / penalised_rss, -1 / penalised_rss
 
 
-class NormalEquations:
-    """AᵀA and Aᵀb of a problem, and the range of ln λ in which they can be solved."""
+class Derivatives(NamedTuple):
+    """Of Q, with a last axis for the outputs, and of ln|H| − ln|S|, in each ln λ.
 
-    def __init__(self, problem: Problem) -> None:
-        self.problem = problem
-        self.gram, self.moments = (
-            problem.design.T @ problem.design,
-            problem.design.T @ problem.targets,
-        )
-        # A term that adds nothing to the free part, like a spline of two values, is held stiff.
-        information = np.diagonal(self.gram)
-        self.blind = problem.diagonals @ information == 0
-        ratios = [
-            (STIFF * problem.reach if blind else information)[d > 0] / d[d > 0]
-            for d, blind in zip(problem.diagonals, self.blind, strict=True)
-        ]
-        self.middle = np.log([max(np.median(ratio), 1e-9 * ratio.max()) for ratio in ratios])
-        self.highest = np.log([STIFF * ratio.max() for ratio in ratios])
-        self.highest[self.blind] = self.middle[self.blind]
-        self.lowest = self.middle - np.log(1e10)
+    Without ``complexity_curvatures`` the search takes the average information for its Hessian.
+    """
 
-    def solve(self, log_lam: Floats) -> NormalSolution | None:
+    rss_slopes: Floats
+    rss_curvatures: Floats
+    complexity_slopes: Floats
+    complexity_curvatures: Floats | None
+
+
+class Posterior(ABC):
+    """The solution for some λ: each output's Q, and the ``complexity`` ln|H| − ln|S|."""
+
+    penalised_rss: Floats
+    complexity: float
+
+    @abstractmethod
+    def derivatives(self) -> Derivatives:
+        """How both change with each ln λ."""
+
+
+class Equations(ABC):
+    """A penalised least-squares problem, and the range of each ln λ; see `lam_range`."""
+
+    likelihood: Likelihood
+    lowest: Floats
+    middle: Floats
+    highest: Floats
+
+    @abstractmethod
+    def at(self, log_lam: Floats) -> Posterior | None:
         """None where H is singular to rounding."""
-        parts = np.exp(log_lam)[:, None] * self.problem.diagonals
-        diagonal = parts.sum(0)
-        factor, failed = lapack.dpotrf(self.gram + np.diag(diagonal))
-        if failed:
-            return None
-        return NormalSolution(parts, diagonal, factor, lapack.dpotrs(factor, self.moments)[0])
+
+    def deviance(self, posterior: Posterior | None) -> float:
+        """−2 ln evidence, per output and up to a constant."""
+        if posterior is None:
+            return np.inf
+        return float(self.likelihood.misfit(posterior.penalised_rss).mean() + posterior.complexity)
 
 
-def maximise_evidence(equations: NormalEquations, log_lam: Floats) -> tuple[Floats, bool]:
-    """The best ln λ near a start, and whether the search settled."""
-    problem = equations.problem
-    solution = equations.solve(log_lam)
-    if solution is None:
-        return log_lam, True  # the fit is all but exact, and the start does as well as any
-    value = _objective(problem, solution)
+def lam_range(information: Floats, diagonals: Floats) -> tuple[Floats, Floats, Floats]:
+    """The lowest, a typical and the highest ln λ, from the diagonals of AᵀA and of each Sⱼ."""
+    ratios = [information[own > 0] / own[own > 0] for own in diagonals]
+    middle = np.log([max(np.median(ratio), 10 * _LOOSEST * ratio.max()) for ratio in ratios])
+    return middle + np.log(_LOOSEST), middle, np.log([STIFF * ratio.max() for ratio in ratios])
+
+
+def maximise_evidence(equations: Equations) -> tuple[Floats, bool]:
+    """The best ln λ, and whether the search settled. One at ``highest`` is infinite."""
+    log_lam, posterior = _best_start(equations)
+    if posterior is None:
+        return log_lam, True
+    lowest, highest = np.minimum(equations.lowest, log_lam), equations.highest
+    deviance, gainless = equations.deviance(posterior), 0
     for _ in range(_MOST_STEPS):
-        gradient, hessian = _derivatives(problem, solution)
-        at_bound = np.where(gradient > 0, log_lam <= equations.lowest, log_lam >= equations.highest)
-        moving = ~at_bound & (np.abs(gradient) > _FLAT)
-        if not moving.any():
+        gradient, hessian, freedom = _derivatives(equations.likelihood, posterior)
+        # Toward either end the slope fades with the block's freedom, so it is judged against that.
+        moving = np.abs(gradient) > _FLAT * np.clip(freedom, 1e-5, 1)
+        moving &= np.where(gradient > 0, log_lam > lowest, log_lam < highest)
+        if not moving.any() or gainless > _STEPS_WITHOUT_GAIN:
             return log_lam, True
-        curvatures, axes = np.linalg.eigh(hessian[np.ix_(moving, moving)])
-        along = axes.T @ gradient[moving] / np.maximum(np.abs(curvatures), _FLAT / 10)
-        step = np.zeros_like(log_lam)
-        step[moving] = -axes @ np.clip(along, -_LONGEST_STEP, _LONGEST_STEP)
-        for _ in range(12):
-            trial = np.clip(
-                log_lam + step, np.minimum(equations.lowest, log_lam), equations.highest
-            )
-            found = equations.solve(trial)
-            if found is not None and (lower := _objective(problem, found)) < value:
-                log_lam, solution, value = trial, found, lower
+        step, rounding = np.zeros_like(log_lam), _ROUNDING * abs(deviance)
+        step[moving] = _newton_step(gradient[moving], hessian[moving][:, moving], freedom[moving])
+        for shortening in range(_MOST_SHORTENINGS):
+            trial = np.clip(log_lam + step / 3**shortening, lowest, highest)
+            found = equations.at(trial)
+            gain = deviance - equations.deviance(found)
+            if found is not None and gain > -rounding:
+                log_lam, posterior, deviance = trial, found, deviance - gain
+                gainless += gain < rounding
                 break
-            step /= 3
-        else:  # what remains to be gained is below the objective's own rounding
+        else:  # what remains to be gained is below the deviance's own rounding
             return log_lam, True
     return log_lam, False
 
 
-def _penalised_rss(problem: Problem, solution: NormalSolution) -> Floats:
-    return problem.rss(solution.u) + solution.diagonal @ solution.u**2 + problem.floor
+def _best_start(equations: Equations) -> tuple[Floats, Posterior | None]:
+    """The best common multiple of the typical λ, since the evidence can have several maxima."""
+    best, least, since = (equations.middle, None), np.inf, 0
+    held = equations.lowest >= equations.highest
+    for shift in _STARTS:
+        log_lam = np.where(held, equations.highest, equations.middle + shift)
+        posterior, since = equations.at(log_lam), since + 1
+        if (deviance := equations.deviance(posterior)) < least:
+            best, least, since = (log_lam, posterior), deviance, 0
+        if since == _STARTS_PAST_BEST:
+            break
+    return best
 
 
-def _objective(problem: Problem, solution: NormalSolution) -> float:
-    complexity = np.log(np.diagonal(solution.factor) ** 2 / solution.diagonal).sum()
-    return float(
-        max(problem.spare, 0) * np.log(_penalised_rss(problem, solution)).mean() + complexity
-    )
+def _derivatives(likelihood: Likelihood, posterior: Posterior) -> tuple[Floats, Floats, Floats]:
+    """The deviance's gradient and Hessian, and the degrees of freedom that each λ controls."""
+    rss_slopes, rss_curvatures, complexity_slopes, complexity_curvatures = posterior.derivatives()
+    slope, relative_curvature = likelihood.derivatives(posterior.penalised_rss)
+    slope = slope / len(slope)
+    misfit_slopes, hessian = rss_slopes @ slope, rss_curvatures @ slope
+    gradient = misfit_slopes + complexity_slopes
+    if complexity_curvatures is None:
+        hessian = (hessian + np.diag(misfit_slopes)) / 2 + np.diag(np.abs(gradient))
+    else:
+        hessian += complexity_curvatures
+    hessian += (rss_slopes * slope) @ (rss_slopes * relative_curvature).T
+    return gradient, hessian, -complexity_slopes
 
 
-def _derivatives(problem: Problem, solution: NormalSolution) -> tuple[Floats, Floats]:
-    parts, inverse = solution.parts, solution.inverse
-    scaled = solution.u / np.sqrt(_penalised_rss(problem, solution))
-    share = max(problem.spare, 0) / scaled.shape[1]
-    slopes, fractions = parts @ scaled**2, parts / solution.diagonal
-    gradient = share * slopes.sum(1) + parts @ np.diagonal(inverse) - fractions.sum(1)
-    coupling = inverse * (inverse + 2 * share * scaled @ scaled.T)
-    hessian = fractions @ fractions.T - parts @ coupling @ parts.T - share * slopes @ slopes.T
-    return gradient, hessian + np.diag(gradient)
+def _newton_step(gradient: Floats, hessian: Floats, freedom: Floats) -> Floats:
+    """Downhill even where the Hessian is not positive, and of bounded length."""
+    curvatures, least = np.abs(np.diagonal(hessian)), np.abs(gradient) / _LONGEST_STEP
+    # On a multiple of λ or 1/λ, Newton's method would creep by 1 in ln λ at every step.
+    creeping = (freedom < _LITTLE_FREEDOM) & (curvatures < 1.5 * np.abs(gradient))
+    scales = np.where(creeping, least, np.maximum(curvatures, least)) ** -0.5
+    scaled = hessian * np.outer(scales, scales)
+    np.fill_diagonal(scaled, 1)
+    values, axes = np.linalg.eigh(scaled)
+    axes *= scales[:, None]
+    longest = _LONGEST_STEP / np.abs(axes).max(0)
+    return -axes @ np.clip(gradient @ axes / np.maximum(np.abs(values), _FLAT), -longest, longest)

@@ -9,29 +9,30 @@ import numpy as np
 from basisfit._numerics.qr import squared_norms
 from basisfit._types import EPSILON, Floats, Mask
 from basisfit.bases.design import Design
-from basisfit.solvers.directions import Directions
+from basisfit.solvers.directions import QR_ROUNDING, Directions
+from basisfit.solvers.evidence import Likelihood
+from basisfit.solvers.prior import Prior
 from basisfit.summary.summary import Summary
 
 
 @dataclass(frozen=True, eq=False)
-class Problem:
+class ReducedProblem:
     """Minimise ‖targets − design · u‖² + penalty(u); the working weights are base + moves · u.
 
     Attributes
     ----------
     root
-        Of the covariance of ``base`` at unit noise. Its width is the rank of the free part.
+        Of the covariance of ``base`` at unit noise.
     reach
         A λ far above this stops a direction, even one of which ``design`` shows nothing.
-    beyond
-        For each output, the residual sum of squares that ``targets`` does not show.
-    floor
-        For each output, the residual sum of squares that rounding alone would leave.
+    least_rss, floor
+        For each output: the residual sum of squares that ``targets`` does not show, and the one
+        that rounding alone would leave.
     importance
         What each output's squared error is multiplied by, so that its units do not matter.
     null, null_tolerance, undetermined
         Directions that the rows do not determine, how far a row may lean into each and still be
-        like those fitted, and the reported weights (after the constant's) that they move.
+        like those fitted, and the reported weights that they move.
     outputs
         Which of the summary's outputs these are.
     """
@@ -42,73 +43,85 @@ class Problem:
     design: Floats
     reach: Floats
     targets: Floats
-    diagonals: Floats
-    beyond: Floats
+    prior: Prior
+    likelihood: Likelihood
+    least_rss: Floats
     floor: Floats
     importance: Floats
-    count: float
     null: Floats
     null_tolerance: Floats
     undetermined: Mask
     outputs: slice
 
     @property
-    def spare(self) -> float:
-        """The observations left over by the free part."""
-        return self.count - self.root.shape[1]
+    def rank(self) -> int:
+        """Of the free part."""
+        return self.root.shape[1]
+
+    @property
+    def count(self) -> float:
+        """The number of observations."""
+        return self.likelihood.residual_df + self.rank
+
+    def weights(self, u: Floats) -> Floats:
+        """The working weights; ``u`` may have a leading axis."""
+        return self.base + self.moves @ u
 
     def rss(self, u: Floats) -> Floats:
         """The residual sum of squares of each output."""
-        return squared_norms(self.targets - self.design @ u) + self.beyond
+        return squared_norms(self.targets - self.design @ u) + self.least_rss
 
-    def output(self, index: int) -> Problem:
+    def output(self, index: int) -> ReducedProblem:
         """The problem of one output alone."""
         one = slice(index, index + 1)
         return replace(
             self,
             base=self.base[:, one],
             targets=self.targets[:, one],
-            beyond=self.beyond[one],
+            least_rss=self.least_rss[one],
             floor=self.floor[one],
             importance=np.ones(1),
             outputs=one,
         )
 
 
-def reduce_to_penalised(design: Design, summary: Summary, directions: Directions) -> Problem:
+def reduce_to_penalised(
+    design: Design, summary: Summary, directions: Directions, variance: float | None = None
+) -> ReducedProblem:
     """Solve for the free directions by the pseudo-inverse, and project them out of the rest."""
-    conversion = design.layout.matrix(summary.design_shift)
-    free, moves, start = _with_constant(design.intercept, summary, directions, conversion[0])
+    free, moves, start = _with_constant(design, summary, directions)
 
     # Rank is decided on unit columns, against what rounding could have put in each.
-    columns = summary.design @ free
-    noise = directions.noise @ np.abs(free[1:])
-    norms = np.maximum(np.sqrt(squared_norms(columns)), np.maximum(noise, 1e-300))
-    free, noise = free / norms, noise / norms + 64 * EPSILON
+    columns, noise = summary.design @ free, directions.noise @ np.abs(free[1:])
+    norms = np.sqrt(squared_norms(columns))
+    columns[:, norms <= noise] = 0  # scaled up, such a column would pass for a real one
+    norms = np.maximum(norms, np.maximum(noise, 1e-300))
+    free, noise = free / norms, noise / norms + QR_ROUNDING
     left, values, right = np.linalg.svd(columns / norms, full_matrices=False)
     thresholds = np.sqrt(right**2 @ noise**2)
     real = values > thresholds
     span, root, null = left[:, real], free @ (right[real].T / values[real]), free @ right[~real].T
 
-    undetermined = np.zeros(len(conversion), dtype=bool)
+    undetermined = np.zeros(len(design.names), dtype=bool)
     if null.size:
-        reported = conversion @ null
-        undetermined = squared_norms(reported.T) > 1e-14 * squared_norms((conversion @ free).T)
+        conversion = design.layout.named(design.layout.matrix(summary.design_shift))
+        moved = conversion @ null
+        undetermined = squared_norms(moved.T) > 1e-14 * squared_norms((conversion @ free).T)
         # Of all the solutions, take the shortest in the reported weights, the intercept apart.
-        lengths = np.maximum(np.sqrt(squared_norms(reported[1:])), 1e-300)
-        shorten = (null / lengths) @ np.linalg.pinv(reported[1:] / lengths, rcond=1e-14)
-        root, start = (part - shorten @ (conversion[1:] @ part) for part in (root, start))
+        conversion, moved = conversion[design.intercept :], moved[design.intercept :]
+        lengths = np.maximum(np.sqrt(squared_norms(moved)), 1e-300)
+        shorten = (null / lengths) @ np.linalg.pinv(moved / lengths, rcond=1e-14)
+        level = np.outer(conversion[:, 0], summary.target_shift) * directions.free_constant
+        start, shortest = (
+            start - shorten @ (conversion @ start + level),
+            shorten @ (conversion @ root),
+        )
+        # A null direction is null only to rounding, so what it does to the fit is taken back.
+        root = root - (shortest - root @ (span.T @ (summary.design @ shortest)))
 
     targets, penalised = summary.targets - summary.design @ start, summary.design @ moves
     fitted, absorbed = span.T @ targets, span.T @ penalised
-    totals = summary.sums_of_squares(centred=design.intercept)[design.size :]
-    floor = (2 * EPSILON) ** 2 * summary.sums_of_squares(centred=False)[design.size :]
-    floor += (16 * EPSILON) ** 2 * totals + 1e-300
-
-    varying = totals > 100 * floor
-    importance = (
-        varying * totals[varying.argmax()] / (totals + floor) if varying.any() else floor**0
-    )
+    floor, importance = output_scales(design, summary)
 
     # What the free part can fit by itself must not leave its rounding for a penalty to fit.
     remainder, reach = penalised - span @ absorbed, squared_norms(penalised)
@@ -117,19 +130,21 @@ def reduce_to_penalised(design: Design, summary: Summary, directions: Directions
 
     idle = np.vstack([-summary.offsets[: design.size] @ directions.idle, directions.idle])
     per_row = 100 / np.sqrt(summary.total_weight / summary.count)
-    tolerance = np.r_[np.maximum(thresholds[~real], 1e-11), directions.noise @ np.abs(idle[1:])]
-    return Problem(
+    tolerance = np.concatenate(
+        [np.maximum(thresholds[~real], 1e-11), directions.noise @ np.abs(directions.idle)]
+    )
+    return ReducedProblem(
         base=start + root @ fitted,
         root=root,
         moves=moves - root @ absorbed,
         design=remainder,
         reach=reach + summary.total_weight,
         targets=targets - span @ fitted,
-        diagonals=directions.diagonals,
-        beyond=summary.beyond,
+        prior=directions.prior,
+        likelihood=Likelihood(summary.count - root.shape[1], variance),
+        least_rss=summary.least_rss,
         floor=floor,
         importance=importance,
-        count=summary.count,
         null=np.hstack([null, idle]),
         null_tolerance=per_row * tolerance,
         undetermined=undetermined,
@@ -137,22 +152,30 @@ def reduce_to_penalised(design: Design, summary: Summary, directions: Directions
     )
 
 
-def _with_constant(
-    intercept: bool, summary: Summary, directions: Directions, origin: Floats
-) -> tuple[Floats, Floats, Floats]:
-    """Extend the directions to the constant's weight; also give weights to start from.
+def output_scales(design: Design, summary: Summary) -> tuple[Floats, Floats]:
+    """The ``floor`` and ``importance`` of `ReducedProblem`."""
+    totals = summary.sums_of_squares(centred=design.intercept)[design.size :]
+    floor = (2 * EPSILON) ** 2 * summary.sums_of_squares(centred=False)[design.size :]
+    floor += (16 * EPSILON) ** 2 * totals + 1e-300
+    varying = totals > 100 * floor
+    if not varying.any():
+        return floor, np.ones_like(floor)
+    return floor, varying * totals[varying.argmax()] / (totals + floor)
 
-    ``origin`` · weights is the reported constant, less the target's shift.
-    """
-    both = np.pad(np.hstack([directions.free, directions.penalised]), ((1, 0), (1, 0)))
-    both[0, 0], count = 1, 1 + directions.free.shape[1]
-    start = np.zeros((summary.width, summary.outputs))
-    if intercept:  # centre every other direction, which makes it orthogonal to the constant
-        both[0, 1:] = -summary.offsets[: summary.width - 1] @ both[1:, 1:]
-        return both[:, :count], both[:, count:], start
+
+def _with_constant(
+    design: Design, summary: Summary, directions: Directions
+) -> tuple[Floats, Floats, Floats]:
+    """Extend the directions to the constant's weight; also give weights to start from."""
+    count = 1 + directions.free.shape[1]
+    both = np.zeros((summary.width, count + directions.penalised.shape[1]))
+    both[0, 0], both[1:, 1:count], both[1:, count:] = 1, directions.free, directions.penalised
+    if directions.free_constant:  # centre every other direction, to be orthogonal to the constant
+        both[0, 1:] = -summary.offsets[: design.size] @ both[1:, 1:]
+        return both[:, :count], both[:, count:], np.zeros((summary.width, summary.outputs))
     # The reported constant must vanish. Solving for the free direction that moves it most
     # keeps the others well conditioned, even for powers far from the origin.
-    effects = origin @ both
+    effects = design.layout.matrix(summary.design_shift)[0] @ both
     norms = np.sqrt(squared_norms(summary.design @ both[:, :count]))
     pivot = int(np.argmax(np.abs(effects[:count]) / np.maximum(norms, 1e-150)))
     unit = both[:, pivot, None] / effects[pivot]

@@ -6,23 +6,23 @@ import numpy as np
 
 from basisfit._errors import Note, listing
 from basisfit.bases.design import Design
-from basisfit.bases.linear import LinearTerm
-from basisfit.bases.polynomial import PolynomialTerm
 from basisfit.solvers.directions import Directions, spreads
-from basisfit.solvers.estimate import Solution
-from basisfit.solvers.least_squares import Problem
-from basisfit.solvers.penalties import Penalty, Smooth
+from basisfit.solvers.estimate import PenalisedSolution
+from basisfit.solvers.least_squares import ReducedProblem
 from basisfit.summary.summary import Summary
 
 # Fewer residual degrees of freedom than this cannot estimate the noise.
 LEAST_FREEDOM = 1e-3
+# Spreads this far apart put 2,500 times the ridge on one column as on the other.
 _UNLIKE_SCALES = 50
 
 
-def about_columns(design: Design, directions: Directions, problem: Problem) -> Iterator[Note]:
+def about_columns(
+    design: Design, directions: Directions, problem: ReducedProblem
+) -> Iterator[Note]:
     """Columns that were dropped, and weights that the rows do not determine."""
     reported = design.layout.reported
-    dropped, loose = directions.dropped[reported], problem.undetermined[1:]
+    dropped, loose = directions.dropped[reported], problem.undetermined[design.intercept :]
     if not (dropped.any() or loose.any()):
         return
     names = np.array(design.names[design.intercept :], dtype=object)
@@ -30,7 +30,7 @@ def about_columns(design: Design, directions: Directions, problem: Problem) -> I
     unpenalised = directions.penalised.size == 0
     for place in np.unique(owners[dropped | loose]):
         own = owners == place
-        if design.terms[place].penalty_blocks() and not dropped[own].all():
+        if design.terms[place].is_penalised and not dropped[own].all():
             sparse = loose.any() and own[loose].all() and problem.count > design.size
             if unpenalised and ((dropped & own).any() or sparse):
                 yield Note(
@@ -54,9 +54,10 @@ def about_columns(design: Design, directions: Directions, problem: Problem) -> I
         )
 
 
-def about_freedom(count: float, edf: float) -> Iterator[Note]:
+def about_freedom(problem: ReducedProblem, edf: float) -> Iterator[Note]:
     """A fit that leaves nothing to estimate the noise from."""
-    if count - edf < LEAST_FREEDOM:
+    count = problem.count
+    if count - edf < LEAST_FREEDOM and problem.likelihood.variance is None:
         yield Note(
             "interpolates",
             f"the fit passes through all {count:g} rows, so the noise cannot be estimated and "
@@ -64,50 +65,28 @@ def about_freedom(count: float, edf: float) -> Iterator[Note]:
         )
 
 
-def about_penalty(
-    design: Design,
-    summary: Summary,
-    directions: Directions,
-    penalty: Penalty | None,
-    solutions: Sequence[Solution],
-) -> Iterator[Note]:
-    """How the search for λ and for the weights went."""
-    if penalty is None:
-        return
-    smooth = isinstance(penalty, Smooth)
-    if smooth and not directions.labels:
-        yield Note(
-            "unpenalised", "Smooth found no spline, Gaussian, sigmoid or tanh term to smooth"
-        )
+def about_search(problem: ReducedProblem, solutions: Sequence[PenalisedSolution]) -> Iterator[Note]:
+    """A search for λ or for the weights that did not end well."""
     if not all(solution.converged for solution in solutions):
         yield Note(
             "not-converged",
             "the search stopped before it could verify a minimum; try standardize=True, "
             "a fixed λ or a smaller basis",
         )
-    if penalty.exponent_and_mix[0] < 1:
-        yield Note("local-minimum", "with q below 1 the minimum found may be only a local one")
-    # A straight line at the top of the range, or plain least squares at the bottom, is an answer.
-    crowded = directions.penalised.shape[1] + directions.free.shape[1] + 1 > 0.9 * summary.count
-    if any(s.edge < 0 and (crowded or s.root is None) for s in solutions):
+    # With rows to spare, plain least squares at the bottom of the range is an answer.
+    crowded = problem.rank + problem.design.shape[1] > 0.9 * problem.count
+    if any(-1 in s.edges and (crowded or s.root is None) for s in solutions):
         yield Note(
             "lambda-at-edge",
             "λ is at the bottom of its range, where the fit follows every row; unless the data "
             "is free of noise, give λ as a number or try another rule",
         )
-    if not smooth and any(solution.edge > 0 for solution in solutions):
-        yield Note(
-            "lambda-at-edge",
-            "λ is at the top of its range, where nothing is left of the weights: these terms do "
-            "not predict the target; try other terms, or standardize=True",
-        )
-    if not smooth and not getattr(penalty, "standardize", False):
-        yield from _about_scales(design, summary, directions)
 
 
-def _about_scales(design: Design, summary: Summary, directions: Directions) -> Iterator[Note]:
+def about_scales(design: Design, summary: Summary, directions: Directions) -> Iterator[Note]:
+    """Columns whose units decide how much of a penalty on the weights they bear."""
     owners = directions.penalised_owners
-    has_units = [isinstance(design.terms[place], LinearTerm | PolynomialTerm) for place in owners]
+    has_units = [design.terms[place].has_units for place in owners]
     sizes = spreads(design, summary, directions.penalised[:, has_units])
     if sizes.size and sizes.max() > _UNLIKE_SCALES * sizes.min():
         small, large = (

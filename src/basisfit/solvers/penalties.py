@@ -2,57 +2,120 @@
 
 import math
 import numbers
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass, field, fields
 from typing import Any, ClassVar
 
-from basisfit._errors import BasisfitError, listing
-from basisfit._plain import storable
+import numpy as np
 
-RULES = ("evidence", "gcv", "loo", "cv", "cv1se")
-FOLD_RULES = ("cv", "cv1se")
+from basisfit._errors import BasisfitError, Note, listing
+from basisfit._plain import storable
+from basisfit.bases.design import Design
+from basisfit.bases.term import PenaltyBlock, Term
+from basisfit.rows.survey import Ranges
+from basisfit.solvers.criteria import Criterion
+from basisfit.solvers.directions import Directions, term_directions, weight_directions
+from basisfit.solvers.estimate import PenalisedSolution
+from basisfit.solvers.least_squares import ReducedProblem
+from basisfit.solvers.notes import about_scales
+from basisfit.solvers.quadratic import Quadratic
+from basisfit.solvers.rules import GIVEN, RULES, Rule
+from basisfit.solvers.shrinkage import Shrinkage
+from basisfit.summary.summary import Summary
+
+# Each fold holds a summary, and past this many the exact "loo" is the better way.
 _MOST_FOLDS = 100
 
 
-@dataclass(frozen=True, kw_only=True, repr=False)
+@dataclass(frozen=True, repr=False)
 class Penalty:
-    """What every penalty has: a λ or a rule for choosing it, and the options of those rules."""
+    """The base of all penalties. A subclass overrides `blocks`, to give λP = Σⱼ λⱼ ‖rootⱼ · w‖².
 
+    It then has every rule for λ, intervals, `Fit.path`, updates and noise models. To be saved
+    with a model, it also needs a tag from `storable`.
+
+    Parameters
+    ----------
+    lam : float, str or mapping
+        As for `Smooth`.
+    shared, folds, contiguous
+        As for `Ridge`.
+
+    Examples
+    --------
+    >>> import numpy as np, basisfit as bf
+    >>> class Flat(bf.Penalty):
+    ...     def blocks(self, term):
+    ...         return [bf.PenaltyBlock(np.diff(np.eye(term.size), axis=0))]
+    >>> bf.fit(bf.Spline(size=5), range(8), range(8), penalty=Flat(1e9)).predict([0, 7]).round(4)
+    array([3.5, 3.5])
+    """
+
+    lam: float | str | dict[str, float] = field(default="evidence", hash=False)
+    _: KW_ONLY
     shared: bool = True
     folds: int = 10
     contiguous: bool = False
     keyword: ClassVar[str]
+    on_weights: ClassVar[bool] = False  # one λ for all reported weights, and not one for each block
+
+    def blocks(self, term: Term) -> list[PenaltyBlock]:
+        """The blocks on a term's working weights, each with a λ of its own. They may overlap."""
+        return []
 
     @property
-    def setting(self) -> Any:
-        """``lam``, which each penalty declares in its own place among its arguments."""
-        return vars(self)["lam"]
+    def rule(self) -> Rule:
+        """What sets λ."""
+        return RULES[self.lam] if isinstance(self.lam, str) else GIVEN
 
     @property
-    def rule(self) -> str | None:
-        """The name of the rule that chooses λ, or None if λ is given."""
-        return self.setting if isinstance(self.setting, str) else None
+    def solver(self) -> Quadratic | Shrinkage:
+        """What finds the minimum."""
+        return Quadratic()
 
-    @property
-    def exponent_and_mix(self) -> tuple[float, float]:
-        """(q, mix) in P = mix · Σ|w|^q + (1 − mix) · Σw²."""
-        return 2.0, 1.0
+    def directions(self, design: Design, summary: Summary, ranges: Ranges) -> Directions:
+        """Which changes to the weights are charged, and how much."""
+        return term_directions(design, summary, ranges, self.blocks)
+
+    def minimise(self, problem: ReducedProblem, criterion: Criterion) -> list[PenalisedSolution]:
+        """The solution at the given λ, or at the one that the rule chooses by its criterion."""
+        labels = problem.prior.labels
+        if isinstance(self.lam, str):
+            return self.solver.choose(problem, self.rule, criterion)
+        lam = self.lam if isinstance(self.lam, dict) else dict.fromkeys(labels, self.lam)
+        if lam.keys() != set(labels):
+            raise BasisfitError(
+                f"{type(self).__name__}: lam has the keys {listing(lam)}, but the smoothed terms "
+                f"are {listing(labels)}; give a λ for each of those"
+            )
+        return self.solver.solve(problem, np.array([lam[label] for label in labels]))
+
+    def notes(
+        self, design: Design, summary: Summary, directions: Directions, infinite: bool
+    ) -> Iterator[Note]:
+        """What the user should know of this penalty here; ``infinite`` says that some λ is."""
+        yield from ()
 
     def __post_init__(self) -> None:
         name = type(self).__name__
-        for option in ("shared", "contiguous", "standardize"):
-            if not isinstance(getattr(self, option, True), bool):
-                raise BasisfitError(f"{name}: {option} must be True or False")
+        for option in fields(self):
+            if option.type is bool and not isinstance(getattr(self, option.name), bool):
+                raise BasisfitError(f"{name}: {option.name} must be True or False")
         if not isinstance(self.folds, numbers.Integral) or not 2 <= self.folds <= _MOST_FOLDS:
             raise BasisfitError(
                 f"{name}: folds must be from 2 to {_MOST_FOLDS}, not {self.folds!r}"
             )
-        rules = RULES if self.exponent_and_mix[0] == 2 else ("gcv", *FOLD_RULES)
-        if self.rule is not None and self.rule not in rules:
-            raise BasisfitError(
-                f"{name}: lam must be a number or one of {listing(rules)}, not {self.setting!r}"
-            )
-        if self.rule is None and not (isinstance(self, Smooth) and isinstance(self.lam, dict)):
+        if isinstance(self.lam, str):
+            rules = [n for n, r in RULES.items() if self.solver.is_linear or not r.needs_linear]
+            if self.lam not in rules:
+                raise BasisfitError(
+                    f"{name}: lam must be a number or one of {listing(rules)}, not {self.lam!r}"
+                )
+        elif isinstance(self.lam, Mapping) and not self.on_weights:
+            if not all(_is_number(value) and value > 0 for value in self.lam.values()):
+                raise BasisfitError(f"{name}: each term's lam must be a number above 0")
+            object.__setattr__(self, "lam", {str(k): float(v) for k, v in self.lam.items()})
+        else:
             self._set_number("lam", 0, math.inf, "0 or more, or the name of a rule")
 
     def _set_number(self, option: str, least: float, most: float, wanted: str) -> None:
@@ -68,6 +131,33 @@ class Penalty:
         return f"{type(self).__name__}({options})"
 
 
+@dataclass(frozen=True, repr=False)
+class WeightPenalty(Penalty):
+    """A penalty on every reported weight but the intercept."""
+
+    lam: float | str = "cv"
+    _: KW_ONLY
+    standardize: bool = False
+    on_weights = True
+
+    def directions(self, design: Design, summary: Summary, ranges: Ranges) -> Directions:
+        return weight_directions(design, summary, ranges, self.standardize)
+
+    def notes(
+        self, design: Design, summary: Summary, directions: Directions, infinite: bool
+    ) -> Iterator[Note]:
+        if self.solver.q < 1:
+            yield Note("local-minimum", "with q below 1 the minimum found may be only a local one")
+        if infinite:
+            yield Note(
+                "lambda-at-edge",
+                "λ is at the top of its range, where nothing is left of the weights: these terms "
+                "do not predict the target; try other terms, or standardize=True",
+            )
+        if not self.standardize:
+            yield from about_scales(design, summary, directions)
+
+
 def _is_number(value: Any) -> bool:
     return (
         isinstance(value, numbers.Real)
@@ -78,7 +168,7 @@ def _is_number(value: Any) -> bool:
 
 @storable("ridge")
 @dataclass(frozen=True, repr=False)
-class Ridge(Penalty):
+class Ridge(WeightPenalty):
     """P = Σ wⱼ², so that w = (λI + ΦᵀΦ)⁻¹Φᵀt. The intercept is not penalised.
 
     Parameters
@@ -103,8 +193,6 @@ class Ridge(Penalty):
     """
 
     lam: float | str = "evidence"
-    _: KW_ONLY
-    standardize: bool = False
     keyword = "ridge"
 
 
@@ -131,20 +219,23 @@ class Smooth(Penalty):
     2.0
     """
 
-    lam: float | str | dict[str, float] = field(default="evidence", hash=False)
     keyword = "smooth"
 
-    def __post_init__(self) -> None:
-        if isinstance(self.lam, Mapping):
-            if not all(_is_number(value) and value > 0 for value in self.lam.values()):
-                raise BasisfitError("Smooth: each term's lam must be a number above 0")
-            object.__setattr__(self, "lam", {str(k): float(v) for k, v in self.lam.items()})
-        super().__post_init__()
+    def blocks(self, term: Term) -> list[PenaltyBlock]:
+        return term.penalty_blocks()
+
+    def notes(
+        self, design: Design, summary: Summary, directions: Directions, infinite: bool
+    ) -> Iterator[Note]:
+        if not directions.prior.labels:
+            yield Note(
+                "unpenalised", "Smooth found no spline, Gaussian, sigmoid or tanh term to smooth"
+            )
 
 
 @storable("lasso")
 @dataclass(frozen=True, repr=False)
-class Lasso(Penalty):
+class Lasso(WeightPenalty):
     """P = Σ |wⱼ|, which sets weights to exactly zero. There are no intervals afterwards.
 
     Parameters
@@ -161,19 +252,16 @@ class Lasso(Penalty):
     array([10.,  2.,  0.])
     """
 
-    lam: float | str = "cv"
-    _: KW_ONLY
-    standardize: bool = False
     keyword = "lasso"
 
     @property
-    def exponent_and_mix(self) -> tuple[float, float]:
-        return 1.0, 1.0
+    def solver(self) -> Quadratic | Shrinkage:
+        return Shrinkage(1.0)
 
 
 @storable("elastic-net")
 @dataclass(frozen=True, repr=False)
-class ElasticNet(Penalty):
+class ElasticNet(WeightPenalty):
     """P = mix · Σ |wⱼ| + (1 − mix) · Σ wⱼ², between the lasso and ridge.
 
     Parameters
@@ -190,10 +278,7 @@ class ElasticNet(Penalty):
     array([2.  , 0.75])
     """
 
-    lam: float | str = "cv"
     mix: float = 0.5
-    _: KW_ONLY
-    standardize: bool = False
     keyword = "elasticnet"
 
     def __post_init__(self) -> None:
@@ -201,13 +286,20 @@ class ElasticNet(Penalty):
         super().__post_init__()
 
     @property
-    def exponent_and_mix(self) -> tuple[float, float]:
-        return (1.0, self.mix) if self.mix else (2.0, 1.0)
+    def solver(self) -> Quadratic | Shrinkage:
+        return Shrinkage(1.0, self.mix) if self.mix else Quadratic()
+
+
+@dataclass(frozen=True)
+class _Exponent:
+    """As the last base of `Lq`, this puts q ahead of lam among its arguments."""
+
+    q: float
 
 
 @storable("lq")
 @dataclass(frozen=True, repr=False)
-class Lq(Penalty):
+class Lq(WeightPenalty, _Exponent):
     """P = Σ |wⱼ|^q for any q > 0. Below 1 it is not convex, and the minimum found may be local.
 
     Parameters
@@ -224,10 +316,6 @@ class Lq(Penalty):
     array([2., 1.])
     """
 
-    q: float
-    lam: float | str = "cv"
-    _: KW_ONLY
-    standardize: bool = False
     keyword = "lq"
 
     def __post_init__(self) -> None:
@@ -235,5 +323,8 @@ class Lq(Penalty):
         super().__post_init__()
 
     @property
-    def exponent_and_mix(self) -> tuple[float, float]:
-        return self.q, 1.0
+    def solver(self) -> Quadratic | Shrinkage:
+        return Quadratic() if self.q == 2 else Shrinkage(self.q)
+
+
+NO_PENALTY = Penalty(0)

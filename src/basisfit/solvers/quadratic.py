@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from scipy.linalg import solve_triangular
@@ -9,111 +10,86 @@ from scipy.linalg import solve_triangular
 from basisfit._numerics.qr import invert_triangular, squared_norms, triangular_factor
 from basisfit._types import Floats
 from basisfit.solvers.criteria import Criterion, Scores
-from basisfit.solvers.estimate import Curve, Solution
-from basisfit.solvers.evidence import STIFF, NormalEquations, maximise_evidence
-from basisfit.solvers.least_squares import Problem
+from basisfit.solvers.estimate import PenalisedSolution, ScoreCurve
+from basisfit.solvers.evidence import STIFF
+from basisfit.solvers.least_squares import ReducedProblem
+from basisfit.solvers.normal_equations import NormalEquations
+from basisfit.solvers.rules import Rule
 from basisfit.solvers.spectrum import Spectrum
 
-_ZOOM_POINTS = 21
-_ZOOMS = 2
+# Two tenfold zooms leave steps of 0.0035 in ln λ, on which a parabola gives λ to six digits.
+_ZOOMS, _ZOOM_POINTS = 2, 21
 
 
-def solve_quadratic(problem: Problem, lam: Floats) -> Solution:
-    """Least squares on [A; √D], which never forms AᵀA."""
-    diagonal = lam @ problem.diagonals
-    size, outputs = len(diagonal), problem.targets.shape[1]
-    if size == 0:
-        return Solution(np.zeros((0, outputs)), lam, diagonal, np.zeros((0, 0)))
-    stacked = np.zeros((len(problem.design) + size, size + outputs), order="F")
-    stacked[:-size] = np.hstack([problem.design, problem.targets])
-    stacked[-size:, :size] = np.diag(np.sqrt(diagonal))
-    factor = triangular_factor(stacked)[:size]
-    root = invert_triangular(factor[:, :size])
-    u = solve_triangular(factor[:, :size], factor[:, size:], check_finite=False)
-    return Solution(u, lam, np.maximum(1 - diagonal * squared_norms(root.T), 0), root)
+class Quadratic:
+    """P = uᵀSu, whose solution is linear in the targets and so has a covariance."""
+
+    q, is_linear = 2.0, True
+
+    def solve(self, problem: ReducedProblem, lam: Floats) -> list[PenalisedSolution]:
+        """Least squares on [AT; I], where u = Tv makes the penalty ‖v‖². It never forms AᵀA."""
+        size, outputs = problem.design.shape[1], problem.targets.shape[1]
+        if size == 0:
+            return [PenalisedSolution(np.zeros((0, outputs)), lam, np.zeros(0), np.zeros((0, 0)))]
+        whitening = problem.prior.whitened(lam)
+        stacked = np.zeros((len(problem.design) + size, size + outputs), order="F")
+        stacked[:-size] = np.hstack([whitening.columns(problem.design), problem.targets])
+        stacked[-size:, :size] = np.eye(size)
+        factor = triangular_factor(stacked)[:size]
+        root = invert_triangular(factor[:, :size])
+        v = solve_triangular(factor[:, :size], factor[:, size:], check_finite=False)
+        u, freedom = whitening.weights(v), np.maximum(1 - squared_norms(root.T), 0)
+        complexity = 2 * float(np.log(np.diagonal(factor)).sum())
+        root = whitening.weights(root)
+        return [PenalisedSolution(u, lam, freedom, root, squared_norms(v), complexity)]
+
+    def choose(
+        self, problem: ReducedProblem, rule: Rule, criterion: Criterion
+    ) -> list[PenalisedSolution]:
+        """`solve` at the λ that a rule prefers."""
+        lam = np.ones(len(problem.prior.labels))
+        if not problem.design.any():  # the rows cannot speak for any bend, so there is none
+            return self.solve(problem, lam * STIFF * problem.reach.max(initial=1))
+        multiple, converged, curve, edges = 1.0, True, None, np.zeros(1, dtype=int)
+        if len(lam) > 1:
+            equations = NormalEquations(problem)
+            log_lam, converged = criterion.best_of_several(equations)
+            lam = np.exp(log_lam)
+            edges = np.where(log_lam >= equations.highest, 1, -1 * (log_lam <= equations.lowest))
+        if len(lam) == 1 or rule.needs_rows:
+            spectrum = Spectrum.of(problem, lam)
+            score, grid = partial(criterion.along, problem, spectrum), spectrum.grid()
+            scores = score(grid)
+            multiple = _least(score, grid, scores) if len(lam) == 1 else multiple
+            if rule.one_error:
+                multiple = max(multiple, grid[scores.first_within_one_error()])
+            edge = int(multiple >= grid[0]) - int(multiple <= grid[-1])
+            edges = np.full(len(lam), edge) if edge else np.maximum(edges, 0)
+            curve = ScoreCurve(grid / multiple, *scores)
+        (solution,) = self.solve(problem, lam * multiple)
+        return [replace(solution, curve=curve, edges=tuple(edges.tolist()), converged=converged)]
+
+    def trace(
+        self, problem: ReducedProblem, lam: Floats, criterion: Criterion, multiples: Floats | None
+    ) -> tuple[Floats, Floats, Floats, Scores]:
+        """Multiples of λ, if none are given; and u, the edf and the score at each."""
+        spectrum = Spectrum.of(problem, lam)
+        multiples = np.unique(np.r_[spectrum.grid(), 1])[::-1] if multiples is None else multiples
+        u = spectrum.vectors @ spectrum.steps(multiples)
+        return multiples, u, spectrum.edf(multiples), criterion.along(problem, spectrum, multiples)
 
 
-def choose_quadratic(problem: Problem, criterion: Criterion | None, one_error: bool) -> Solution:
-    """The solution at the λ that a criterion prefers; None stands for the evidence.
-
-    With ``one_error``, at the largest multiple of that λ within a standard error of it.
-    """
-    lam, converged = np.ones(len(problem.diagonals)), True
-    if not problem.design.any():  # the rows cannot speak for any bend, so there is none
-        return solve_quadratic(problem, lam * STIFF * problem.reach.max(initial=1))
-    if len(lam) > 1:
-        equations = NormalEquations(problem)
-        log_lam, converged = _best_of_several(equations, criterion)
-        lam = np.exp(log_lam)
-        if criterion is None:  # no curve is kept for the evidence, which can be had again
-            edge = -int((log_lam <= equations.lowest).any())
-            return replace(solve_quadratic(problem, lam), edge=edge, converged=converged)
-    spectrum = Spectrum.of(problem, lam)
-
-    def score(multiples: Floats) -> Scores:
-        if criterion is None:
-            return Scores(spectrum.evidence(multiples))
-        return criterion.along(problem, lam, spectrum, multiples)
-
-    grid = spectrum.grid()
-    scores = score(grid)
-    best = _least(scores.values)
-    multiple = grid[best] if len(lam) == 1 else 1.0
-    if len(lam) == 1 and 0 < best < len(grid) - 1:
-        multiple = _zoom(score, grid[best - 1], grid[best + 1])
-    if one_error and scores.errors is not None:
-        within = scores.values <= scores.values[best] + scores.errors[best]
-        multiple = max(multiple, grid[within.argmax()])
-    edge = int(multiple >= grid[0]) - int(multiple <= grid[-1])
-    curve = Curve(grid / multiple, scores.values, scores.errors)
-    solution = solve_quadratic(problem, lam * multiple)
-    return replace(solution, curve=curve, edge=edge, converged=converged)
-
-
-def _least(values: Floats) -> int:
-    """The first, and so smoothest, of the points that tie for the least within rounding."""
-    return int(np.argmax(values <= values.min() + 1e-13 * abs(values.min())))
-
-
-def _zoom(score: Callable[[Floats], Scores], high: float, low: float) -> float:
-    """Finer and finer grids, and then the vertex of a parabola."""
+def _least(score: Callable[[Floats], Scores], grid: Floats, scores: Scores) -> float:
+    """The best point of a grid, refined by finer ones and then by the vertex of a parabola."""
+    least = scores.values.min()
+    best = int(np.argmax(scores.values <= least + 1e-13 * abs(least)))  # the smoothest of ties
+    if best in (0, len(grid) - 1):
+        return float(grid[best])
     for _ in range(_ZOOMS):
-        grid = np.geomspace(high, low, _ZOOM_POINTS)
+        grid = np.geomspace(grid[best - 1], grid[best + 1], _ZOOM_POINTS)
         values = score(grid).values
         best = min(max(int(values.argmin()), 1), _ZOOM_POINTS - 2)
-        high, low = grid[best - 1], grid[best + 1]
     before, here, after = values[best - 1 : best + 2]
     bend = before - 2 * here + after
     offset = np.clip((before - after) / (2 * bend), -1, 1) if bend > 0 else 0.0
-    return float(grid[best] * (low / grid[best]) ** offset)
-
-
-def _best_of_several(
-    equations: NormalEquations, criterion: Criterion | None
-) -> tuple[Floats, bool]:
-    """Each ln λ, and whether the search settled."""
-    problem = equations.problem
-    spectrum = Spectrum.of(problem, np.exp(equations.middle))
-    grid = spectrum.grid(step=1.0)
-    common = np.log(grid[_least(spectrum.evidence(grid))])
-    # Far up, the evidence is too flat to show that a term needs less smoothing.
-    start = np.minimum(equations.middle + min(common, 3.0), equations.highest)
-    start[equations.blind] = equations.highest[equations.blind]
-    log_lam, converged = maximise_evidence(equations, start)
-    if criterion is None:
-        return log_lam, converged
-
-    from scipy.optimize import minimize
-
-    def objective(point: Floats) -> tuple[float, Floats]:
-        score, slopes = criterion.with_slopes(equations, point)
-        if not np.isfinite(score):
-            return 1e300, np.zeros_like(point)
-        return problem.count * np.log(score / unit), problem.count * slopes / score
-
-    start = np.minimum(log_lam, equations.middle + 8)
-    unit = criterion.with_slopes(equations, start)[0]
-    bounds = np.column_stack([np.minimum(equations.lowest, start), equations.highest])
-    options = {"gtol": 1e-5, "ftol": 1e-12, "maxiter": 200}
-    found = minimize(objective, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
-    return found.x, found.nit < options["maxiter"]
+    return float(grid[best] * (grid[best + 1] / grid[best]) ** offset)

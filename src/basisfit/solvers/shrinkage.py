@@ -1,78 +1,80 @@
 """Penalties that are not quadratic: the solution for a given λ, and the search along a path."""
 
-from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from basisfit._types import Floats
-from basisfit.solvers.criteria import Fold, Scores, gcv, pooled
-from basisfit.solvers.estimate import Curve, Solution
-from basisfit.solvers.least_squares import Problem
-from basisfit.solvers.penalties import Penalty
-from basisfit.solvers.sparse import SparsePath, elastic_net_path, largest_lam, lq_path
+from basisfit.solvers.criteria import Criterion, Scores
+from basisfit.solvers.estimate import PenalisedSolution, ScoreCurve
+from basisfit.solvers.least_squares import ReducedProblem
+from basisfit.solvers.rules import Rule
+from basisfit.solvers.sparse import SparsePath, elastic_net_path, largest_lam, lasso_bends, lq_path
 
-_POINTS = 100
-_DECADES = (4, 8, 14)
+# glmnet's grid is 100 points over four decades. It is widened while the score still falls,
+_POINTS, _DECADES = 100, (4, 8, 14)
+# which means by more than half a per cent over the last tenth of the grid.
 _STILL_FALLING = 0.995
 
 
-def paths(problem: Problem, penalty: Penalty, lams: Floats) -> list[SparsePath]:
-    """Each output's solutions at descending λ."""
-    q, mix = penalty.exponent_and_mix
-    if q == 1:
-        return [elastic_net_path(problem.design, t, lams, mix) for t in problem.targets.T]
-    return [lq_path(problem.design, target, lams, q) for target in problem.targets.T]
+@dataclass(frozen=True)
+class Shrinkage:
+    """P = mix · Σ|u|^q + (1 − mix) · Σu²."""
 
+    q: float
+    mix: float = 1.0
+    is_linear = False
 
-def lam_grid(problem: Problem, penalty: Penalty, decades: int = _DECADES[0]) -> Floats:
-    """Descending λ, from where nothing is left of the weights."""
-    q, mix = penalty.exponent_and_mix
-    top = max(largest_lam(problem.design, target, q, mix) for target in problem.targets.T)
-    # A higher power loosens its hold over proportionally more decades.
-    return (top or 1.0) * np.logspace(0, -min(decades * max(q - 1, 1), 200), _POINTS)
+    def path(self, problem: ReducedProblem, lams: Floats) -> tuple[Floats, Floats]:
+        """The solutions at descending λ (λ, directions, outputs), and their edf (λ, outputs)."""
+        found = self._paths(problem, lams)
+        return np.dstack([p.weights for p in found]), np.column_stack([p.edf for p in found])
 
+    def grid(self, problem: ReducedProblem, decades: int = _DECADES[0]) -> Floats:
+        """Descending λ, from where nothing is left of the weights."""
+        top = max(largest_lam(problem.design, t, self.q, self.mix) for t in problem.targets.T)
+        # A higher power loosens its hold over proportionally more decades.
+        return (top or 1.0) * np.logspace(0, -min(decades * max(self.q - 1, 1), 200), _POINTS)
 
-def gcv_scores(problem: Problem, found: list[SparsePath]) -> Scores:
-    """Generalised cross-validation along the outputs' paths."""
-    rss = np.array([problem.rss(u) for u in _stacked(found)])
-    return Scores(gcv(problem, rss, np.column_stack([path.edf for path in found])))
+    def solve(self, problem: ReducedProblem, lam: Floats) -> list[PenalisedSolution]:
+        """A solution for each output."""
+        solutions = []
+        for path in self._paths(problem, lam):
+            support, converged = path.weights[0] != 0, bool(path.converged[0])
+            freedom = support * path.edf[0] / max(support.sum(), 1)
+            solutions.append(PenalisedSolution(path.weights.T, lam, freedom, converged=converged))
+        return solutions
 
-
-def solve_shrunk(problem: Problem, penalty: Penalty, folds: Sequence[Fold]) -> list[Solution]:
-    """A solution for each output, at the penalty's λ or the one that its rule chooses."""
-    lams, best, curve, edge = np.array([penalty.setting]), 0, None, 0
-    if penalty.rule is not None:
+    def choose(
+        self, problem: ReducedProblem, rule: Rule, criterion: Criterion
+    ) -> list[PenalisedSolution]:
+        """`solve` at the λ that a rule prefers."""
         for decades in _DECADES:
-            lams = lam_grid(problem, penalty, decades)
-            scores = _scores(problem, penalty, folds, lams)
+            lams = self.grid(problem, decades)
+            scores = criterion.along_path(problem, self.path, lams)
             best = int(scores.values.argmin())
-            falling = scores.values[-1] < _STILL_FALLING * scores.values[-10]
+            falling = scores.values[-1] < _STILL_FALLING * scores.values[-_POINTS // 10]
             edge = -int(best == len(lams) - 1 and falling)
             if not edge:
                 break
-        if penalty.rule == "cv1se" and scores.errors is not None:
-            best = int(np.argmax(scores.values <= scores.values[best] + scores.errors[best]))
-        curve, edge = Curve(lams / lams[best], scores.values, scores.errors), edge or int(best == 0)
-    solutions = []
-    for path in paths(problem, penalty, lams[best : best + 1]):
-        u, support = path.weights[0], path.weights[0] != 0
-        freedom = support * path.edf[0] / max(support.sum(), 1)
-        lam, converged = lams[best : best + 1], bool(path.converged[0])
-        solutions.append(Solution(u[:, None], lam, freedom, None, curve, edge, converged))
-    return solutions
+        best = scores.first_within_one_error() if rule.one_error else best
+        curve, edges = ScoreCurve(lams / lams[best], *scores), (edge or int(best == 0),)
+        return [replace(s, curve=curve, edges=edges) for s in self.solve(problem, lams[best, None])]
 
+    def trace(
+        self, problem: ReducedProblem, lam: Floats, criterion: Criterion, multiples: Floats | None
+    ) -> tuple[Floats, Floats, Floats, Scores]:
+        """Multiples of λ, if none are given; and u, the edf and the score at each."""
+        if multiples is None:
+            is_lasso = self.q == self.mix == 1
+            bends = lasso_bends(problem.design, problem.targets[:, 0]) if is_lasso else []
+            lams = np.r_[self.grid(problem), lam, bends]
+            multiples = np.unique(lams[lams > 0])[::-1] / lam
+        found = self.path(problem, multiples * lam)
+        scores = criterion.along_path(problem, lambda *_: found, multiples * lam)
+        return multiples, found[0], found[1].mean(1), scores
 
-def _stacked(found: list[SparsePath]) -> Floats:
-    return np.stack([path.weights for path in found], axis=-1)
-
-
-def _scores(problem: Problem, penalty: Penalty, folds: Sequence[Fold], lams: Floats) -> Scores:
-    if penalty.rule == "gcv":
-        return gcv_scores(problem, paths(problem, penalty, lams))
-    errors = []
-    for fold in folds:
-        # The same λ per row, since the loss is a sum over fewer of them.
-        training = fold.training
-        u = _stacked(paths(training, penalty, lams * training.count / problem.count))
-        errors.append(fold.squared_error(training.base + training.moves @ u) + problem.floor)
-    return pooled(folds, np.array(errors) @ problem.importance)
+    def _paths(self, problem: ReducedProblem, lams: Floats) -> list[SparsePath]:
+        if self.q == 1:
+            return [elastic_net_path(problem.design, t, lams, self.mix) for t in problem.targets.T]
+        return [lq_path(problem.design, target, lams, self.q) for target in problem.targets.T]

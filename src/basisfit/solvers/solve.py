@@ -1,66 +1,20 @@
-"""From a summary and a penalty to an estimate."""
+"""The one way from a summary and a penalty to an estimate."""
 
 from collections.abc import Sequence
-from functools import cached_property
-from itertools import accumulate
+from itertools import compress
 
 import numpy as np
 
-from basisfit._errors import BasisfitError, listing
 from basisfit._numerics.double_double import DoubleDouble
-from basisfit._types import Floats
 from basisfit.bases.design import Design
 from basisfit.rows.survey import Ranges
 from basisfit.solvers import notes
-from basisfit.solvers.criteria import Criterion, Fold, GeneralisedCrossValidation, KFold
-from basisfit.solvers.directions import term_directions, weight_directions
-from basisfit.solvers.estimate import Estimate, Solution
-from basisfit.solvers.least_squares import Problem, reduce_to_penalised
-from basisfit.solvers.penalties import FOLD_RULES, Penalty, Smooth
-from basisfit.solvers.quadratic import choose_quadratic, solve_quadratic
-from basisfit.solvers.shrinkage import solve_shrunk
+from basisfit.solvers.covariance import DenseCovariance
+from basisfit.solvers.criteria import Criterion
+from basisfit.solvers.estimate import Estimate, PenalisedSolution
+from basisfit.solvers.objective import Objective
+from basisfit.solvers.penalties import Penalty
 from basisfit.summary.summary import Summary
-
-
-class Setup:
-    """A summary arranged for a penalty: its directions, and the problem that they leave."""
-
-    def __init__(
-        self, design: Design, summary: Summary, ranges: Ranges, penalty: Penalty | None
-    ) -> None:
-        self.design, self.summary, self.ranges = design, summary, ranges
-        self.penalty = None if penalty is None or penalty.setting == 0 else penalty
-        self.on_weights = self.penalty is not None and not isinstance(self.penalty, Smooth)
-        if self.on_weights:
-            standardize = getattr(penalty, "standardize", False)
-            found = weight_directions(design, summary, ranges, standardize)
-            self.directions, self._moved, self._scales = found
-        else:
-            self.directions = term_directions(design, summary, ranges, self.penalty is not None)
-
-    @cached_property
-    def problem(self) -> Problem:
-        """What is left for the penalty once the free directions are solved for."""
-        return reduce_to_penalised(self.design, self.summary, self.directions)
-
-    def reported(self, converted: Floats, u: Floats) -> Floats:
-        """The reported weights; those that a penalty set are taken from it, so zeros are exact."""
-        if self.on_weights:
-            converted[1:] = 0
-            converted[1 + self._moved] = self._scales[:, None] * u
-        return converted if self.design.intercept else converted[1:]
-
-    def folds(self, parts: Sequence[Summary]) -> list[Fold]:
-        """Each part held out in turn."""
-        parts = [part.reshifted(self.summary.shift) for part in parts if part.count]
-        before = list(accumulate(parts[:-1], Summary.merge))
-        after = list(accumulate(parts[:0:-1], Summary.merge))[::-1]
-        trainings = [after[0], *map(Summary.merge, before, after[1:]), before[-1]]
-        if isinstance(self.penalty, Smooth):
-            problems = [reduce_to_penalised(self.design, t, self.directions) for t in trainings]
-        else:
-            problems = [Setup(self.design, t, self.ranges, self.penalty).problem for t in trainings]
-        return list(map(Fold, problems, parts))
 
 
 def solve(
@@ -68,90 +22,65 @@ def solve(
     summary: Summary,
     ranges: Ranges,
     penalty: Penalty | None,
+    *,
+    variance: float | None = None,
     parts: Sequence[Summary] = (),
     leave_one_out: Criterion | None = None,
 ) -> Estimate:
-    """Estimate the weights. K-fold rules need ``parts``, and ``"loo"`` needs its criterion."""
-    setup = Setup(design, summary, ranges, penalty)
-    problem, rule = setup.problem, penalty and penalty.rule
-    folds = setup.folds(parts) if rule in FOLD_RULES else []
-    if penalty is None or rule is None or penalty.shared or summary.outputs == 1:
-        solutions = _solutions(setup, problem, folds, leave_one_out)
-    else:
-        solutions = [
-            _solutions(setup, problem.output(k), [f.output(k) for f in folds], leave_one_out)[0]
-            for k in range(summary.outputs)
-        ]
-    return _estimate(setup, solutions)
+    """Estimate the weights, and λ if the penalty leaves it to a rule.
+
+    ``variance`` is the known variance of the noise in a row of weight 1, or None to estimate it.
+    A rule that needs folds is given their summaries as ``parts``, and ``"loo"`` its criterion.
+    """
+    objective = Objective(design, summary, ranges, penalty, variance)
+    return _estimate(objective, objective.solutions(parts, leave_one_out))
 
 
-def _solutions(
-    setup: Setup, problem: Problem, folds: list[Fold], leave_one_out: Criterion | None
-) -> list[Solution]:
-    penalty = setup.penalty
-    if penalty is None:
-        return [solve_quadratic(problem, np.zeros(0))]
-    if penalty.exponent_and_mix[0] != 2:
-        return solve_shrunk(problem, penalty, folds)
-    if penalty.rule is None:
-        return [solve_quadratic(problem, _given_lam(penalty, setup.directions.labels))]
-    criteria = {"evidence": None, "gcv": GeneralisedCrossValidation(), "loo": leave_one_out}
-    criterion = criteria.get(penalty.rule, KFold(folds))
-    return [choose_quadratic(problem, criterion, one_error=penalty.rule == "cv1se")]
-
-
-def _given_lam(penalty: Penalty, labels: tuple[str, ...]) -> Floats:
-    if not isinstance(penalty.setting, dict):
-        return np.full(len(labels), penalty.setting)
-    if penalty.setting.keys() != set(labels):
-        raise BasisfitError(
-            f"Smooth: lam has the keys {listing(penalty.setting)}, but the smoothed terms are "
-            f"{listing(labels)}; give a λ for each of those"
-        )
-    return np.array([penalty.setting[label] for label in labels])
-
-
-def _estimate(setup: Setup, solutions: list[Solution]) -> Estimate:
-    design, summary, problem = setup.design, setup.summary, setup.problem
-    directions, penalty = setup.directions, setup.penalty
+def _estimate(objective: Objective, solutions: list[PenalisedSolution]) -> Estimate:
+    design, summary, problem = objective.design, objective.summary, objective.reduced
+    directions, penalty = objective.directions, objective.penalty
     u = np.hstack([solution.u for solution in solutions])
-    weights = problem.base + problem.moves @ u
+    weights = problem.weights(u)
     exact = DoubleDouble.of(weights)
     converted = design.layout.convert(exact, summary.design_shift, summary.target_shift)
 
     freedom = np.array([solution.freedom for solution in solutions])
-    penalised = np.unique(directions.penalised_owners)
+    edf = problem.rank + freedom.sum(1)
     term_edf = {
         design.labels[place]: freedom[:, directions.penalised_owners == place].sum(1)
         + (directions.free_owners == place).sum()
-        for place in penalised
+        for place in sorted(set(directions.penalised_owners.tolist()))
     }
-    each = solutions if penalty is not None and not penalty.shared else solutions[:1]
+    each = solutions[:1] if penalty.shared else solutions
     lams = np.array([solution.lam for solution in each]).T
-    lam = dict.fromkeys(term_edf, lams[0]) if setup.on_weights else {}
-    lam = lam or dict(zip(directions.labels if term_edf else (), lams, strict=False))
+    labels = tuple(term_edf) if penalty.on_weights else directions.prior.labels
+    infinite = np.min([solution.edges or [0] * len(lams) for solution in each], axis=0) > 0
+    if penalty.on_weights:  # whose one λ is every term's
+        lams, infinite = lams.repeat(len(labels), axis=0), infinite.repeat(len(labels))
 
-    undetermined = problem.undetermined | np.r_[False, directions.dropped[design.layout.reported]]
-    roots = [
-        np.hstack([problem.root, problem.moves @ s.root]) for s in solutions if s.root is not None
-    ]
-    edf = problem.root.shape[1] + freedom.sum(1)
-    needs_rows = penalty is not None and penalty.rule in ("loo", *FOLD_RULES)
+    undetermined = problem.undetermined.copy()
+    undetermined[design.intercept :] |= directions.dropped[design.layout.reported]
     return Estimate(
         weights=weights,
-        coef=setup.reported(converted, u),
-        roots=tuple(roots),
+        coef=directions.coef(design, converted, u),
+        covariances=tuple(
+            DenseCovariance(np.hstack([problem.root, problem.moves @ solution.root]))
+            for solution in solutions
+            if solution.root is not None
+        ),
         rss=problem.rss(u),
         edf=edf,
         null=problem.null,
         null_tolerance=problem.null_tolerance,
-        undetermined=tuple(np.flatnonzero(undetermined[1 - design.intercept :]).tolist()),
-        lam=lam,
+        undetermined=tuple(np.flatnonzero(undetermined).tolist()),
+        lam=dict(zip(labels, lams, strict=True)),
+        infinite_lam=tuple(compress(labels, infinite)),
         term_edf=term_edf,
-        curves=tuple(s.curve for s in each if s.curve is not None and needs_rows),
+        curves=tuple(s.curve for s in each if s.curve is not None and penalty.rule.needs_rows),
         notes=(
             *notes.about_columns(design, directions, problem),
-            *notes.about_penalty(design, summary, directions, penalty, solutions),
-            *notes.about_freedom(summary.count, float(edf.max())),
+            *notes.about_search(problem, solutions),
+            *penalty.notes(design, summary, directions, bool(infinite.any())),
+            *notes.about_freedom(problem, float(edf.max())),
         ),
     )

@@ -48,7 +48,7 @@ class Summary:
         return self.factor[: self.width, self.width :]
 
     @property
-    def beyond(self) -> Floats:
+    def least_rss(self) -> Floats:
         """For each output, the sum of squares that no weights can reach."""
         return squared_norms(self.factor[self.width :, self.width :])
 

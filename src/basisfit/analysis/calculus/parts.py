@@ -96,13 +96,11 @@ class Part:
             functionals[:, places], places = own, np.arange(len(self.borrowed))
         estimate, count = self.state.estimate, len(functionals)
         means = functionals @ estimate.weights[places]
-        variances = [((functionals @ root[places]) ** 2).sum(1) for root in estimate.roots]
-        leverage = np.column_stack(variances or [np.full(count, np.nan)])
         undetermined = np.zeros(count, dtype=bool)
         if estimate.null.size:
             reach = span * np.abs(functionals @ estimate.null[places])
             undetermined = (reach > estimate.null_tolerance).any(1)
-        return means, np.broadcast_to(leverage, means.shape), undetermined
+        return means, self.state.leverage(functionals, places), undetermined
 
     def outside(self, batch: Batch) -> Mask:
         """Whether an input of the part lies beyond the fitted rows."""

@@ -12,7 +12,6 @@ from basisfit._numerics.qr import squared_norms
 from basisfit._types import Floats
 from basisfit.analysis.checks.residuals import Residuals
 from basisfit.model.state import State
-from basisfit.solvers.penalties import Smooth
 
 _SPENT = 0.3  # a direction that smoothing kept less of counts as unused; a judgement
 # Past this many columns a projection is slow, and with 20 rows for each edf it removes only 5%.
@@ -46,13 +45,13 @@ def span_of(state: State, residuals: Residuals) -> Span:
     if summary.width > _WIDE and summary.count > _AMPLE_ROWS * estimate.edf.max():
         return Span(orthonormal(roots))  # costly to take out, and too few to matter
     design = roots * state.design.evaluate(residuals.rows.batch, summary.design_shift)
-    smoothed = isinstance(state.penalty, Smooth) and bool(estimate.term_edf)
+    smoothed = state.is_smoothed
     if not smoothed and 2 * summary.width <= len(design):
         return Span(orthonormal(design))
-    if not estimate.roots:
+    if not estimate.covariances:
         active = estimate.weights[:, residuals.output] != 0
         return Span(orthonormal(np.hstack([roots, design[:, active]])))
-    root = estimate.roots[residuals.output % len(estimate.roots)]
+    root = estimate.covariances[residuals.output % len(estimate.covariances)].dense_root()
     seen = summary.design @ root
     shares, vectors = np.linalg.eigh(seen.T @ seen)
     directions = design @ (root @ vectors)

@@ -20,7 +20,7 @@ from basisfit.fitting.online.widening import Reach, first_beyond, reach_of, with
 from basisfit.io.batch import Batch
 from basisfit.rows.rows import Chunk, Rows
 from basisfit.rows.survey import Ranges, Survey, merge_ranges
-from basisfit.solvers.solve import Setup
+from basisfit.solvers.objective import Objective
 from basisfit.summary.householder import fill_block
 from basisfit.summary.summary import Summary
 
@@ -142,7 +142,7 @@ class Recursion:
                 lead = slice(done, place)
                 before, _ = before.extended(block[lead], forget, predictions[lead])
                 summary = replace(self, triangle=before, n=self.n + place).summary
-                weights = Setup(design, summary, ranges(place), None).problem.base
+                weights = Objective(design, summary, ranges(place)).reduced.base
                 predictions[place] = weights[0] + block[place, 1 : len(weights)] @ weights[1:]
             done = place + 1
         predictions += self.shift[design.size :]

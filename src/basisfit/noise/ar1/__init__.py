@@ -14,7 +14,6 @@ from basisfit.noise.ar1.series import Series, time_column
 from basisfit.noise.ar1.whitening import carried, generalised_fit
 from basisfit.noise.family import NoiseFamily, Refitter, ScoredNoise
 from basisfit.rows.sample import Sample
-from basisfit.solvers.penalties import FOLD_RULES
 
 # N(1 − ρ)/(1 + ρ) rows count as independent. A level and a width take two of them.
 _FEWEST_INDEPENDENT = 3
@@ -72,9 +71,9 @@ class AR1Family(NoiseFamily):
         self.time = option and option.strip("`")
 
     def estimate(self, plain: State, refitter: Refitter) -> State:
-        if plain.penalty is not None and plain.penalty.rule in ("loo", *FOLD_RULES):
+        if plain.penalty is not None and plain.penalty.rule.needs_rows:
             raise BasisfitError(
-                f"lam={plain.penalty.rule!r} takes the rows as independent, which noise='ar1' "
+                f"lam={plain.penalty.lam!r} takes the rows as independent, which noise='ar1' "
                 "denies; use lam='evidence', 'gcv' or a number"
             )
         time = None if self.time == "" else time_column(plain.schema, self.time)

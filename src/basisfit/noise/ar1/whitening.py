@@ -9,13 +9,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from basisfit._numerics.qr import merge_factors, squared_norms, triangular_factor
+from basisfit._numerics.qr import merge_factors, triangular_factor
 from basisfit._types import Floats
 from basisfit.model.state import State
 from basisfit.noise.ar1.series import Series
-from basisfit.solvers.least_squares import reduce_to_penalised
-from basisfit.solvers.solve import Setup, solve
-from basisfit.solvers.spectrum import Spectrum
+from basisfit.solvers.objective import Objective
+from basisfit.solvers.solve import solve
 from basisfit.summary.summary import Summary
 
 # In artanh ρ. A wiggly curve in white noise and a stiff one in red are often both local optima.
@@ -79,7 +78,7 @@ def _best_rho(plain: State, classes: list[_LikeGaps]) -> float:
     width, repeats = len(plain.summary.factor), np.array([like.count for like in classes])
     gaps = np.array([like.total_gap for like in classes]) / repeats
 
-    setup = Setup(plain.design, plain.summary, plain.digest.ranges, plain.penalty)
+    objective = Objective(plain.design, plain.summary, plain.digest.ranges, plain.penalty)
 
     def deviance(point: float) -> float:
         correlations, fresh = carried(np.tanh(point), gaps)
@@ -88,7 +87,7 @@ def _best_rho(plain: State, classes: list[_LikeGaps]) -> float:
             for like, phi, share in zip(classes, correlations, fresh, strict=True)
         ]
         summary = replace(plain.summary, factor=triangular_factor(np.vstack(parts)))
-        return _restricted_deviance(setup, summary) + repeats @ np.log(fresh)
+        return objective.on(summary).deviance() + repeats @ np.log(fresh)
 
     # Signs can alternate only from one whole step to the next.
     grid = _GRID if all(like.whole_steps for like in classes) else _GRID[_GRID >= 0]
@@ -97,25 +96,6 @@ def _best_rho(plain: State, classes: list[_LikeGaps]) -> float:
     bounds = grid[max(best - 1, 0)], grid[min(best + 1, len(grid) - 1)]
     found = minimize_scalar(deviance, bounds=bounds, options={"xatol": 1e-3})
     return float(np.tanh(found.x if found.fun < scores[best] else grid[best]))
-
-
-def _restricted_deviance(plain: Setup, summary: Summary) -> float:
-    """−2 ln of the marginal likelihood of whitened rows at their best λ, up to a constant."""
-    arguments = plain.design, summary, plain.ranges, plain.penalty
-    directions = Setup(*arguments).directions if plain.on_weights else plain.directions
-    problem = reduce_to_penalised(plain.design, summary, directions)
-    # The free weights add ln|ΦᵀΦ|, and their covariance's root is the inverse of its root.
-    lengths = np.sqrt(squared_norms(plain.summary.design))
-    volume = np.diagonal(triangular_factor(problem.root * lengths[:, None]))
-    free = -2 * np.log(volume).sum()
-    if problem.design.shape[1] == 0:
-        rss = problem.rss(np.zeros((0, 1))) + problem.floor
-        return float(free + problem.spare * np.log(rss[0]))
-    if len(problem.diagonals) == 1 and plain.penalty and plain.penalty.rule == "evidence":
-        spectrum = Spectrum.of(problem, np.ones(1))
-        return float(free + spectrum.evidence(spectrum.grid(step=0.05)).min())
-    lam = np.concatenate(list(solve(*arguments).lam.values()))[: len(problem.diagonals)]
-    return float(free + Spectrum.of(problem, lam).evidence(np.ones(1))[0])
 
 
 def _whitened(plain: State, series: Series, rho: float) -> Summary:

@@ -27,8 +27,9 @@ from basisfit.noise.mixture.search import MOST_CURVES, MixtureFit, best_mixture,
 from basisfit.noise.surface import default_design
 from basisfit.rows.dataset import Dataset
 from basisfit.rows.rows import Chunk, Rows
+from basisfit.solvers.objective import Objective
 from basisfit.solvers.penalties import Smooth
-from basisfit.solvers.solve import Setup
+from basisfit.solvers.rules import EVIDENCE, GIVEN
 
 # A limit on cost, as the search takes thousands of rounds. It leaves 250 rows to each of 8 curves.
 _SEARCH_ROWS = 2_000
@@ -94,30 +95,30 @@ def _fit(size: int | None, plain: State, refitter: Refitter) -> State:
 def _model(plain: State, refitter: Refitter) -> MixtureProblem:
     dataset, look = refitter.dataset, refitter.look
     penalty, ranges = plain.penalty, plain.digest.ranges
-    if penalty is not None and penalty.rule not in (None, "evidence"):
+    if penalty is not None and penalty.rule not in (GIVEN, EVIDENCE):
         raise BasisfitError(
-            f"noise='mixture' cannot choose λ by {penalty.rule!r}; use lam='evidence' or a number"
+            f"noise='mixture' cannot choose λ by {penalty.lam!r}; use lam='evidence' or a number"
         )
     design, summary = plain.design, plain.summary
-    if penalty is not None and penalty.rule is not None:
+    if penalty is not None and not penalty.rule.is_given:
         # Branches can show more detail than their mean, but a very fine basis lets a curve hop
         # from one to another.
         spent = plain.estimate.term_edf.items()
         wanted = {term: max(_FEWEST_FUNCTIONS, 1.5 * edf[0]) for term, edf in spent}
         design = refitter.with_sizes(plain, wanted)
         summary = refitter.refitted(plain, design, dataset, look.survey).summary
-    curves = Coordinates(Setup(design, summary, ranges, penalty))
+    curves = Coordinates(Objective(design, summary, ranges, penalty))
     if len(curves.free) == 0:
         raise BasisfitError("noise='mixture' needs a curve with a weight to fit; add a term")
     lam = None
-    if penalty is not None and penalty.rule is None:
+    if penalty is not None and penalty.rule.is_given:
         lam = np.concatenate([[], *plain.estimate.lam.values()])[: len(curves.diagonals)]
 
     design = default_design(plain.schema, look, _LARGEST_GATE_SPLINE)
     unweighted = dataset.map(lambda rows: replace(rows, weights=None))
     smooth = replace(plain, penalty=Smooth())
     summary = refitter.refitted(smooth, design, unweighted, look.survey).summary
-    gates = Coordinates(Setup(design, summary, ranges, Smooth()))
+    gates = Coordinates(Objective(design, summary, ranges, Smooth()))
     return MixtureProblem(curves, gates, float(plain.sigma[0] ** 2), lam)
 
 

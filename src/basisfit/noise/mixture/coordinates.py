@@ -11,7 +11,7 @@ from basisfit._numerics.qr import squared_norms
 from basisfit._types import Floats
 from basisfit.noise.surface import Surface
 from basisfit.rows.rows import Rows
-from basisfit.solvers.solve import Setup
+from basisfit.solvers.objective import Objective
 
 _LAMBDA_RANGE = 1e9
 
@@ -19,32 +19,36 @@ _LAMBDA_RANGE = 1e9
 class Coordinates:
     """Directions for a design's weights: free ones of unit mean square, then penalised ones."""
 
-    def __init__(self, setup: Setup) -> None:
-        problem, self._setup = setup.problem, setup
+    def __init__(self, objective: Objective) -> None:
+        problem, self._objective = objective.reduced, objective
         self.base = problem.base
-        self.moves = np.hstack([problem.root * np.sqrt(setup.summary.count), problem.moves])
-        self.free = np.arange(self.moves.shape[1]) < problem.root.shape[1]
-        self.diagonals = np.zeros((len(problem.diagonals) * (not self.free.all()), len(self.free)))
-        self.diagonals[:, ~self.free] = problem.diagonals[: len(self.diagonals)]
-        information = squared_norms(setup.summary.design @ self.moves) / setup.summary.count
+        self.moves = np.hstack([problem.root * np.sqrt(objective.summary.count), problem.moves])
+        self.free = np.arange(self.moves.shape[1]) < problem.rank
+        self.diagonals = np.zeros(
+            (len(problem.prior.diagonals) * (not self.free.all()), len(self.free))
+        )
+        self.diagonals[:, ~self.free] = problem.prior.diagonals[: len(self.diagonals)]
+        information = squared_norms(objective.summary.design @ self.moves) / objective.summary.count
         # The λ at which one row weighs as much as the penalty does, in a typical direction.
         ratios = [information[d > 0] / d[d > 0] for d in self.diagonals]
         self.unit = np.array([max(np.median(r), 1e-9 * r.max(), 1e-300) for r in ratios])
 
     def matrices(self, rows: Rows) -> tuple[Floats, Floats]:
         """Each direction at the rows, and the target less the free part's least-squares fit."""
-        summary = self._setup.summary
-        matrix = self._setup.design.evaluate(rows.batch, summary.design_shift)
+        summary = self._objective.summary
+        matrix = self._objective.design.evaluate(rows.batch, summary.design_shift)
         targets = rows.targets - summary.target_shift - matrix @ self.base
         return (self.moves.T @ matrix.T).T, targets[:, 0]  # by columns, which broadcast faster
 
     def surface(self, steps: Floats, roots: Floats, with_base: bool) -> Surface:
         """The functions that lie these steps along, one for each row of ``steps``."""
-        summary, weights = self._setup.summary, self.moves @ steps.T
+        summary, weights = self._objective.summary, self.moves @ steps.T
         if with_base:
             weights += self.base
             weights[0] += summary.target_shift
-        return Surface(self._setup.design, summary.design_shift, weights, tuple(self.moves @ roots))
+        return Surface(
+            self._objective.design, summary.design_shift, weights, tuple(self.moves @ roots)
+        )
 
     def climbed(self, lam: Floats, spent: Floats, squares: Floats) -> Floats:
         """λⱼ times (the freedom that term j spends)/(its penalty), for each row of ``lam``."""
