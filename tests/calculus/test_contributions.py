@@ -17,7 +17,7 @@ def table(offset=0):
     return {"x": x + offset, "z": z, "g": g, "y": 2 * x + x**2 + z + rng.normal(0, 0.1, 120)}
 
 
-@pytest.mark.parametrize("offset", [0, 50])
+@pytest.mark.parametrize("offset", [0, 1000])
 @pytest.mark.parametrize(
     "terms",
     [
