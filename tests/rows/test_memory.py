@@ -13,7 +13,7 @@ from reading import read
 
 from basisfit._errors import BasisfitError
 from basisfit.io.batch import Kind
-from basisfit.rows import table
+from basisfit.rows.memory import table
 from basisfit.rows.opening import open_source
 
 BIG = 2**62 + np.arange(3)

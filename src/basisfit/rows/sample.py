@@ -96,7 +96,8 @@ class DrawByValue:
         hashes = scramble(cells, 0) << 32 | scramble(cells, 1)
         _, firsts, groups = np.unique(hashes, return_index=True, return_inverse=True)
         kept = slice(_capacity(rows))
-        return replace(rows.take(firsts[kept]), counts=np.bincount(groups, rows.counts)[kept])
+        counts = np.bincount(groups, rows.counts).astype(float)
+        return replace(rows.take(firsts[kept]), counts=counts[kept])
 
 
 def _capacity(rows: Rows) -> int:

@@ -10,7 +10,7 @@ from basisfit._errors import Note
 from basisfit.io.batch import Batch, Kind
 from basisfit.rows.source import Source
 
-_MOST_BYTES_IN_MEMORY = 1 << 26
+_MOST_BYTES_IN_MEMORY = 1 << 26  # a judgement: 64 MB is small beside any machine's memory
 
 
 @contextmanager

@@ -21,14 +21,11 @@ from basisfit.rows.source import Source
 
 def open_parquet(storages: Sequence[Storage], request: ColumnRequest) -> Source:
     """Hold the files if they are small, and stream them if not."""
-    queries, indexes, folders = zip(
-        *(scan_parquet(each, request) for each in storages), strict=True
-    )
+    scans = [scan_parquet(storage, request) for storage in storages]
+    queries, indexes, folders = zip(*scans, strict=True)
     schemas = [query.collect_schema() for query in queries]
     # A folder that all the files lie in is no column, unless the model names it.
-    hidden = {
-        key for key, cell in folders[0].items() if all((key, cell) in f.items() for f in folders)
-    }
+    hidden = {key for key, _ in set.intersection(*(set(each.items()) for each in folders))}
     # Nor is a stored index a predictor, unless nothing else could be.
     if request.others and len(schemas[0].keys() - hidden - indexes[0]) > 1:
         hidden |= indexes[0]
@@ -48,7 +45,7 @@ def open_parquet(storages: Sequence[Storage], request: ColumnRequest) -> Source:
         whole = pl.concat(picked, how="vertical_relaxed", parallel=False)
         rows = sum(query.select(pl.len()).collect().item() for query in queries)
     if rows * len(shared) <= CELLS_PER_BATCH:
-        # If any column is beyond polars, streaming reads only those that the model asks for.
+        # If polars cannot read some column, streaming reads only those that the model asks for.
         with suppress(pl.exceptions.PolarsError):
             return MemorySource(whole.collect(), request)
     return LazySource(whole, request, label)
@@ -66,9 +63,8 @@ def scan_parquet(storage: Storage, request: ColumnRequest) -> Scan:
     """Read only what a file says of its columns."""
     # Dates are kept in UTC, so it does no harm that polars knows no zone such as +05:30.
     os.environ.setdefault("POLARS_IGNORE_TIMEZONE_PARSE_ERROR", "1")
-    content = (
-        storage.path if storage.repeatable and not storage.zipped else b"".join(storage.pieces())
-    )
+    is_plain_file = storage.repeatable and not storage.zipped
+    content = storage.path if is_plain_file else b"".join(storage.pieces())
     with polars_errors(storage.label):
         query = pl.scan_parquet(content, glob=False, hive_partitioning=False)
         own = query.collect_schema().names()
@@ -79,10 +75,8 @@ def scan_parquet(storage: Storage, request: ColumnRequest) -> Scan:
             if equals and unquote(key) not in own
         }
         query = query.with_columns(pl.lit(v, pl.String).alias(key) for key, v in folders.items())
-        written = [*own, *folders]
-        query = query.rename(
-            dict(zip(written, respell(written, request, storage.label), strict=True))
-        )
+        names = respell([*own, *folders], request, storage.label)
+        query = query.rename(dict(zip([*own, *folders], names, strict=True)))
     return Scan(query, {name for name in own if name in pandas.get("index_columns", ())}, folders)
 
 

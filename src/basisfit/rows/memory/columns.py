@@ -162,7 +162,7 @@ def _hold_objects(name: str, cells: list[Any], kind: Kind | None, locate: Locate
     return _hold_text(name, relabel(codes, [*map(_cell_text, distinct)]), kind, locate)
 
 
-_MANY_LEVELS = 20_000  # about where reading each in Python costs as much as loading polars
+_MANY_LEVELS = 20_000  # a judgement: reading fewer in Python does not repay loading polars
 _ABSENT = ("NoneType", "NAType", "NaTType", "MaskedConstant")
 CELL_TYPES = (str, bytes, Real, Decimal, np.bool_, date, time, timedelta, np.datetime64)
 

@@ -17,8 +17,8 @@ from basisfit.rows.memory.shapes import is_cell, is_table, shape_of
 from basisfit.rows.memory.table import MemorySource
 from basisfit.rows.source import Source
 
-_ROWS_PER_BATCH = 10_000
-_ROWS_AHEAD = 100_000
+_ROWS_PER_BATCH = 10_000  # a judgement: enough to hide a batch's fixed cost, in little memory
+_ROWS_AHEAD = 100_000  # a judgement: the most held back while a column has shown no value
 
 
 def is_pair(item: object) -> bool:

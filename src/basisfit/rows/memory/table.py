@@ -14,7 +14,7 @@ from basisfit.rows.memory.columns import Held, hold, require_exact, to_floats
 from basisfit.rows.memory.shapes import shape_of
 from basisfit.rows.source import Source
 
-CELLS_PER_BATCH = 2**22
+CELLS_PER_BATCH = 2**22  # 32 MB of floats, which bounds the memory that converting takes
 
 
 class MemorySource(Source):
