@@ -14,6 +14,7 @@ import polars as pl
 
 import basisfit as bf
 from basisfit.cli.cluster import local_client, on_cluster
+from basisfit.fitting.method import Method
 from basisfit.fitting.pipeline import fit_request
 from basisfit.fitting.request import as_formula, open_requests
 from basisfit.rows.source import Source
@@ -62,7 +63,7 @@ def fit_on(address: str, path: Path, formula: str, wrap=lambda source: source):
     source, (request,) = open_requests([as_formula(formula)], path)
     with on_cluster(source, bf.File(path), address, None) as parts:
         parts = wrap(parts)
-        return fit_request(request, parts, "auto"), time.perf_counter() - start, parts
+        return fit_request(request, parts, Method()), time.perf_counter() - start, parts
 
 
 def main() -> None:

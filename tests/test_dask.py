@@ -25,6 +25,7 @@ from threadpoolctl import threadpool_info
 import basisfit as bf
 from basisfit._numerics.threads import thread_count
 from basisfit.cli import cluster
+from basisfit.fitting.method import Method
 from basisfit.fitting.pipeline import fit_request
 from basisfit.fitting.request import as_formula, open_requests
 from basisfit.rows.opening import open_source
@@ -181,7 +182,7 @@ def test_what_a_partition_sends_does_not_grow_with_its_rows(here):
         found, reduce = [], source.reduce
         source.batches = None  # the rows themselves must not be fetched
         source.reduce = lambda *arguments: found.append(reduce(*arguments)) or found[-1]
-        fit_request(request, source, None)
+        fit_request(request, source, Method(None))
         assert isinstance(found[0], Survey)
         return np.array([len(pickle.dumps(result)) for result in found])
 
@@ -307,7 +308,7 @@ def on_workers(client, path, formula=FORMULA):
     file = bf.File(path)
     source, (request,) = open_requests([as_formula(formula)], file)
     with cluster.on_cluster(source, file, client.scheduler.address, None) as parts:
-        return bf.Fit(*fit_request(request, parts, "auto")), len(parts.parts)
+        return bf.Fit(*fit_request(request, parts, Method())), len(parts.parts)
 
 
 def text(**options):
@@ -382,7 +383,7 @@ def test_a_file_that_the_workers_see_differently_is_refused(client, tmp_path):
     with cluster.on_cluster(source, bf.File(path), client.scheduler.address, None) as parts:
         path.write_text(text() + text(header=False))
         with pytest.raises(bf.BasisfitError, match="does not find the same file"):
-            fit_request(request, parts, "auto")
+            fit_request(request, parts, Method())
 
 
 def test_a_cluster_that_cannot_be_had_is_explained(monkeypatch, tmp_path):

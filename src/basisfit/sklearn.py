@@ -20,8 +20,8 @@ from basisfit.bases.basis import Basis, families_of
 from basisfit.bases.formula import Formula
 from basisfit.bases.freezing import freeze
 from basisfit.bases.linear import Linear
-from basisfit.fitting import pipeline
 from basisfit.fitting.default_basis import default_basis
+from basisfit.fitting.looking import first_look
 from basisfit.fitting.request import Request, as_formula, open_requests
 from basisfit.fitting.updating import require_mergeable
 from basisfit.model.prediction import joined
@@ -68,7 +68,7 @@ class _OnBasis(BaseEstimator):
 
     def _look(self, formula: Formula, table: Any, y: Any, counts: Any) -> tuple[Request, Look]:
         source, (request,) = open_requests([formula], table, y, None, counts, self.missing)
-        return request, pipeline.first_look(request, source)[1]
+        return request, first_look(request, source)[1]
 
     def _formula_for(self, table: Any, y: Any, counts: Any, *, to_be_fitted: bool) -> Formula:
         formula = self._formula()

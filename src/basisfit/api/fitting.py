@@ -10,8 +10,10 @@ from basisfit._numerics.threads import single_threaded_blas
 from basisfit.api.fit import Fit, announced
 from basisfit.bases.basis import Basis
 from basisfit.fitting import updating
+from basisfit.fitting.method import Method
 from basisfit.fitting.pipeline import fit_request
 from basisfit.fitting.request import as_formula, open_requests
+from basisfit.noise import noise_family
 from basisfit.rows.spool import spooled
 from basisfit.solvers.penalties import Penalty
 
@@ -87,10 +89,7 @@ def fit(
     >>> fit.predict([4]).round(9)
     array([17.])
     """
-    if not (penalty is None or isinstance(penalty, Penalty) or _is_auto(penalty)):
-        raise BasisfitError(
-            f"penalty must be 'auto', None, or one such as Ridge(0.1) or Lasso(), not {penalty!r}"
-        )
+    method = Method(penalty, noise_family(noise))
     if intercept not in (True, False):
         raise BasisfitError(f"intercept must be True or False, not {intercept!r}")
     several = isinstance(model, list | tuple) and len(model) > 0
@@ -99,15 +98,11 @@ def fit(
     source, requests = open_requests(formulas, data, y, weights, counts, missing)
     with single_threaded_blas():
         if not several:
-            return announced(Fit(*fit_request(requests[0], source, penalty, noise)))
+            return announced(Fit(*fit_request(requests[0], source, method)))
         columns = dict.fromkeys(name for r in requests for name in r.schema.roles.columns)
         with spooled(source, list(columns)) as shared:
-            fits = [Fit(*fit_request(request, shared, penalty, noise)) for request in requests]
+            fits = [Fit(*fit_request(request, shared, method)) for request in requests]
         return tuple(map(announced, fits))
-
-
-def _is_auto(penalty: object) -> bool:
-    return isinstance(penalty, str) and penalty == "auto"
 
 
 def merge(*fits: Fit) -> Fit:

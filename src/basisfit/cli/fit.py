@@ -14,10 +14,12 @@ from basisfit.cli.cluster import on_cluster
 from basisfit.cli.console import progress_of, say
 from basisfit.cli.options import Data, Json, SavedAs, reads_data, require_distinct
 from basisfit.cli.showing import show_fit
+from basisfit.fitting.method import Method
 from basisfit.fitting.pipeline import fit_request
 from basisfit.fitting.request import as_formula, open_requests
 from basisfit.formula.variable import Variable
 from basisfit.model.file import write_atomically
+from basisfit.noise import noise_family
 from basisfit.report.html import page
 from basisfit.report.plots import picture
 from basisfit.rows.opening import open_source
@@ -69,6 +71,7 @@ def fit(
     options = {"lam": _number_or_word(lam), "q": q, "mix": mix, "folds": folds}
     options |= {"standardize": standardize or None, "contiguous": contiguous or None}
     chosen = _penalty(penalty, options | {"shared": None if shared else False})
+    method = Method(chosen, noise_family(noise))
     opened: Any = file
     if formula is None:
         opened, formula = _two_columns(file, [weights, counts])
@@ -80,7 +83,7 @@ def fit(
             source = stack.enter_context(on_cluster(source, file, scheduler, workers))
         stack.enter_context(progress_of(source))
         stack.enter_context(single_threaded_blas())
-        state, sample = fit_request(request, source, chosen, noise)
+        state, sample = fit_request(request, source, method)
     fitted = Fit(state, sample)
     findings = fitted.check()
 

@@ -1,0 +1,25 @@
+"""The first look at the rows, from which a basis is sized and frozen."""
+
+from itertools import chain, islice
+
+from basisfit.fitting.request import Request
+from basisfit.rows.dataset import Dataset, StreamDataset, dataset_for
+from basisfit.rows.source import Source
+from basisfit.rows.survey import Look, Survey, Surveyed, survey
+
+
+def first_look(
+    request: Request, source: Source, needs_length: bool = False
+) -> tuple[Dataset, Look]:
+    """Survey all the rows if they can be read again and the basis needs it, or else the first."""
+    dataset, kinds = dataset_for(source, request.schema.roles), request.schema.kinds
+    if isinstance(dataset, StreamDataset):
+        return Surveyed(dataset), Look(survey(dataset.head), kinds, dataset.head)
+    specified = all(len(factors) == 1 and factors[0].is_specified for factors in request.plan)
+    if specified and not (dataset.in_memory or source.distributed or needs_length):
+        chunks = dataset.chunks()
+        head = Dataset(islice(chunks, 1))
+        seen = head.reduce(Survey.of, Survey.merge)
+        if seen is not None and seen.length > 1:
+            return Surveyed(dataset, chain(head.chunks(), chunks)), Look(seen, kinds, head)
+    return dataset, Look(survey(dataset), kinds, dataset)

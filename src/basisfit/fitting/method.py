@@ -1,0 +1,56 @@
+"""How a model is to be fitted: the caller's choices beside the formula and the rows."""
+
+from dataclasses import dataclass, field
+
+from basisfit._errors import BasisfitError
+from basisfit.bases.design import Design
+from basisfit.noise import noise_family
+from basisfit.noise.family import NoiseFamily
+from basisfit.solvers.penalties import NO_PENALTY, Penalty, Smooth
+
+
+@dataclass(frozen=True)
+class Method:
+    """A penalty, which may be ``"auto"`` or None, and a family of noise."""
+
+    penalty: Penalty | str | None = "auto"
+    noise: NoiseFamily = field(default_factory=lambda: noise_family("constant"))
+
+    def __post_init__(self) -> None:
+        is_auto = isinstance(self.penalty, str) and self.penalty == "auto"
+        if not (is_auto or isinstance(self.penalty, Penalty | None)):
+            raise BasisfitError(
+                "penalty must be 'auto', None, or one such as Ridge(0.1) or Lasso(), not "
+                f"{self.penalty!r}"
+            )
+
+    @property
+    def _stated(self) -> Penalty:
+        return self.penalty if isinstance(self.penalty, Penalty) else NO_PENALTY
+
+    @property
+    def needs_length(self) -> bool:
+        """Whether the rows must be counted before they are summarised."""
+        return self._stated.contiguous or self.noise.rereads_rows
+
+    def penalty_for(self, design: Design) -> Penalty | None:
+        """With ``"auto"`` settled: smoothing if any term asks for it."""
+        if not isinstance(self.penalty, str):
+            return self.penalty
+        return Smooth() if any(term.is_penalised for term in design.terms) else None
+
+    def require_one_pass(self) -> None:
+        """Refuse what a source that can be read only once cannot give."""
+        penalty = self._stated
+        rereads = penalty.rule.needs_rows and not penalty.rule.needs_folds
+        if rereads or (penalty.contiguous and not penalty.rule.is_given):
+            option = f"lam={penalty.lam!r}" if rereads else "contiguous=True"
+            raise BasisfitError(
+                f"{option} needs a second pass over the rows, and this source can be read only "
+                "once; save it to a file, or use lam='gcv' or 'cv'"
+            )
+        if self.noise.rereads_rows:
+            raise BasisfitError(
+                f"noise={self.noise.keyword!r} needs several passes over the rows, and this source "
+                "can be read only once; save it to a file, or pass its batches as a list"
+            )
