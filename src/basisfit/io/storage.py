@@ -72,7 +72,7 @@ def parquet_under(folder: str) -> list[str]:
     )
 
 
-class Part(NamedTuple):
+class ByteRange(NamedTuple):
     """Bytes ``start`` to ``stop`` of a file, below ``lines`` lines."""
 
     start: int = 0
@@ -99,14 +99,14 @@ class Storage:
         self.repeatable, self.live = path != "-" and os.path.isfile(path), arrivals is not None
         self.path = os.path.abspath(path) if self.repeatable else path
         self.label = "standard input" if path == "-" else path
-        self.decoder, self.part = Decoder(self.label, encoding), Part()
+        self.decoder, self.part = Decoder(self.label, encoding), ByteRange()
         self.size, self.zipped, self.ended = 0, False, self.repeatable
         self.start = b""
         if self.repeatable:
-            self.start = next(self._read(8, Part()), b"")
+            self.start = next(self._read(8, ByteRange()), b"")
             self.size = os.path.getsize(path) * (_GZIP_RATIO if self.zipped else 1)
         else:
-            self._rest = arrivals or self._read(BLOCK_BYTES, Part())
+            self._rest = arrivals or self._read(BLOCK_BYTES, ByteRange())
             while not (self.live or self.ended or len(self.start) >= 2 * BLOCK_BYTES):
                 self.wait()
 
@@ -123,7 +123,7 @@ class Storage:
         """The bytes, about ``size`` at a time."""
         size = size or BLOCK_BYTES
         if self.repeatable:
-            return self._read(size, Part() if peek else self.part)
+            return self._read(size, ByteRange() if peek else self.part)
         kept = (self.start[at : at + size] for at in range(0, len(self.start), size))
         return kept if peek else chain(kept, self._rest)
 
@@ -131,7 +131,7 @@ class Storage:
         """The text, in blocks of whole UTF-8 lines."""
         return self.decoder.blocks(self.pieces(size, peek=peek), complete=self.ended or not peek)
 
-    def _read(self, size: int, part: Part) -> Iterator[bytes]:
+    def _read(self, size: int, part: ByteRange) -> Iterator[bytes]:
         try:
             with ExitStack() as stack:
                 stream: Any = (

@@ -23,7 +23,7 @@ from basisfit.io.file import File, option
 from basisfit.io.formats.workbook import WORKBOOK_SIGNATURES
 from basisfit.io.naming import ColumnRequest
 from basisfit.io.reader import Cells
-from basisfit.io.storage import Part, Storage
+from basisfit.io.storage import ByteRange, Storage
 from basisfit.io.table.dialect import Remarks
 from basisfit.rows.cluster.partitioned import Opener, Partitioned, as_task
 from basisfit.rows.files.text import FileSource
@@ -79,10 +79,10 @@ class FileParts(Partitioned):
         tasks = [[scan(f, *s) for s in own] for f, own in zip(self._shared, spans, strict=True)]
         self.parts = []
         for number, (own, counts) in enumerate(zip(spans, *dask.compute(tasks), strict=True)):
-            parts = [Part()]
+            parts = [ByteRange()]
             if counts and None not in counts:
                 above = accumulate(counts, initial=0)
-                parts = [Part(*span, lines) for span, lines in zip(own, above, strict=False)]
+                parts = [ByteRange(*span, lines) for span, lines in zip(own, above, strict=False)]
             self.parts += [as_task((number, *part), "part") for part in parts]
 
     def kind(self, name: str) -> Kind:
@@ -158,7 +158,7 @@ def _count_lines(shared: Shared, start: int, stop: int) -> int | None:
     """None if a line may not be a row: a quoted line end, or a wide encoding."""
     shared.require()
     storage, lines = Storage(shared.path, "utf-8"), 0
-    storage.part = Part(start, stop)
+    storage.part = ByteRange(start, stop)
     for block in storage.blocks():
         marks = block.translate(None, _NOT_QUOTES_OR_LINE_ENDS)
         if b"\0" in block or b'"' in marks.replace(b'""', b""):
@@ -183,7 +183,7 @@ class _PartSource(FileSource):
         shared[part[0]].require()
         storages = copy.deepcopy(storages)
         self._own = storages[part[0]]
-        self._own.part = Part(*part[1:])
+        self._own.part = ByteRange(*part[1:])
         super().__init__(storages, file, request)
         self.in_memory, self.offset = False, offset
 
