@@ -63,7 +63,7 @@ def fit_on(address: str, path: Path, formula: str, wrap=lambda source: source):
     source, (request,) = open_requests([as_formula(formula)], path)
     with on_cluster(source, bf.File(path), address, None) as parts:
         parts = wrap(parts)
-        return fit_request(request, parts, Method()), time.perf_counter() - start, parts
+        return bf.Fit(*fit_request(request, parts, Method())), time.perf_counter() - start, parts
 
 
 def main() -> None:
