@@ -3,18 +3,17 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from basisfit._numerics.qr import squared_norms
 from basisfit._types import EPSILON, Floats, Mask
 
-# Of NIST's 54 runs, the slowest that converges takes under half as many.
-_MOST_STEPS = 300
 # The first damping, on unit columns, as in Madsen, Nielsen and Tingleff (2004).
 _FIRST_DAMPING = 1e-3
 # A direction with less than this share of the slopes left after the weights is lost in rounding.
-_LEAST_SHARE = 1e-9
+LEAST_SHARE = 1e-9
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +46,7 @@ class Linearisation:
         """Columns that move the curve by 1 each, at right angles, as far as the rows tell them."""
         sizes = np.where(self.sizes > 0, self.sizes, 1)
         _, values, axes = np.linalg.svd(self.slopes / sizes)
-        real = values > _LEAST_SHARE
+        real = values > LEAST_SHARE
         return (axes[real] / sizes).T / values[real]
 
     @property
@@ -90,23 +89,30 @@ class Optimum:
         return self.converged and self.at.is_determined
 
 
-def descend(linearise: Linearise, start: Linearisation, box: Box, tolerance: float) -> Optimum:
-    """Go down until a full step would gain no more than ``tolerance`` of the sum of squares."""
-    found = _levenberg_marquardt(linearise, start, box, tolerance)
+class Effort(NamedTuple):
+    """Stop when a full step would gain only this share of the sum of squares, or after these."""
+
+    tolerance: float
+    steps: int
+
+
+def descend(linearise: Linearise, start: Linearisation, box: Box, effort: Effort) -> Optimum:
+    """Go down from a point."""
+    found = _levenberg_marquardt(linearise, start, box, effort)
     count = len(start.point)
     # A kink in one parameter, as where a knot meets a row, stops the others too: free them of it.
     for held in np.eye(count, dtype=bool) if found.kinked and count > 1 else ():
-        along = _levenberg_marquardt(linearise, found.at, box.holding(held, found.at.point), tolerance)
+        along = _levenberg_marquardt(linearise, found.at, box.holding(held, found.at.point), effort)
         found = replace(found, at=along.at)
     return found
 
 
 def _levenberg_marquardt(
-    linearise: Linearise, here: Linearisation, box: Box, tolerance: float
+    linearise: Linearise, here: Linearisation, box: Box, effort: Effort
 ) -> Optimum:
     scales, damping, growth = np.zeros(len(here.point)), _FIRST_DAMPING, 2.0
-    gain, at_edge = _full_gain(here, box), False
-    for _ in range(_MOST_STEPS):
+    gain, at_edge, tolerance = _full_gain(here, box), False, effort.tolerance
+    for _ in range(effort.steps):
         if gain <= tolerance * here.rss + here.rounding**2:
             return Optimum(here, converged=True)
         scales = np.maximum(scales, np.sqrt(squared_norms(here.slopes)))
@@ -143,12 +149,12 @@ def _full_gain(here: Linearisation, box: Box) -> float:
     """By how much an undamped step would lower the sum of squares."""
     movable = _movable(here, box)
     left, values, _ = np.linalg.svd(here.slopes[:, movable] / here.sizes[movable], False)
-    return float(squared_norms(here.targets @ left[:, values > _LEAST_SHARE]))
+    return float(squared_norms(here.targets @ left[:, values > LEAST_SHARE]))
 
 
 def _step(here: Linearisation, movable: Mask, scales: Floats, damping: float) -> Floats:
     """The δ that minimises ‖targets − slopes·δ‖² + damping·‖scales·δ‖²."""
-    movable = movable & (squared_norms(here.slopes) > (_LEAST_SHARE * here.sizes) ** 2)
+    movable = movable & (squared_norms(here.slopes) > (LEAST_SHARE * here.sizes) ** 2)
     left, values, axes = np.linalg.svd(here.slopes[:, movable] / scales[movable], False)
     step = np.zeros(len(scales))
     step[movable] = (here.targets @ left * values / (values**2 + damping)) @ axes / scales[movable]

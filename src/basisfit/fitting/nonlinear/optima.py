@@ -1,150 +1,176 @@
 """The best optimum of a sum of squares, and those that rival it: a scan, then descents."""
 
 import itertools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from basisfit._numerics.qr import squared_norms
 from basisfit._types import Floats
-from basisfit.fitting.nonlinear.descent import Box, Optimum, descend
+from basisfit.fitting.nonlinear.descent import Effort, Optimum, descend
 from basisfit.fitting.nonlinear.guesses import Clues
-from basisfit.fitting.nonlinear.projection import Projection
-from basisfit.formula.expression import Expression
+from basisfit.fitting.nonlinear.models import ParametricModel
+from basisfit.fitting.nonlinear.projection import Background, Projection
 from basisfit.rows.rows import Rows
 
-# Rows to scan on, and guesses for one parameter; for more, four times as many. In simulations of
-# decays, peaks, steps and waves, twice as many found nothing more.
-_SCAN = (2048, 384)
-# The same, for a look round after a start has led to an optimum: it should cost next to nothing.
-_GLANCE = (256, 96)
-# Descents from each scan. In the same simulations the winner was nearly always among the first 3.
-_STARTS = 5
-# The share of the sum of squares still to gain at which a descent can be ranked, and is final.
-_ROUGH, _FINE = 1e-9, 1e-22
+
+class _Scan(NamedTuple):
+    """The rows to scan on, the guesses for one parameter (more get four times), the descents."""
+
+    rows: int
+    guesses: int
+    descents: int
+
+
+# Sized by the simulations in benchmarks/equations.py, in which it finds the global optimum.
+_THOROUGH = _Scan(2048, 256, 6)
+# For a look round after a start has led to an optimum, which should cost next to nothing.
+_GLANCE = _Scan(256, 64, 2)
+# Enough to rank optima, where most descents that go on longer are bound for infinity.
+_ROUGH = Effort(1e-9, 30)
+# To rounding. The slowest of NIST's problems takes under a third of these steps.
+_FINE = Effort(1e-22, 400)
 # Standard errors either side of an optimum in which to look for others, as kinks make them.
 _NEARBY = np.linspace(-4, 4, 33)
 # Each move is to a lower sum of squares; with a kink at every row, two or three are usual.
 _MOST_MOVES = 10
+# A judgement: a period is seldom found more than this many times too long.
+_MOST_MULTIPLE = 6
 
 
 class Landscape:
-    """The sum of squares of some rows, and the optima found in it so far.
-
-    ``projection_of`` gives the model on any rows. ``shapes`` are as in `Clues`.
-    """
+    """The sum of squares of some rows, and the optima found in it so far, the lowest first."""
 
     def __init__(
-        self,
-        rows: Rows,
-        projection_of: Callable[[Rows], Projection],
-        names: Sequence[str],
-        shapes: Sequence[Expression],
-        box: Box,
+        self, model: ParametricModel, rows: Rows, background_of: Callable[[Rows], Background]
     ) -> None:
-        self.projection, self._projection_of = projection_of(rows), projection_of
-        self._names, self._shapes, self._box = names, shapes, box
-        self.optima: list[Optimum] = []
+        self.projection = Projection(model, rows, background_of(rows))
+        self._model, self._background_of = model, background_of
+        self._optima: list[Optimum] = []
 
-    def search(self, start: Floats) -> tuple[Optimum, list[Optimum]] | None:
-        """The optimum to report, and the others; None if the model is nowhere finite.
+    def search(self, start: Floats) -> list[Optimum]:
+        """The optimum to report, and then the others; none if the model is nowhere finite.
 
-        A start that leads to a minimum is respected, even if there is a lower one elsewhere.
-        Parameters whose start is NaN are scanned for.
+        Parameters whose start is NaN are scanned for. A start that leads to a minimum is
+        respected, even if there is a lower one elsewhere; one that does not is set aside.
         """
-        unknown = np.full(len(start), np.nan)
-        self.scan(start, _SCAN) if np.isnan(start).any() else self.descend_from([start], _FINE)
-        is_settled = bool(self.optima) and self.optima[0].is_sound
-        if not is_settled and not np.isnan(start).all():
-            self.scan(unknown, _SCAN)
-        if not self.optima:
-            return None
-        is_led = is_settled and not np.isnan(start).any()
-        if not is_led and len(start) > 1:
-            # With the rest in place, one parameter may find what was hidden, such as a weak line.
-            for place in np.flatnonzero(np.isnan(start) | (not is_settled)):
-                self.scan(np.where(np.arange(len(start)) == place, np.nan, self.point), _SCAN)
+        scanned, unknown = np.isnan(start), np.full(len(start), np.nan)
+        if scanned.any():
+            self._scan(start, _THOROUGH)
+        else:
+            self._descend_from([start], _FINE)
+        if not scanned.all() and not (self._optima and self._optima[0].is_sound):
+            scanned = np.isnan(unknown)
+            self._scan(unknown, _THOROUGH)
+        if not self._optima:
+            return []
+        # With the rest in place, one parameter may find what was hidden, such as a weak line.
+        for place in np.flatnonzero(scanned) if len(start) > 1 else ():
+            alone = np.arange(len(start)) == place
+            self._scan(np.where(alone, np.nan, self._optima[0].at.point), _THOROUGH)
         self._look_nearby()
-        best = self.polished(self.optima[0] if is_led else self._plainest(start))
-        if is_led and len(start) <= 2:
-            self.scan(unknown, _GLANCE)
-        return best, [o for o in self.optima if o.converged and not self._same(o, best)]
+        self._optima[0] = self._polished(self._optima[0])
+        best = self._plainest(self._shortest_periods(scanned), start)
+        if not scanned.any() and len(start) <= 2:
+            self._scan(unknown, _GLANCE)
+        return [best, *(o for o in self._optima if o.is_sound and not self._same(o, best))]
 
-    @property
-    def point(self) -> Floats:
-        """The best so far."""
-        return self.optima[0].at.point
+    def _polished(self, optimum: Optimum) -> Optimum:
+        return descend(self.projection.linearise, optimum.at, self._model.box, _FINE)
 
-    def polished(self, optimum: Optimum) -> Optimum:
-        """To the last digit."""
-        if not optimum.converged:
-            return optimum
-        return descend(self.projection.linearise, optimum.at, self._box, _FINE)
+    def _below(self, point: Floats, effort: Effort = _ROUGH) -> Optimum | None:
+        start = self.projection.linearise(self._model.box.clipped(point))
+        return start and descend(self.projection.linearise, start, self._model.box, effort)
 
-    def descend_from(self, points: Iterable[Floats], tolerance: float = _ROUGH) -> None:
-        """Add the optimum below each point."""
-        for point in points:
-            if (start := self.projection.linearise(self._box.clipped(point))) is None:
-                continue
-            found = descend(self.projection.linearise, start, self._box, tolerance)
-            alike = [optimum for optimum in self.optima if self._same(optimum, found)]
+    def _descend_from(self, points: Iterable[Floats], effort: Effort = _ROUGH) -> None:
+        for found in filter(None, (self._below(point, effort) for point in points)):
+            alike = [optimum for optimum in self._optima if self._same(optimum, found)]
             if all(optimum.is_sound < found.is_sound for optimum in alike):
-                others = [optimum for optimum in self.optima if optimum not in alike]
-                self.optima = sorted([*others, found], key=lambda optimum: optimum.at.rss)
+                others = [optimum for optimum in self._optima if optimum not in alike]
+                self._optima = sorted([*others, found], key=lambda optimum: optimum.at.rss)
 
-    def scan(self, known: Floats, effort: tuple[int, int]) -> None:
+    def _scan(self, known: Floats, scan: _Scan) -> None:
         """Add the optima below the best guesses at the parameters that are NaN in ``known``."""
-        rows, residuals = self.projection.rows, self._unexplained(known)
-        columns = {n: np.asarray(rows.batch[n]) for s in self._shapes for n in s.names if n not in self._names}
-        clues = Clues(self._names, self._shapes, self._box, columns, residuals)
-        points = clues.guesses(known, effort[1] * (1 if np.isnan(known).sum() == 1 else 4))
-        if len(rows) <= effort[0]:
-            self.descend_from(_lowest(points, self.projection.profile(points)))
+        model, rows, residuals = self._model, self.projection.rows, self._unexplained(known)
+        names = {name for shape in model.shapes for name in shape.names}.difference(model.names)
+        columns = {name: np.asarray(rows.batch[name]) for name in names}
+        clues = Clues(model.names, model.shapes, model.box, columns, residuals)
+        points = clues.guesses(known, scan.guesses * (1 if np.isnan(known).sum() == 1 else 4))
+        if len(rows) <= scan.rows:
+            self._descend_from(_lowest(points, self.projection.profile(points), scan.descents))
             return
-        few = _thinned(rows, residuals, effort[0])
-        sketch = Landscape(few, self._projection_of, self._names, self._shapes, self._box)
-        sketch.descend_from(optimum.at.point for optimum in self.optima)
-        seen = list(sketch.optima)
-        sketch.descend_from(_lowest(points, sketch.projection.profile(points)))
-        # On a few rows the sum of squares is known to about √(2/rows); allow five times that.
-        most = min((o.at.rss for o in sketch.optima), default=0) * (1 + 5 * np.sqrt(2 / len(few)))
-        self.descend_from(o.at.point for o in sketch.optima if o not in seen and o.at.rss <= most)
+        few = _thinned(rows, residuals, scan.rows)
+        sketch = Landscape(model, few, self._background_of)
+        sketch._descend_from(optimum.at.point for optimum in self._optima)
+        seen = list(sketch._optima)
+        sketch._descend_from(_lowest(points, sketch.projection.profile(points), scan.descents))
+        # A few rows know their sum of squares to √(2/rows) of itself; allow five times that.
+        most = min((o.at.rss for o in sketch._optima), default=0) * (1 + 5 * np.sqrt(2 / len(few)))
+        self._descend_from(o.at.point for o in sketch._optima if o not in seen and o.at.rss <= most)
 
     def _unexplained(self, known: Floats) -> Floats:
         """The residuals of the best optimum, if the scan builds on it; or else of no curve."""
-        projection = self.projection
-        targets = projection.rows.targets[:, 0]
-        centred = (targets - np.average(targets, weights=projection.roots**2)) * projection.roots
-        whole = projection.background.removed(centred)[: len(targets)]
-        if not self.optima or np.isnan(known).all():
-            return whole
-        return self.optima[0].at.residuals
+        if self._optima and not np.isnan(known).all():
+            return self._optima[0].at.residuals
+        targets, roots = self.projection.rows.targets[:, 0], self.projection.roots
+        centred = (targets - np.average(targets, weights=roots**2)) * roots
+        return self.projection.background.removed(centred)[: len(targets)]
 
     def _look_nearby(self) -> None:
-        for _ in range(_MOST_MOVES):
-            best = self.optima[0]
-            deviations = best.at.directions * np.sqrt(self.projection.variance(best.at))
-            for axis in deviations.T if self.projection.model.has_kinks else ():
-                points = self._box.clipped(best.at.point + np.outer(_NEARBY, axis))
+        for _ in range(_MOST_MOVES if self._model.has_kinks else 0):
+            best = self._optima[0]
+            for axis in best.at.directions.T * np.sqrt(self.projection.variance(best.at)):
+                points = self._model.box.clipped(best.at.point + np.outer(_NEARBY, axis))
                 rss = np.r_[-np.inf, self.projection.profile(points), -np.inf]
-                self.descend_from(points[(rss[1:-1] < rss[:-2]) & (rss[1:-1] < rss[2:])])
-            if self.optima[0] is best:
+                self._descend_from(points[(rss[1:-1] < rss[:-2]) & (rss[1:-1] < rss[2:])])
+            if self._optima[0] is best:
                 return
 
-    def _plainest(self, start: Floats) -> Optimum:
-        """Of the ways to write the best curve, that with the fewest minus signs, and ascending."""
-        best, scanned = self.optima[0], np.flatnonzero(np.isnan(start))
+    def _shortest_periods(self, scanned: np.ndarray) -> Optimum:
+        """The best optimum, unless a whole fraction of its period gives that curve, noise apart."""
+        best = self._optima[0]
+        # Beyond the 99.9% point of χ² for all the weights of both curves.
+        noise = (2 * len(best.at.weights) + 12) * self.projection.variance(best.at)
+        for place in (place for place in self._model.periods if scanned[place]):
+            longest, alike = best, [best]
+            for multiple in range(2, _MOST_MULTIPLE + 1):
+                point = longest.at.point / np.where(np.arange(len(scanned)) == place, multiple, 1)
+                found = self._below(point) if point[place] >= self._model.box.low[place] else None
+                if found and squared_norms(found.at.residuals - longest.at.residuals) < 2 * noise:
+                    alike += [found] * (found.at.rss - longest.at.rss < noise)
+            best = self._polished(alike[-1])
+            self._optima = [best, *(o for o in self._optima if not self._repeats(o, best, place))]
+        return best
+
+    def _repeats(self, other: Optimum, best: Optimum, place: int) -> bool:
+        """Whether its period is a multiple of the best one's, to a few standard errors."""
+        ratio = other.at.point[place] / best.at.point[place]
+        error = np.sqrt(squared_norms(best.at.directions[place]) * self.projection.variance(best.at))
+        return bool(abs(ratio / max(round(ratio), 1) - 1) * best.at.point[place] <= 4 * error)
+
+    def _plainest(self, best: Optimum, start: Floats) -> Optimum:
+        """Of the ways to write this curve: with the signs of the start or else +, and ascending."""
+        scanned, signs = np.flatnonzero(np.isnan(start)), np.where(start < 0, -1, 1)
         forms = [best]
-        for order, signs in itertools.product(
-            itertools.permutations(scanned), itertools.product([1, -1], repeat=len(scanned))
-        ):
-            point = best.at.point.copy()
-            point[scanned] = point[list(order)] * signs
-            there = self.projection.linearise(self._box.clipped(point))
-            if there is not None and self._same(form := replace(best, at=there), best):
-                forms.append(form)
-        return min(forms, key=lambda o: ((o.at.point < 0).sum(), *o.at.point[scanned]))
+        for flipped in [*np.eye(len(start), dtype=bool), np.ones(len(start), dtype=bool)]:
+            point = np.where(flipped, signs * np.abs(forms[-1].at.point), forms[-1].at.point)
+            forms += self._also_at(point, forms[-1])
+        for order in itertools.permutations(scanned):
+            point = forms[-1].at.point.copy()
+            point[scanned] = point[list(order)]
+            if (np.diff(point[scanned]) > 0).all():
+                forms += self._also_at(point, forms[-1])
+        return forms[-1]
+
+    def _also_at(self, point: Floats, optimum: Optimum) -> list[Optimum]:
+        """The optimum written at another point, if that gives the same curve."""
+        if (point == optimum.at.point).all() or (self._model.box.clipped(point) != point).any():
+            return []
+        there = self.projection.linearise(point)
+        other = there and replace(optimum, at=there)
+        return [self._polished(other)] if other and self._same(other, optimum) else []
 
     def _same(self, first: Optimum, second: Optimum) -> bool:
         """Whether their curves differ by under a hundredth of a standard error."""
@@ -152,17 +178,17 @@ class Landscape:
         return bool(gap <= 1e-4 * self.projection.variance(first.at))
 
 
-def _lowest(points: Floats, rss: Floats) -> Floats:
-    """The best two points, and the best of those that lie below all their neighbours."""
+def _lowest(points: Floats, rss: Floats, count: int) -> Floats:
+    """The best two points, and then the best of those that lie below all their neighbours."""
     order = np.argsort(rss, kind="stable")[: np.isfinite(rss).sum()]
     varying = [np.unique(values, return_inverse=True)[1] for values in points[order].T]
     ranks = np.column_stack([r / r.max() for r in varying if r.any()] or [np.zeros(len(order))])
     chosen = []
-    for place in range(len(order)):
+    for place in range(-(-len(order) // 4)):
         nearest = np.argsort(np.abs(ranks - ranks[place]).max(1))[: 1 + 4 * ranks.shape[1]]
         if place < 2 or nearest.min() >= place:
             chosen.append(order[place])
-        if len(chosen) == 1 + _STARTS or place > len(order) / 4:
+        if len(chosen) == count:
             break
     return points[chosen]
 

@@ -5,9 +5,9 @@ Jacobian is Kaufman's (1975): the curve's slopes, less what the weights can fit.
 where the optimum lies. What is reported comes from the solver, on a summary of all the rows.
 """
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Protocol
 
 import numpy as np
 
@@ -25,22 +25,18 @@ _CACHED_CELLS = 1 << 15
 _LEAST_SINGULAR_VALUE = 1e-13
 
 
-class Separable(Protocol):
-    """A curve f₀(x; θ) + Σⱼ wⱼφⱼ(x; θ)."""
+class Separable(ABC):
+    """A curve f₀(x; θ) + Σⱼ wⱼφⱼ(x; θ), with any bounds on the weights w."""
 
+    weight_bounds: Box | None = None
+
+    @abstractmethod
     def functions(self, batch: Batch, points: Floats) -> Floats:
         """Each φⱼ and then f₀, shape (points, weights + 1, rows). They need not be finite."""
 
+    @abstractmethod
     def slopes(self, batch: Batch, point: Floats, weights: Floats) -> Floats:
         """The curve differentiated by each parameter, shape (parameters, rows)."""
-
-    @property
-    def weight_bounds(self) -> Box | None:
-        """The limits on the weights, if there are any."""
-
-    @property
-    def has_kinks(self) -> bool:
-        """Whether the slopes can jump, as they do where a knot passes a row."""
 
 
 @dataclass(frozen=True, eq=False)
