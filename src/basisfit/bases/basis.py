@@ -9,7 +9,10 @@ from typing import ClassVar, Self
 
 from basisfit._errors import BasisfitError
 from basisfit._limits import require_few_functions
+from basisfit.bases.searched import option_at, searched_in
 from basisfit.bases.term import Term
+from basisfit.formula.expression import Expression
+from basisfit.formula.parameter import parameters_in
 from basisfit.formula.variable import Variable
 from basisfit.io.batch import Kind
 from basisfit.rows.survey import Look
@@ -135,6 +138,22 @@ class Family(Basis, ABC):
     def on(self, variables: Sequence[Variable]) -> Self:
         """The same options on these variables."""
         return self.with_options(variables=tuple(variables))
+
+    @property
+    def shapes(self) -> list[Expression]:
+        """Expressions that hold its parameters as its functions do, to guess at their values."""
+        return [variable.expression for variable in self.variables]
+
+    @property
+    def parameters(self) -> tuple[str, ...]:
+        """The names of the numbers in its variables and options that are to be estimated."""
+        options = (option.expression for option in searched_in(tuple(vars(self).values())))
+        trees = [*(variable.expression for variable in self.variables), *options]
+        return tuple(dict.fromkeys(name for tree in trees for name in parameters_in(tree)))
+
+    def at(self, values: Mapping[str, Expression | float]) -> Self:
+        """With its parameters at these values."""
+        return self.with_options(**{k: option_at(v, values) for k, v in vars(self).items()})
 
     def bind(self, inputs: Sequence[Variable], kinds: Mapping[str, Kind]) -> list[Family]:
         """One family for each term to come, with its columns filled in from ``inputs``."""

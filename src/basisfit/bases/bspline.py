@@ -34,6 +34,7 @@ class SplineTerm(OneInputTerm, PiecewiseTerm):
     breaks: Floats
     evenly_spaced: bool
     periodic: bool = False
+    smoothed: bool = True
     keyword = "spline"
     sums_to_one = True
     precedence = 1
@@ -189,7 +190,7 @@ class SplineTerm(OneInputTerm, PiecewiseTerm):
 
     @property
     def is_penalised(self) -> bool:
-        return self.periodic or self.size > 2
+        return self.smoothed and (self.periodic or self.size > 2)
 
     def penalty_blocks(self) -> list[PenaltyBlock]:
         """Changes of slope of the control polygon, each times the local spacing.

@@ -11,8 +11,10 @@ from basisfit._limits import require_few_functions
 from basisfit._types import Floats
 from basisfit.bases import options
 from basisfit.bases.placement import cluster_centres, fill_box, typical_spacing
+from basisfit.bases.searched import is_searched, tree_of
 from basisfit.bases.sizes import SizedFamily
 from basisfit.bases.term import JointTerm, PenaltyBlock, Term
+from basisfit.formula.expression import Expression
 from basisfit.formula.variable import Variable
 from basisfit.io.batch import Batch
 from basisfit.rows.survey import Look
@@ -28,6 +30,7 @@ class CentredTerm(JointTerm):
     inputs: tuple[Variable, ...]
     centres: Floats
     widths: Floats
+    smoothed: bool = True
 
     @property
     def size(self) -> int:
@@ -58,7 +61,7 @@ class CentredTerm(JointTerm):
 
     def penalty_blocks(self) -> list[PenaltyBlock]:
         # The functions are smooth already, so it is their weights that are kept small.
-        return [PenaltyBlock(np.eye(self.size))]
+        return [PenaltyBlock(np.eye(self.size))] if self.smoothed else []
 
 
 class CentredFamily(SizedFamily):
@@ -100,16 +103,25 @@ class CentredFamily(SizedFamily):
 
     def freeze(self, look: Look) -> Term:
         centres = self._centres(look)
+        # A function whose place or width is searched for is a feature, not to be shrunk.
+        smoothed = self.centers is None or not is_searched(self.centers, self.width)
         if self.width is not None:
             widths = [options.length_along("width", self.width, v, look) for v in self.variables]
-            return self.term(self.variables, centres, np.array(widths))
+            return self.term(self.variables, centres, np.array(widths), smoothed)
         box = self._box(look)
         spacing = typical_spacing(centres, fallback=(box[:, 1] - box[:, 0]) / 2)
-        return self.term(self.variables, centres, self.width_per_spacing * spacing)
+        return self.term(self.variables, centres, self.width_per_spacing * spacing, smoothed)
 
     @property
     def is_open(self) -> bool:
         return self.size is None and self.centers is None
+
+    @property
+    def shapes(self) -> list[Expression]:
+        centres = [c if isinstance(c, tuple) else (c,) for c in self.centers or ()]
+        inputs = super().shapes
+        gaps = [x - tree_of(m) for c in centres for x, m in zip(inputs, c, strict=False)]
+        return [(gap / tree_of(self.width)).apply("tanh") for gap in gaps or inputs]
 
     def _box(self, look: Look) -> Floats:
         """The low and high end of each input."""

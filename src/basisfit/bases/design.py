@@ -79,6 +79,11 @@ class Design:
         return {v: levels for term in self.terms for v, levels in term.categories.items()}
 
     @cached_property
+    def searched(self) -> dict[str, float]:
+        """The value of each parameter inside a term, about which the model is linearised."""
+        return {name: value for term in self.terms for name, value in term.searched.items()}
+
+    @cached_property
     def layout(self) -> WeightLayout:
         """How working weights become reported ones."""
         return WeightLayout(self.terms, self.intercept)

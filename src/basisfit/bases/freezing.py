@@ -40,7 +40,7 @@ def freeze(planned: Plan, look: Look, intercept: bool) -> Design:
     terms: list[Term] = []
     size = 0
     for factors in planned:
-        terms.append(_freeze_term(factors, look))
+        terms.append(freeze_term(factors, look))
         size += terms[-1].size
         require_few_functions(size, "the model")
     if not intercept:
@@ -50,7 +50,8 @@ def freeze(planned: Plan, look: Look, intercept: bool) -> Design:
     return Design(tuple(terms), intercept)
 
 
-def _freeze_term(factors: tuple[Family, ...], look: Look) -> Term:
+def freeze_term(factors: tuple[Family, ...], look: Look) -> Term:
+    """One entry of a plan."""
     if len(factors) == 1:
         return factors[0].freeze(look)
     smooth = sum(factor.is_smooth for factor in factors)

@@ -11,6 +11,7 @@ import numpy as np
 from basisfit._errors import BasisfitError
 from basisfit._limits import MOST_FUNCTIONS
 from basisfit._types import EPSILON
+from basisfit.bases.searched import AUTOMATIC, Searched
 from basisfit.formula.variable import Variable
 from basisfit.io.dates import duration_in_days, to_days
 from basisfit.rows.survey import Look
@@ -33,6 +34,8 @@ def whole_number(
 
 def position(owner: str, option: str, value: Any) -> float:
     """A place on an axis: a finite number, or a date as days since 1970."""
+    if isinstance(value, Searched):
+        return value
     try:
         days = float(value) if isinstance(value, numbers.Real) else to_days(value)
     except (TypeError, ValueError, OverflowError):
@@ -68,6 +71,10 @@ def interval(owner: str, value: Any) -> Domain | None:
 
 def length(owner: str, option: str, value: Any) -> float | str:
     """A positive distance along an axis: a number, or for dates a duration such as ``"7d"``."""
+    if option == "period" and isinstance(value, str) and value == "auto":
+        value = Searched.of(AUTOMATIC)
+    if isinstance(value, Searched):
+        return Searched.of(value.expression, value, is_length=True)
     if isinstance(value, str):
         days = duration_in_days(value)
     elif isinstance(value, datetime.timedelta | np.timedelta64):

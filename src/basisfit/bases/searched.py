@@ -8,7 +8,11 @@ from typing import Any
 
 from basisfit._errors import BasisfitError
 from basisfit.formula.expression import Expression, Name, as_expression
-from basisfit.formula.parameter import parameters_in
+from basisfit.formula.parameter import Parameter, parameters_in
+from basisfit.formula.variable import Variable
+
+# The period that ``period="auto"`` stands for, until each is given a name of its own.
+AUTOMATIC = Parameter(1.0, "'auto'")
 
 
 class Searched(float):
@@ -30,7 +34,7 @@ class Searched(float):
         return option
 
     def __repr__(self) -> str:
-        return self.expression.text()
+        return AUTOMATIC.name if self.expression == AUTOMATIC else self.expression.text()
 
 
 def searched_in(option: object) -> Iterator[Searched]:
@@ -47,17 +51,27 @@ def is_searched(*options: object) -> bool:
     return next(searched_in(options), None) is not None
 
 
-def option_at(option: Any, values: Mapping[str, float]) -> Any:
-    """An option's value, with the parameters in it at these values."""
+def option_at(option: Any, values: Mapping[str, Expression | float]) -> Any:
+    """An option or a variable, with the parameters in it at these values."""
+    if isinstance(option, Variable) and parameters_in(option.expression):
+        return Variable(option.expression.substitute(values))
     if isinstance(option, Searched):
         expression = option.expression.substitute(values)
         return Searched.of(expression, float(expression.evaluate({})), option.is_length)
     return tuple(option_at(item, values) for item in option) if type(option) is tuple else option
 
 
-def tree_of(option: float) -> Expression:
-    """A numeric option as an expression."""
-    return option.expression if isinstance(option, Searched) else as_expression(option)
+def tree_of(option: object) -> Expression:
+    """A numeric option as an expression; 1 if it is left open, or given as a duration."""
+    if isinstance(option, Searched):
+        return option.expression
+    return as_expression(option if isinstance(option, float) else 1)
+
+
+def waves(variable: Variable, period: object, harmonics: int) -> list[Expression]:
+    """The `Family.shapes` of functions that repeat; the strongest line may be any harmonic."""
+    angle = 2 * math.pi * variable.expression / tree_of(period)
+    return [(j * angle).apply("sin") for j in range(1, min(harmonics, 4) + 1)]
 
 
 def with_names(tree: Expression) -> Expression:

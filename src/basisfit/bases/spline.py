@@ -11,8 +11,10 @@ from basisfit._types import Floats
 from basisfit.bases import options
 from basisfit.bases.basis import Family
 from basisfit.bases.bspline import SplineTerm
+from basisfit.bases.searched import is_searched, searched_in, waves
 from basisfit.bases.sizes import SizedFamily
 from basisfit.bases.term import Term
+from basisfit.formula.expression import Expression
 from basisfit.formula.variable import Variable
 from basisfit.rows.survey import Look
 
@@ -39,7 +41,8 @@ class Spline(SizedFamily):
     domain : (float, float), optional
         By default the range of the data. Numbers or dates.
     period : float or str, optional
-        Makes the spline repeat, starting from 0 or from the start of ``domain``.
+        Makes the spline repeat, starting from 0 or from the start of ``domain``. ``"auto"``
+        finds the period.
 
     Examples
     --------
@@ -101,6 +104,12 @@ class Spline(SizedFamily):
     def least_size(self) -> int:
         return self.degree + 1
 
+    @property
+    def shapes(self) -> list[Expression]:
+        variable, knots = self.variables[0], searched_in(self.knots)
+        kinks = [(variable.expression - knot.expression).apply("abs") for knot in knots]
+        return kinks + (waves(variable, self.period, 4) if self.period else super().shapes)
+
     def supported_size(self, look: Look) -> int:
         return len(self._distinct(look))
 
@@ -119,7 +128,9 @@ class Spline(SizedFamily):
                     "lower size, or subtract the column's offset"
                 )
         even = self.knots in (None, "uniform")
-        return SplineTerm(variable, self.degree, breaks, even, self.period is not None)
+        # A knot that is searched for marks a feature, which smoothing would only blunt.
+        smoothed = not is_searched(self.knots)
+        return SplineTerm(variable, self.degree, breaks, even, self.period is not None, smoothed)
 
     def ladders(self, look: Look) -> list[list[Family]]:
         if self.knots is not None or not self.is_open:
@@ -167,7 +178,7 @@ class Spline(SizedFamily):
                 f"spline: the knot {outside[0]:g} lies outside the domain ({low:g}, {high:g}); "
                 "remove it or widen the domain"
             )
-        inside = [knot for knot in knots if low < knot < high]
+        inside = sorted(knot for knot in knots if low < knot < high)
         size = len(inside) + 1 + self._overlap
         if self.size not in (None, size):
             raise BasisfitError(f"spline: these knots give size {size}; leave size out")

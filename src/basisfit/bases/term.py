@@ -62,10 +62,13 @@ class Term(ABC):
         Whether the functions add up to the constant, which an intercept would then repeat.
     is_column, has_units
         Whether it is one variable as it is, and whether its weights depend on the inputs' units.
+    is_shown
+        False where it adds nothing to the curve but uncertainty, which other terms `share_of`.
     """
 
     keyword: ClassVar[str]
     sums_to_one = is_column = has_units = False
+    is_shown = True
 
     @property
     @abstractmethod
@@ -126,6 +129,22 @@ class Term(ABC):
         """The term with each of its factors changed."""
         return change(self)
 
+    # The parameters of a model that is not linear in them.
+
+    @property
+    def parameters(self) -> tuple[str, ...]:
+        """Those of its `names` that the user's formula gave to numbers."""
+        return ()
+
+    @property
+    def searched(self) -> Mapping[str, float]:
+        """The value of each one whose function is the curve's slope in it, and weight a step."""
+        return {}
+
+    def share_of(self, place: int) -> Term | None:
+        """The part of its functions that comes from the term at this place in the design."""
+        return None
+
     # Its inputs as axes, for plots, integrals and checks.
 
     @property
@@ -142,6 +161,11 @@ class Term(ABC):
     def domains(self) -> Mapping[Variable, tuple[float, float]]:
         """Where the functions were laid out, for those that cannot follow data outside it."""
         return {}
+
+    @property
+    def computed(self) -> tuple[Variable, ...]:
+        """Expressions besides its variables whose poles, kinks and peaks are its own."""
+        return ()
 
     def breakpoints(self, variable: Variable, ends: Batch) -> Floats:
         """Values between which no knot, bump or cycle can hide, on the line through two rows.

@@ -125,12 +125,16 @@ class _Draw:
             return self._rng.uniform(-np.pi, np.pi, (_ATTEMPTS, self._count))
         if call.function == "^" and place == 0:
             varies = is_known and not self._clues.columns.keys().isdisjoint(other.names)
-            return np.exp(self._signs() * self._factors() / other.evaluate(values)) if varies else None
+            return (
+                np.exp(self._signs() * self._factors() / other.evaluate(values)) if varies else None
+            )
         return None if call.function in _TRANSPARENT else self._signs() * self._factors()
 
     def _balancing(self, call: Call, other: Any) -> Floats:
-        """One that cancels the other argument in some row, or past either end, or is of its size."""
-        cancels = np.broadcast_to(-other if call.function == "+" else other, (_ATTEMPTS, self._count))
+        """What cancels the other argument in some row, or past either end, or is of its size."""
+        cancels = np.broadcast_to(
+            -other if call.function == "+" else other, (_ATTEMPTS, self._count)
+        )
         of_its_size = self._signs() * self._factors() * np.where(cancels == 0, 1, cancels)
         finite = cancels[np.isfinite(cancels)]
         if not finite.size or np.ptp(finite) == 0:

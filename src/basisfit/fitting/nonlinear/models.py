@@ -111,7 +111,9 @@ class EquationModel(ParametricModel):
         return {name: batch[name] for name in self._equation.columns}
 
     def _all_values(self, point: Floats, weights: Floats) -> dict[str, float]:
-        return self._values(point) | dict(zip(self._equation.weights, weights.tolist(), strict=True))
+        return self._values(point) | dict(
+            zip(self._equation.weights, weights.tolist(), strict=True)
+        )
 
 
 class FormulaModel(ParametricModel):
@@ -119,9 +121,13 @@ class FormulaModel(ParametricModel):
 
     def __init__(self, plan: Plan, look: Look, bounds: Bounds) -> None:
         self._plan, self._look = plan, look
-        self._held = [{name for family in factors for name in family.parameters} for factors in plan]
+        self._held = [
+            {name for family in factors for name in family.parameters} for factors in plan
+        ]
         self._places = [place for place, names in enumerate(self._held) if names]
-        self.background = [factors for factors, names in zip(plan, self._held, strict=True) if not names]
+        self.background = [
+            factors for factors, names in zip(plan, self._held, strict=True) if not names
+        ]
         families = [family for factors in plan for family in factors if family.parameters]
         self.names = tuple(dict.fromkeys(name for f in families for name in f.parameters))
         self.shapes = [with_names(shape) for family in families for shape in family.shapes]
@@ -166,7 +172,9 @@ class FormulaModel(ParametricModel):
         """The look at these rows, once the variables that hold parameters are computed there."""
         values, survey = self._values(point), self._look.survey
         families = (family.at(values) for place in self._places for family in self._plan[place])
-        variables = [v for family in families for v in family.variables if v.key not in survey.ranges]
+        variables = [
+            v for family in families for v in family.variables if v.key not in survey.ranges
+        ]
         variables = [v for v in variables if v.is_computed]
         if not variables:
             return self._look

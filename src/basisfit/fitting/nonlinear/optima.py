@@ -16,7 +16,7 @@ from basisfit.fitting.nonlinear.projection import Background, Projection
 from basisfit.rows.rows import Rows
 
 
-class _Scan(NamedTuple):
+class _ScanSize(NamedTuple):
     """The rows to scan on, the guesses for one parameter (more get four times), the descents."""
 
     rows: int
@@ -25,9 +25,9 @@ class _Scan(NamedTuple):
 
 
 # Sized by the simulations in benchmarks/equations.py, in which it finds the global optimum.
-_THOROUGH = _Scan(2048, 256, 6)
+_THOROUGH = _ScanSize(2048, 256, 6)
 # For a look round after a start has led to an optimum, which should cost next to nothing.
-_GLANCE = _Scan(256, 64, 2)
+_GLANCE = _ScanSize(256, 64, 2)
 # Enough to rank optima, where most descents that go on longer are bound for infinity.
 _ROUGH = Effort(1e-9, 30)
 # To rounding. The slowest of NIST's problems takes under a third of these steps.
@@ -91,7 +91,7 @@ class Landscape:
                 others = [optimum for optimum in self._optima if optimum not in alike]
                 self._optima = sorted([*others, found], key=lambda optimum: optimum.at.rss)
 
-    def _scan(self, known: Floats, scan: _Scan) -> None:
+    def _scan(self, known: Floats, scan: _ScanSize) -> None:
         """Add the optima below the best guesses at the parameters that are NaN in ``known``."""
         model, rows, residuals = self._model, self.projection.rows, self._unexplained(known)
         names = {name for shape in model.shapes for name in shape.names}.difference(model.names)
@@ -147,7 +147,9 @@ class Landscape:
     def _repeats(self, other: Optimum, best: Optimum, place: int) -> bool:
         """Whether its period is a multiple of the best one's, to a few standard errors."""
         ratio = other.at.point[place] / best.at.point[place]
-        error = np.sqrt(squared_norms(best.at.directions[place]) * self.projection.variance(best.at))
+        error = np.sqrt(
+            squared_norms(best.at.directions[place]) * self.projection.variance(best.at)
+        )
         return bool(abs(ratio / max(round(ratio), 1) - 1) * best.at.point[place] <= 4 * error)
 
     def _plainest(self, best: Optimum, start: Floats) -> Optimum:

@@ -112,7 +112,9 @@ class Projection:
             return None
         residuals = (left[-1] - unit_weights @ left[:-1]) * norms[0, -1]
         functions = left[:-1][free]
-        joint = triangular_factor(np.vstack([functions, self.background.removed(slopes), residuals]).T)
+        joint = triangular_factor(
+            np.vstack([functions, self.background.removed(slopes), residuals]).T
+        )
         # The rows of the factor that dependent functions leave unused belong to the slopes.
         used = len(functions)
         axes, values, _ = np.linalg.svd(joint[:used, :used])
