@@ -13,7 +13,6 @@ from basisfit._types import Floats
 from basisfit.bases.design import block_length
 from basisfit.model.state import State
 from basisfit.noise.family import NoiseFamily, Refitter, unsettled
-from basisfit.noise.mixture.coordinates import Coordinates
 from basisfit.noise.mixture.distribution import MixtureNoise
 from basisfit.noise.mixture.experts import (
     ExpertMoments,
@@ -24,12 +23,13 @@ from basisfit.noise.mixture.experts import (
     moments,
 )
 from basisfit.noise.mixture.search import MOST_CURVES, MixtureFit, best_mixture, converged
-from basisfit.noise.surface import default_design
+from basisfit.noise.surface import Surface, default_design
 from basisfit.rows.dataset import Dataset
 from basisfit.rows.rows import Chunk, Rows
 from basisfit.solvers.objective import Objective
 from basisfit.solvers.penalties import Smooth
 from basisfit.solvers.rules import EVIDENCE, GIVEN
+from basisfit.solvers.stepping import Stepper
 
 # A limit on cost, as the search takes thousands of rounds. It leaves 250 rows to each of 8 curves.
 _SEARCH_ROWS = 2_000
@@ -55,41 +55,37 @@ class MixtureFamily(NoiseFamily):
         self.size = int(option) if option else None
 
     def estimate(self, plain: State, refitter: Refitter) -> State:
-        return _fit(self.size, plain, refitter)
+        dataset, look = refitter.dataset, refitter.look
+        model, rows = _model(plain, refitter), look.sample
+        if len(rows) > _SEARCH_ROWS:  # scrambled, since a stride could keep to one branch
+            order = np.argsort(scramble(np.arange(len(rows)), 0), kind="stable")
+            rows = rows.take(np.sort(order[:_SEARCH_ROWS]))
+        fitted, unshaped = best_mixture(model, rows, self.size)
+        if len(rows) < look.survey.length:
+            whole = Dataset.of(look.sample) if look.survey.sample.is_complete else dataset
+            rounds = int(np.clip(_ROWS_TO_REFINE // look.survey.length, *_PASSES))
+            fitted = _refined(model, fitted.experts, unshaped.experts, whole, rounds)
+        experts, _, settled = fitted
 
+        notes = [] if settled else [unsettled(self.keyword, "try fewer curves, as in 'mixture(2)'")]
+        if model.is_noiseless(experts):
+            message = (
+                "a curve of the mixture passes through its rows exactly, so its noise is estimated "
+                "as none and the density there is arbitrary; the target may be rounded or a count"
+            )
+            notes.append(Note("noise-at-edge", message))
+        if self.size is None and len(experts.variances) == MOST_CURVES:
+            message = (
+                f"the mixture has its limit of {MOST_CURVES} curves; add the input that parts them"
+            )
+            notes.append(Note("noise-at-edge", message))
 
-def _fit(size: int | None, plain: State, refitter: Refitter) -> State:
-    dataset, look = refitter.dataset, refitter.look
-    model, rows = _model(plain, refitter), look.sample
-    if len(rows) > _SEARCH_ROWS:  # scrambled, since a stride could keep to one branch
-        order = np.argsort(scramble(np.arange(len(rows)), 0), kind="stable")
-        rows = rows.take(np.sort(order[:_SEARCH_ROWS]))
-    fitted, unshaped = best_mixture(model, rows, size)
-    if len(rows) < look.survey.length:
-        whole = Dataset.of(look.sample) if look.survey.sample.is_complete else dataset
-        rounds = int(np.clip(_ROWS_TO_REFINE // look.survey.length, *_PASSES))
-        fitted = _refined(model, fitted.experts, unshaped.experts, whole, rounds)
-    experts, _, settled = fitted
+        def log_density(rows: Rows) -> Floats:
+            parts = (expectation(experts, model.block(part))[0] for part in _pieces(model, rows))
+            return np.concatenate([[], *parts])
 
-    notes = [] if settled else [unsettled("mixture", "try fewer curves, as in 'mixture(2)'")]
-    if model.is_noiseless(experts):
-        message = (
-            "a curve of the mixture passes through its rows exactly, so its noise is estimated as "
-            "none and the density there is arbitrary; the target may be rounded or a count"
-        )
-        notes.append(Note("noise-at-edge", message))
-    if size is None and len(experts.variances) == MOST_CURVES:
-        message = (
-            f"the mixture has its limit of {MOST_CURVES} curves; add the input that parts them"
-        )
-        notes.append(Note("noise-at-edge", message))
-
-    def log_density(rows: Rows) -> Floats:
-        parts = (expectation(experts, model.block(part))[0] for part in _pieces(model, rows))
-        return np.concatenate([[], *parts])
-
-    noise = _noise(model, experts, model.block(rows), float(plain.estimate.edf[0]))
-    return noise.attached(plain, plain, dataset, notes, log_density)
+        noise = _noise(model, experts, model.block(rows), float(plain.estimate.edf[0]))
+        return noise.attached(plain, plain, dataset, notes, log_density)
 
 
 def _model(plain: State, refitter: Refitter) -> MixtureProblem:
@@ -107,18 +103,18 @@ def _model(plain: State, refitter: Refitter) -> MixtureProblem:
         wanted = {term: max(_FEWEST_FUNCTIONS, 1.5 * edf[0]) for term, edf in spent}
         design = refitter.with_sizes(plain, wanted)
         summary = refitter.refitted(plain, design, dataset, look.survey).summary
-    curves = Coordinates(Objective(design, summary, ranges, penalty))
-    if len(curves.free) == 0:
+    curves = Stepper(Objective(design, summary, ranges, penalty))
+    if curves.size == 0:
         raise BasisfitError("noise='mixture' needs a curve with a weight to fit; add a term")
     lam = None
     if penalty is not None and penalty.rule.is_given:
-        lam = np.concatenate([[], *plain.estimate.lam.values()])[: len(curves.diagonals)]
+        lam = np.concatenate([[], *plain.estimate.lam.values()])[: len(curves.unit)]
 
     design = default_design(plain.schema, look, _LARGEST_GATE_SPLINE)
     unweighted = dataset.map(lambda rows: replace(rows, weights=None))
     smooth = replace(plain, penalty=Smooth())
     summary = refitter.refitted(smooth, design, unweighted, look.survey).summary
-    gates = Coordinates(Objective(design, summary, ranges, Smooth()))
+    gates = Stepper(Objective(design, summary, ranges, Smooth()))
     return MixtureProblem(curves, gates, float(plain.sigma[0] ** 2), lam)
 
 
@@ -168,11 +164,14 @@ def _noise(
     members = posterior * block.counts[:, None] + 1e-300
     order = np.argsort(np.average(block.targets[:, None] - residuals, axis=0, weights=members))
     sds = np.sqrt(experts.variances)
-    curve_roots = _root(experts.curve_inverses) * sds[:, None, None]
-    gate_roots = _root(experts.gate_inverse).reshape(*experts.gates.shape, -1)
+    curve_roots = _root(experts.curves.inverses) * sds[:, None, None]
+    curves = _surface(model.curves, experts.curves.steps[order], curve_roots[order])
+    curves.weights[:] += model.curves.base
+    curves.weights[0] += model.curves.summary.target_shift
+    gate_roots = _root(experts.gates.inverses).reshape(*experts.logits.shape, -1)
     noise = MixtureNoise(
-        curves=model.curves.surface(experts.curves[order], curve_roots[order], with_base=True),
-        gates=model.gates.surface(experts.gates[order], gate_roots[order], with_base=False),
+        curves=curves,
+        gates=_surface(model.gates, experts.logits[order], gate_roots[order]),
         sds=sds[order],
         shares=experts.members[order] / experts.members.sum(),
         parameters=experts.parameters - plain_edf - 1,
@@ -182,8 +181,13 @@ def _noise(
     spreads = sds * np.sqrt(np.average(shape.stretch(block.gates) ** 2, axis=0, weights=members))
     if shape.level is not None:
         return replace(noise, sds=spreads[order], flatness=shape.flatness)
-    widths = model.gates.surface(shape.widths[order], _root(shape.inverses)[order], with_base=False)
+    widths = _surface(model.gates, shape.widths.steps[order], _root(shape.widths.inverses)[order])
     return replace(noise, widths=widths, spreads=spreads[order], flatness=shape.flatness)
+
+
+def _surface(stepper: Stepper, steps: Floats, roots: Floats) -> Surface:
+    shift, moves = stepper.summary.design_shift, stepper.moves
+    return Surface(stepper.design, shift, moves @ steps.T, tuple(moves @ roots))
 
 
 def _root(covariances: Floats) -> Floats:

@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, fields
-from functools import partial
+from dataclasses import dataclass, fields
 
 import numpy as np
 
 from basisfit._numerics.qr import squared_norms
 from basisfit._types import Floats
-from basisfit.noise.mixture.coordinates import Coordinates, penalised_inverses
 from basisfit.noise.mixture.distribution import log_sum_exp
 from basisfit.noise.mixture.plateau import Plateau
 from basisfit.noise.mixture.shapes import NoiseShape
 from basisfit.rows.rows import Rows
+from basisfit.solvers.stepping import Iterate, Stepper
 
 # Priors so weak that they matter only where a curve has no rows, or a gate is a clean cut:
 # the root mean square of a free direction, in σ of the plain fit and in logits.
@@ -29,8 +28,6 @@ _STRAY_COST = 10.0
 # Where edf/N is below this, ignoring the leverage changes a variance by as small a share.
 _SLIGHT_LEVERAGE = 0.003
 
-_nothing = partial(np.zeros, 0)
-
 
 @dataclass(frozen=True)
 class MixtureRows:
@@ -45,22 +42,21 @@ class MixtureRows:
 
 @dataclass(frozen=True)
 class Experts:
-    """A mixture's parameters; the first axis is the curve's. Inverses are for unit noise.
+    """A mixture's parameters; the gates are one fit, of a logit for each curve.
 
     Once there is a ``shape`` it alone moves the widths, and ``variances`` are its units.
     """
 
-    curves: Floats
+    curves: Iterate
     variances: Floats
-    gates: Floats
-    curve_lam: Floats
-    gate_lam: Floats
-    curve_inverses: Floats = field(default_factory=_nothing)
-    gate_inverse: Floats = field(default_factory=_nothing)
-    members: Floats = field(default_factory=_nothing)
-    curve_edf: Floats = field(default_factory=_nothing)
-    gate_edf: float = 0.0
+    gates: Iterate
+    members: Floats
     shape: NoiseShape | None = None
+
+    @property
+    def logits(self) -> Floats:
+        """The steps of the gates, a row for each curve."""
+        return self.gates.steps.reshape(len(self.variances), -1)
 
     @property
     def flatness(self) -> float:
@@ -70,8 +66,8 @@ class Experts:
     @property
     def parameters(self) -> float:
         """The degrees of freedom of the curves, their noise and the gates."""
-        widths = self.shape.edf if self.shape else len(self.variances)
-        return float(self.curve_edf.sum() + widths + (self.flatness > 0) + self.gate_edf)
+        widths = self.shape.widths.edf.sum() if self.shape else len(self.variances)
+        return float(self.curves.edf.sum() + widths + (self.flatness > 0) + self.gates.edf[0])
 
 
 @dataclass(frozen=True)
@@ -83,8 +79,8 @@ class ExpertMoments:
     grams: Floats
     scores: Floats
     squares: Floats
-    gate_gradient: Floats
-    gate_hessian: Floats
+    gate_scores: Floats
+    gate_grams: Floats
     width_grams: Floats
     width_scores: Floats
 
@@ -96,17 +92,25 @@ class ExpertMoments:
 
 @dataclass(frozen=True)
 class MixtureProblem:
-    """The coordinates, the plain fit's variance, and the curves' λ if the user gave them."""
+    """The directions, the plain fit's variance, and the curves' λ if the user gave them."""
 
-    curves: Coordinates
-    gates: Coordinates
+    curves: Stepper
+    gates: Stepper
     variance: float
     lam: Floats | None
 
     def block(self, rows: Rows) -> MixtureRows:
         """Evaluate both bases."""
-        gates = self.gates.matrices(rows)[0]
-        return MixtureRows(*self.curves.matrices(rows), gates, rows.root_weights**2, rows.repeats)
+        curves, gates = (
+            one.design.evaluate(rows.batch, one.summary.design_shift)
+            for one in (self.curves, self.gates)
+        )
+        targets = (rows.targets - self.curves.summary.target_shift - curves @ self.curves.base)[
+            :, 0
+        ]
+        # By columns, which broadcast faster.
+        curves, gates = (self.curves.moves.T @ curves.T).T, (self.gates.moves.T @ gates.T).T
+        return MixtureRows(curves, targets, gates, rows.root_weights**2, rows.repeats)
 
     def is_noiseless(self, experts: Experts) -> bool:
         """Whether some curve passes through its rows exactly."""
@@ -115,58 +119,40 @@ class MixtureProblem:
     def start(self, block: MixtureRows, membership: Floats) -> Experts:
         """The mixture fitted to rows that have been dealt among the curves."""
         size = membership.shape[1]
-        lam = self.curves.unit if self.lam is None else self.lam
-        experts = Experts(
-            np.zeros((size, len(self.curves.free))),
-            np.full(size, self.variance),
-            np.zeros((size, len(self.gates.free))),
-            np.tile(lam, (size, 1)),
-            self.gates.unit[None],
-        )
+        curves = self.curves.start(self.curves.unit if self.lam is None else self.lam, size)
+        gates = self.gates.start(self.gates.unit, 1, size)
+        experts = Experts(curves, np.full(size, self.variance), gates, membership.sum(0))
         for _ in range(3):
             experts = self.improved(experts, moments(experts, block, membership))
         return experts
 
     def improved(self, old: Experts, found: ExpertMoments) -> Experts:
         """The M step: a penalised fit for each curve, and a Newton step for the gates."""
-        prior = old.variances[:, None] / self.variance / _CURVE_REACH**2
-        penalty = old.curve_lam @ self.curves.diagonals + prior * self.curves.free
-        inverses = penalised_inverses(found.grams, penalty)
-        step = np.einsum("kij,kj->ki", inverses, found.scores - penalty * old.curves)
-        curves, spent = old.curves + step, 1 - penalty * np.einsum("kii->ki", inverses)
+        ridge = old.variances / self.variance / _CURVE_REACH**2
+        curves = self.curves.stepped(old.curves, found.grams, found.scores, ridge)
         variances, shape = old.variances, old.shape
         if shape is None:
+            step = curves.steps - old.curves.steps
             gain = (step * (2 * found.scores - np.einsum("kij,kj->ki", found.grams, step))).sum(1)
-            variances = (found.squares - gain) / np.maximum(found.members - spent.sum(1), 0.5)
-            variances = np.clip(variances, _LEAST_SD**2 * self.variance, None)
+            variances = (found.squares - gain) / np.maximum(found.members - curves.edf, 0.5)
+            variances = np.maximum(variances, _LEAST_SD**2 * self.variance)
         else:
             shape = shape.improved(self.gates, found.width_grams, found.width_scores)
-        curve_lam = old.curve_lam
         if self.lam is None:
-            curve_lam = self.curves.climbed(curve_lam, spent, curves**2 / variances[:, None])
+            curves = self.curves.climbed(curves, variances)
 
-        penalty = (old.gate_lam @ self.gates.diagonals)[0] + self.gates.free / _GATE_REACH**2
-        penalties = np.tile(penalty, len(curves))
-        inverse = penalised_inverses(found.gate_hessian, penalties)
-        step = inverse @ (found.gate_gradient - penalty * old.gates).ravel()
-        step = step.reshape(old.gates.shape)
+        gates = self.gates.stepped(old.gates, found.gate_grams, found.gate_scores, _GATE_REACH**-2)
         # Newton's method overshoots once chances near 0 or 1, where the curvature vanishes.
-        length = np.sqrt(squared_norms(step[:, self.gates.free].T).max())
-        gates = old.gates + step / max(length / _LONGEST_GATE_STEP, 1)
-        gate_spent = (1 - penalties * np.diagonal(inverse)).reshape(gates.shape).sum(0)
-        gate_lam = self.gates.climbed(old.gate_lam, gate_spent[None], squared_norms(gates)[None])
-        return Experts(
-            *(curves, variances, gates, curve_lam, gate_lam, inverses, inverse, found.members),
-            curve_edf=spent.sum(1),
-            gate_edf=float(gate_spent.sum()),
-            shape=shape,
-        )
+        step = gates.steps - old.gates.steps
+        length = np.sqrt(squared_norms(step.reshape(old.logits.shape)[:, self.gates.free].T).max())
+        gates = gates._replace(steps=old.gates.steps + step / max(length / _LONGEST_GATE_STEP, 1))
+        return Experts(curves, variances, self.gates.climbed(gates), found.members, shape)
 
 
 def expectation(experts: Experts, block: MixtureRows) -> tuple[Floats, Floats, Floats, Floats]:
     """For each row: its log density, and by curve its residual, prior and posterior chance."""
-    residuals = block.targets[:, None] - (experts.curves @ block.curves.T).T
-    logits = (experts.gates @ block.gates.T).T
+    residuals = block.targets[:, None] - (experts.curves.steps @ block.curves.T).T
+    logits = (experts.logits @ block.gates.T).T
     logits -= log_sum_exp(logits)[:, None]
     joint = logits + Plateau.of(_sds(experts, block), experts.flatness).log_density(residuals)
     density = log_sum_exp(joint)
@@ -194,7 +180,7 @@ def moments(
         counts = counts / (1 + excess[:, None] ** 2)
     members = counts * (posterior if membership is None else membership)
     precisions = members * block.weights[:, None]
-    scores, width_grams, width_scores = precisions * residuals, _nothing(), _nothing()
+    scores, width_grams, width_scores = precisions * residuals, np.zeros(0), np.zeros(0)
     if experts.shape is not None:
         sds = _sds(experts, block)
         score, curvature, width_score, width_curvature = experts.shape.newton(residuals / sds)
@@ -202,8 +188,8 @@ def moments(
         precisions = members * curvature * experts.variances / sds**2
         width_score = members * width_score
         # As in REML, a row that draws its curve toward it stands for more spread than it shows.
-        if (experts.curve_edf > _SLIGHT_LEVERAGE * experts.members).any():
-            reach = ((block.curves @ experts.curve_inverses) * block.curves).sum(2).T
+        if (experts.curves.edf > _SLIGHT_LEVERAGE * experts.members).any():
+            reach = ((block.curves @ experts.curves.inverses) * block.curves).sum(2).T
             width_score += precisions * reach
         width_scores = width_score.T @ block.gates
         width_grams = _grams(block.gates, members * width_curvature)
@@ -219,8 +205,8 @@ def moments(
         grams=_grams(block.curves, precisions),
         scores=scores.T @ block.curves,
         squares=(precisions * residuals**2).sum(0),
-        gate_gradient=(members - counts * chances).T @ block.gates,
-        gate_hessian=hessian,
+        gate_scores=((members - counts * chances).T @ block.gates).reshape(1, -1),
+        gate_grams=hessian[None],
         width_grams=width_grams,
         width_scores=width_scores,
     )

@@ -53,7 +53,7 @@ class MixtureFit(NamedTuple):
         experts = self.experts
         if (
             len(experts.members) > 1
-            and (experts.members - experts.curve_edf).min() < _LEAST_FREEDOM
+            and (experts.members - experts.curves.edf).min() < _LEAST_FREEDOM
         ):
             return -np.inf
         return self.log_likelihood - price * experts.parameters
@@ -98,7 +98,7 @@ def best_mixture(
 
 def _shaped(model: MixtureProblem, plain: MixtureFit, block: MixtureRows) -> MixtureFit:
     """With varying widths and a flat top, as far as each clearly improves AIC."""
-    shape = NoiseShape.plain(model.gates, len(plain.experts.members))
+    shape = NoiseShape(model.gates.start(100 * model.gates.unit, len(plain.experts.members)))
     start = replace(plain.experts, shape=shape)
     varying = converged(model, start, partial(moments, block=block), _MOST_ROUNDS)
     best = _clearly_better(plain, varying, block)

@@ -5,17 +5,16 @@ flat. Both the curves and the widths then move by Newton steps whose curvature i
 the observed and the expected: the first is nil on a flat top, and the second overshoots an edge.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import cache
+from typing import Self
 
 import numpy as np
 
 from basisfit._types import Floats
-from basisfit.noise.mixture.coordinates import Coordinates, penalised_inverses
 from basisfit.noise.mixture.distribution import bounded_stretch
 from basisfit.noise.mixture.plateau import Plateau
+from basisfit.solvers.stepping import Iterate, Stepper
 
 
 @dataclass(frozen=True)
@@ -25,46 +24,27 @@ class NoiseShape:
     Widths that are to stay constant step only along ``level``, the constant function.
     """
 
-    widths: Floats
-    lam: Floats
-    inverses: Floats
+    widths: Iterate
     flatness: float = 0.0
-    edf: float = 0.0
     level: Floats | None = None
-
-    @staticmethod
-    def plain(coordinates: Coordinates, curves: int) -> NoiseShape:
-        """Gaussians of constant width, to start from."""
-        size, lam = len(coordinates.free), np.tile(100 * coordinates.unit, (curves, 1))
-        return NoiseShape(np.zeros((curves, size)), lam, np.zeros((curves, size, size)), edf=curves)
 
     def stretch(self, directions: Floats) -> Floats:
         """σₖ(x)/σₖ, shape (rows, curves)."""
-        return bounded_stretch((self.widths @ directions.T).T)
+        return bounded_stretch((self.widths.steps @ directions.T).T)
 
     def newton(self, z: Floats) -> tuple[Floats, Floats, Floats, Floats]:
         """At errors in sds, the score and the curvature for the centre, then for the log width."""
-        observed, expected = _derivatives(z, self.flatness), _information(self.flatness)
-        score, curvature, width_score, width_curvature = observed
-        return (
-            score,
-            (curvature + expected[0]) / 2,
-            width_score,
-            (width_curvature + expected[1]) / 2,
-        )
+        score, curvature, width_score, width_curvature = _derivatives(z, self.flatness)
+        centre, width = _information(self.flatness)
+        return score, (curvature + centre) / 2, width_score, (width_curvature + width) / 2
 
-    def improved(self, coordinates: Coordinates, grams: Floats, scores: Floats) -> NoiseShape:
+    def improved(self, stepper: Stepper, grams: Floats, scores: Floats) -> Self:
         """A step for the widths and for their λ. A free direction has a prior of unit size."""
-        penalty = self.lam @ coordinates.diagonals + coordinates.free
-        if (level := self.level) is not None:
-            information = (grams @ level + penalty * level) @ level
-            steps = (scores - penalty * self.widths) @ level / information
-            return replace(self, widths=self.widths + np.outer(steps, level), edf=len(steps))
-        inverses = penalised_inverses(grams, penalty)
-        widths = self.widths + np.einsum("kij,kj->ki", inverses, scores - penalty * self.widths)
-        spent = 1 - penalty * np.einsum("kii->ki", inverses)
-        lam = coordinates.climbed(self.lam, spent, widths**2)
-        return replace(self, widths=widths, lam=lam, inverses=inverses, edf=float(spent.sum()))
+        old, level = self.widths, self.level
+        if level is None:
+            return replace(self, widths=stepper.climbed(stepper.stepped(old, grams, scores, 1.0)))
+        lengths = (scores - old.steps) @ level / ((grams @ level + level) @ level)
+        return replace(self, widths=old._replace(steps=old.steps + np.outer(lengths, level)))
 
 
 def _derivatives(z: Floats, flatness: float) -> tuple[Floats, Floats, Floats, Floats]:
