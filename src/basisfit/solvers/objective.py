@@ -73,7 +73,8 @@ class Objective:
         problem, (solution,) = self.reduced, self.solutions()
         penalised_rss = problem.rss(solution.u) + solution.penalty + problem.floor
         # The free weights add ln|ΦᵀΦ|, and their covariance's root is the inverse of its root.
-        free = -2 * np.log(np.abs(np.diagonal(graded_qr(problem.root)[1]))).sum()
+        root = problem.root if self.directions.free_constant else problem.root[1:]
+        free = -2 * np.log(np.abs(np.diagonal(graded_qr(root)[1]))).sum()
         return float(problem.likelihood.misfit(penalised_rss).mean() + solution.complexity + free)
 
     def _folds(self, parts: Sequence[Summary]) -> list[Fold]:

@@ -31,8 +31,8 @@ _MOST_FOLDS = 100
 class Penalty:
     """The base of all penalties. A subclass overrides `blocks`, to give λP = Σⱼ λⱼ ‖rootⱼ · w‖².
 
-    It then has every rule for λ, intervals, `Fit.path`, updates and noise models. To be saved
-    with a model, it also needs a tag from `storable`.
+    It then has every rule for λ, intervals, `Fit.path`, updates and noise models. A model file
+    holds no code, so only a fit under one of the package's own penalties can be saved.
 
     Parameters
     ----------
@@ -327,4 +327,4 @@ class Lq(WeightPenalty, _Exponent):
         return Quadratic() if self.q == 2 else Shrinkage(self.q)
 
 
-NO_PENALTY = Penalty(0)
+NO_PENALTY = Penalty(0)  # it has no blocks, so every direction is free

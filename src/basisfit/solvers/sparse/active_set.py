@@ -15,8 +15,8 @@ from basisfit.solvers.sparse.support import Support
 
 # The rounding error of aⱼ·r, as a share of ‖aⱼ‖‖r‖.
 ROUNDING = 32 * EPSILON
-STEPS_PER_COLUMN = 50
-MOST_AT_ONCE = 16
+STEPS_PER_COLUMN = 50  # a column seldom enters more than twice, so this only ends a failure
+MOST_AT_ONCE = 16  # in a larger batch, most of the columns would have to leave again
 
 
 class ActiveSet:

@@ -8,7 +8,7 @@ from basisfit._types import Floats, Mask
 from basisfit.solvers.sparse.active_set import ActiveSet
 from basisfit.solvers.sparse.path import SparsePath, correlations
 
-RELATIVE_TOLERANCE = 1e-10
+RELATIVE_TOLERANCE = 1e-10  # of the optimality check: a million ε, for an exact method
 
 
 def elastic_net_path(design: Floats, target: Floats, lams: Floats, mix: float) -> SparsePath:

@@ -10,7 +10,7 @@ from basisfit._types import Floats
 from basisfit.solvers.sparse.power import Power
 from basisfit.solvers.sparse.support import Support
 
-MOST_STEPS = 200
+MOST_STEPS = 200  # Newton needs a handful, so this only ends a failure
 # Newton's method takes over once the tangents stop converging faster than this.
 SLOW_RATE = 0.05
 

@@ -21,21 +21,21 @@ from basisfit.solvers.sparse.support import Support
 
 # The relative precision of weights while supports are compared, and in the answer.
 ROUGH, EXACT = 1e-3, 1e-12
-RELATIVE_TOLERANCE = 1e-8
-LASSO_STARTS = np.geomspace(1, 1e-8, 49)
-LOOK_AHEAD = 9
-MOST_RUNGS = 12
+RELATIVE_TOLERANCE = 1e-8  # of the stationarity check: √ε
+LASSO_STARTS = np.geomspace(1, 1e-8, 49)  # shares of the largest λ, six to a decade
+LOOK_AHEAD = 9  # of those starts past the best: a decade and a half
+MOST_RUNGS = 12  # that lead down to the first λ; each halves it, if so few will do
 # Multiples of the smallest λ to which the walk goes on. Supports grow large there, so a problem
 # with many columns takes only the first.
 OVERSHOOT = np.array([0.3, 0.1, 1e-2, 1e-4])
-MANY_COLUMNS = 300
+MANY_COLUMNS = 300  # a judgement: a move costs the cube of the support
 # Moves tried at each local minimum, shared among the λ asked for, and their limits at one λ.
 PATH_TRIALS, FEWEST_TRIALS, MOST_TRIALS = 400, 2, 16
 # Worse neighbours from which the search starts afresh, shared among the λ asked for.
 PATH_DETOURS = 16
 # The operations that ranking moves may cost, shared among the rungs.
 RANKING_BUDGET = 2e10
-MOST_ROUNDS = 50
+MOST_ROUNDS = 50  # of moves at one λ; the next rung carries on from there
 
 
 def local_search_path(design: Floats, target: Floats, lams: Floats, q: float) -> SparsePath:
@@ -78,8 +78,8 @@ def _ladder(lams: Floats, top: float, width: int) -> Floats:
     doublings = math.log2(top) - math.log2(lams.max())
     rungs = min(max(math.ceil(doublings), 0), MOST_RUNGS)
     approach = np.geomspace(top, lams.max(), rungs, endpoint=False)
-    beyond = lams.min() * (OVERSHOOT[:1] if width > MANY_COLUMNS else OVERSHOOT)
-    return np.unique(np.concatenate([approach, lams, beyond]))[::-1]
+    below = lams.min() * (OVERSHOOT[:1] if width > MANY_COLUMNS else OVERSHOOT)
+    return np.unique(np.concatenate([approach, lams, below]))[::-1]
 
 
 def _resume(start: LocalMinimum, penalty: Power, tolerance: float = ROUGH) -> LocalMinimum:
@@ -186,13 +186,15 @@ def _coordinate_sweep(current: LocalMinimum, penalty: Power) -> LocalMinimum | N
     This changes many columns at once, which is what a large problem needs.
     """
     design, curvatures = current.support.design, current.support.norms**2
-    pulls = np.abs(current.residual @ design + curvatures * current.weights)
-    switches = np.flatnonzero((pulls > penalty.entry_pull(curvatures)) != (current.weights != 0))
+    moments = np.abs(current.residual @ design + curvatures * current.weights)
+    switches = np.flatnonzero(
+        (moments > penalty.entry_moment(curvatures)) != (current.weights != 0)
+    )
     if not len(switches):
         return None
     support, weights = current.support.copy(), current.weights.copy()
     residual = current.residual.copy()
-    for column in switches[np.argsort(-pulls[switches] / support.norms[switches])].tolist():
+    for column in switches[np.argsort(-moments[switches] / support.norms[switches])].tolist():
         old, values, curvature = weights[column], design[:, column], curvatures[column]
         new = penalty.proximal(values @ residual + curvature * old, curvature)
         if old and not new:

@@ -13,7 +13,7 @@ from basisfit.solvers.sparse.power import zeroing_lam
 
 # For q > 1, the share of the best one-column fit that a column may keep at the largest λ.
 NEAR_NOTHING = 1e-3
-LOG_RANGE = 690.0
+LOG_RANGE = 690.0  # ln 1e300, within floating point
 
 
 def lq_path(design: Floats, target: Floats, lams: Floats, q: float) -> SparsePath:

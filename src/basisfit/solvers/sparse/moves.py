@@ -42,15 +42,17 @@ def ranked_moves(current: LocalMinimum, penalty: Power, count: int) -> Iterator[
     own = np.zeros(size + 1)  # the squared length of aᵢ outside the rest of the support
     own[:-1] = 1 / np.einsum("ij,ij->i", inverse, inverse)
     lost = np.append(inside, 0.0)
-    pulls = current.residual @ entering + (own * lost)[:, None] * shares
+    moments = current.residual @ entering + (own * lost)[:, None] * shares
     curvatures = np.einsum("ij,ij->j", entering[size:], entering[size:]) + own[:, None] * shares**2
-    possible = (curvatures > (DEPENDENT * np.append(support.norms[outside], 0)) ** 2) & (pulls != 0)
-    gained = np.zeros_like(pulls)
-    gained[possible] = _entering_weights(pulls[possible], curvatures[possible], penalty)
+    possible = (curvatures > (DEPENDENT * np.append(support.norms[outside], 0)) ** 2) & (
+        moments != 0
+    )
+    gained = np.zeros_like(moments)
+    gained[possible] = _entering_weights(moments[possible], curvatures[possible], penalty)
     possible[:-1, -1] = True
 
     # The change in ‖r‖²/2 + slopes·w, and then in the two penalties that have no tangent.
-    tilted = (own * lost**2 / 2)[:, None] + gained * (curvatures * gained / 2 - pulls)
+    tilted = (own * lost**2 / 2)[:, None] + gained * (curvatures * gained / 2 - moments)
     tilted += penalty.value(gained)
     estimates = tilted + ((1 - 1 / penalty.q) * np.append(slopes * inside, 0.0))[:, None]
     listed = np.flatnonzero(possible)
@@ -81,14 +83,14 @@ def ranked_moves(current: LocalMinimum, penalty: Power, count: int) -> Iterator[
         yield Move(int(rows[move]) if drops else None, column, weights)
 
 
-def _entering_weights(pulls: Floats, curvatures: Floats, penalty: Power) -> Floats:
-    """Roughly the nonzero minimum of curvature·w²/2 − pull·w + φ(w).
+def _entering_weights(moments: Floats, curvatures: Floats, penalty: Power) -> Floats:
+    """Roughly the nonzero minimum of curvature·w²/2 − moment·w + φ(w).
 
     Where there is none the weight is still kept from zero, since the move may pay once the other
     weights have followed.
     """
-    free = sizes = np.abs(pulls) / curvatures
+    free = sizes = np.abs(moments) / curvatures
     least = (1 - penalty.q) / (2 - penalty.q) * free
     for _ in range(3):
         sizes = np.maximum(free - penalty.slope(sizes) / curvatures, least)
-    return np.copysign(sizes, pulls)
+    return np.copysign(sizes, moments)

@@ -13,14 +13,14 @@ from basisfit.solvers.sparse.path import SparsePath, column_norms, correlations
 from basisfit.solvers.sparse.power import TINY, Power
 from basisfit.solvers.sparse.support import DEPENDENT
 
-RELATIVE_TOLERANCE = 1e-11
-MOST_STEPS = 500
+RELATIVE_TOLERANCE = 1e-11  # of the weights, whose error φ′ magnifies q − 1 times
+MOST_STEPS = 500  # room for a weight to cross 100 decades by doubling
 # A weight whose √φ″ exceeds its column's norm by this factor is independent of the others.
 STIFF = 1e8
 # The share of the weights by which rounding may move them along a null direction of A in a step.
 MOST_DRIFT = 1e-3
-COARSE_LENGTHS: Floats = np.exp2(np.arange(6.0, -120.0, -2.0))
-FINE_LENGTHS: Floats = np.exp2(np.linspace(-2, 2, 33))
+COARSE_LENGTHS: Floats = np.exp2(np.arange(6.0, -120.0, -2.0))  # a large q needs tiny steps
+FINE_LENGTHS: Floats = np.exp2(np.linspace(-2, 2, 33))  # out to the coarse neighbours
 
 
 def newton_path(design: Floats, target: Floats, lams: Floats, q: float) -> SparsePath:
@@ -32,7 +32,7 @@ def newton_path(design: Floats, target: Floats, lams: Floats, q: float) -> Spars
     current = np.zeros(design.shape[1])
     redundant = _redundant_columns(design)
     for index, lam in enumerate(lams):
-        problem = _Problem(design, target, Power(lam, q), redundant)
+        problem = _PowerProblem(design, target, Power(lam, q), redundant)
         current, converged[index] = problem.minimise(current)
         weights[index, used], edf[index] = current, _Linearised(problem, current).edf()
     return SparsePath(weights, edf, converged)
@@ -53,7 +53,7 @@ def _redundant_columns(design: Floats) -> Mask:
     return redundant
 
 
-class _Problem:
+class _PowerProblem:
     """‖b − Aw‖²/2 + Σφ(wⱼ) at one λ."""
 
     def __init__(self, design: Floats, target: Floats, penalty: Power, redundant: Mask) -> None:
@@ -91,17 +91,17 @@ class _Problem:
     def _release(self, model: "_Linearised", weights: Floats, escaping: Mask) -> bool:
         """Move stiff weights that should be larger. True if any weight is on its way from zero.
 
-        The pull on them can be smaller than the rounding in b − Aw, so the residual comes from QR.
+        Their gradient can be below the rounding in b − Aw, so the residual comes from QR.
         """
         stiff = np.flatnonzero(model.stiff)
         if len(stiff):
             slopes = self.penalty.slope(weights[model.free])
             residual = model.next_residual(self.target - self.design @ weights, slopes)
-            pulls = residual @ self.design[:, stiff]
-            for column, pull in zip(stiff.tolist(), pulls.tolist(), strict=True):
+            moments = residual @ self.design[:, stiff]
+            for column, moment in zip(stiff.tolist(), moments.tolist(), strict=True):
                 curvature = self.norms.item(column) ** 2
                 weights[column] = self.penalty.proximal(
-                    pull + curvature * weights[column], curvature
+                    moment + curvature * weights[column], curvature
                 )
         loose = self.penalty.root_curvature(weights) < STIFF / 2 * self.norms
         return bool(np.any(loose & (escaping | model.stiff)))
@@ -175,7 +175,9 @@ class _Linearised:
     It covers the `free` weights: those not stiff, and not dependent on others to rounding.
     """
 
-    def __init__(self, problem: _Problem, weights: Floats, damping: Floats | float = 0.0) -> None:
+    def __init__(
+        self, problem: _PowerProblem, weights: Floats, damping: Floats | float = 0.0
+    ) -> None:
         ridge = np.hypot(problem.penalty.root_curvature(weights), damping)
         self.stiff = ridge >= STIFF * problem.norms
         loose = np.flatnonzero(~self.stiff)
