@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from basisfit.bases.mds import MDS
     from basisfit.bases.pca import PCA
     from basisfit.bases.polynomial import Polynomial
+    from basisfit.bases.random import Random
     from basisfit.bases.sigmoid import Sigmoid, Tanh
     from basisfit.bases.spline import Spline
     from basisfit.bases.term import PenaltyBlock
@@ -66,6 +67,7 @@ __all__ = [
     "PenaltyBlock",
     "Polynomial",
     "Predictive",
+    "Random",
     "Ridge",
     "Sigmoid",
     "Smooth",
@@ -94,6 +96,7 @@ _HOMES = {
     "bases.mds": "MDS",
     "bases.pca": "PCA",
     "bases.polynomial": "Polynomial",
+    "bases.random": "Random",
     "bases.sigmoid": "Sigmoid Tanh",
     "bases.spline": "Spline",
     "bases.term": "PenaltyBlock",

@@ -4,11 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.sparse import csc_array, csr_array
 
+from basisfit._plain import storable
 from basisfit._types import Floats, Integers
+
+# Rows that multiply the weights. They are sparse where most weights belong to other rows' levels.
+Functionals = Floats | csr_array
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,3 +90,25 @@ def triangularise(
             coefficients[:] = projection @ rest
             rest -= projection.T @ coefficients
     return triangles, cross
+
+
+@storable("sparse-matrix")
+@dataclass(frozen=True, eq=False)
+class SparseMatrix:
+    """A matrix in the form that a model file holds: the place and value of each entry."""
+
+    shape: tuple[int, int]
+    rows: Integers
+    columns: Integers
+    values: Floats
+
+    @staticmethod
+    def of(matrix: csr_array) -> SparseMatrix:
+        """The entries of a sparse matrix."""
+        entries = matrix.tocoo()
+        return SparseMatrix(entries.shape, *entries.coords, entries.data)
+
+    @cached_property
+    def matrix(self) -> csr_array:
+        """The form to compute with."""
+        return csr_array((self.values, (self.rows, self.columns)), self.shape)

@@ -77,6 +77,12 @@ class FitValues:
         return {term: _shared_or_each(lam) for term, lam in self._state.estimate.lam.items()}
 
     @property
+    def group_sd(self) -> dict[str, float | Floats]:
+        """The standard deviation between the levels of each `Random` term, σ/√λ."""
+        deviations = statistics.group_deviations(self._state)
+        return {term: self._per_output(sd) for term, sd in deviations.items()}
+
+    @property
     def rss(self) -> float | Floats:
         """The weighted residual sum of squares."""
         return self._per_output(self._state.estimate.rss)

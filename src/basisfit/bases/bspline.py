@@ -6,15 +6,18 @@ from functools import cached_property
 import numpy as np
 
 from basisfit._numerics.kernel import kernel, uniform, worth_compiling
+from basisfit._numerics.local_rows import LocalRows, sparse_rows
 from basisfit._plain import storable
 from basisfit._types import EPSILON, Floats, Integers
-from basisfit.bases.term import OneInputTerm, PenaltyBlock, PiecewiseTerm
+from basisfit.bases.term import LocalForm, OneInputTerm, PenaltyBlock, PiecewiseTerm, horner
 from basisfit.formula.variable import Variable
 from basisfit.formula.writer import Code, WeightedSum, Weights, Writer
 from basisfit.io.batch import Batch
 
 # With this many, a cell of the lookup grid seldom holds two knots, so one comparison settles it.
 _CELLS_PER_INTERVAL = 8
+# The most that sizing chooses. Up to here the Gram matrix of moments reads many rows far quicker.
+_LONGEST_DENSE = 800
 
 
 @storable("spline")
@@ -133,8 +136,7 @@ class SplineTerm(OneInputTerm, PiecewiseTerm):
         return dense.T
 
     def evaluate(self, batch: Batch) -> Floats:
-        segments, u = self.locate(batch)
-        return self._scatter(self.columns[segments], _horner(self.pieces, segments, u))
+        return self._scatter(*self.entries(batch))
 
     def evaluate_user(self, batch: Batch) -> Floats:
         values = self.evaluate(batch)
@@ -142,10 +144,32 @@ class SplineTerm(OneInputTerm, PiecewiseTerm):
         return values
 
     def derivative(self, batch: Batch, variable: Variable) -> Floats:
+        return self._scatter(*self._slopes(batch))
+
+    def _slopes(self, batch: Batch) -> tuple[Integers, Floats]:
         segments, u = self.locate(batch)
         slopes = np.roll(self.pieces * np.arange(self.degree + 1)[:, None], -1, axis=1)
-        values = _horner(slopes, segments, u) * self.rates[segments, None]
-        return self._scatter(self.columns[segments], values)
+        return self.columns[segments], horner(slopes, segments, u) * self.rates[segments, None]
+
+    @cached_property
+    def local_form(self) -> LocalForm | None:
+        if self.periodic:
+            return None
+        return LocalForm(np.arange(self.size)[None], self, False, *self.local_penalties())
+
+    @property
+    def is_wide(self) -> bool:
+        return self.size > _LONGEST_DENSE and not self.periodic
+
+    @property
+    def bandwidth(self) -> int:
+        return self.size if self.periodic else self.degree + 1
+
+    def local_rows(self, batch: Batch, variable: Variable | None = None) -> LocalRows:
+        if self.periodic:
+            return super().local_rows(batch, variable)
+        columns, values = self.entries(batch) if variable is None else self._slopes(batch)
+        return LocalRows(columns[:, 0], values)
 
     def combine(self, batch: Batch, weights: Floats, shift: Floats) -> Floats:
         curve = self.pieces @ weights[self.columns]
@@ -155,7 +179,7 @@ class SplineTerm(OneInputTerm, PiecewiseTerm):
             values = np.empty((batch.length, weights.shape[1]))
             _horner_kernel(curve, segments, u, values)
             return values
-        return _horner(curve, segments, u)
+        return horner(curve, segments, u)
 
     def written(self, out: Writer) -> WeightedSum:
         x, start, span = out.variable(self.variable), self.breaks[0], np.ptp(self.breaks)
@@ -179,27 +203,37 @@ class SplineTerm(OneInputTerm, PiecewiseTerm):
         if self.degree:
             u = out.let(u)
 
-        def horner(w: Weights) -> Code:
+        def polynomial(w: Weights) -> Code:
             curve = w.mapped(lambda t: np.einsum("spk,sk...->sp...", pieces, t[self.columns]))
             total = curve(segment, self.degree)
             for power in reversed(range(self.degree)):
                 total = total * u + curve(segment, power)
             return total
 
-        return horner
+        return polynomial
 
     @property
     def is_penalised(self) -> bool:
         return self.smoothed and (self.periodic or self.size > 2)
 
     def penalty_blocks(self) -> list[PenaltyBlock]:
+        if not self.is_penalised:
+            return []
+        bends = self._bends()
+        root = sparse_rows(bends.columns % self.size, bends.values, self.size)
+        return [PenaltyBlock(root.toarray())]
+
+    def local_penalties(self) -> list[LocalRows]:
+        if self.periodic or not self.is_penalised:
+            return super().local_penalties()
+        return [self._bends()]
+
+    def _bends(self) -> LocalRows:
         """Changes of slope of the control polygon, each times the local spacing.
 
         The weights of a straight line lie on it at the knot averages, so a line costs nothing.
         On even knots these are plain second differences.
         """
-        if not self.is_penalised:
-            return []
         count = self.size + (2 if self.periodic else 0)
         order, knots = max(self.degree, 1), self.knots
         if self.degree == 0:
@@ -207,9 +241,8 @@ class SplineTerm(OneInputTerm, PiecewiseTerm):
         else:
             gaps = (knots[order + 1 : -1] - knots[1 : -order - 1]) / order
         gaps = np.resize(gaps[: self.size], count - 1)
-        weights = np.eye(self.size)[np.arange(count) % self.size]
-        slopes = np.diff(weights, axis=0) / gaps[:, None]
-        return [PenaltyBlock(np.diff(slopes, axis=0) * ((gaps[1:] + gaps[:-1]) / 2)[:, None])]
+        before, after = ((gaps[1:] + gaps[:-1]) / (2 * gap) for gap in (gaps[:-1], gaps[1:]))
+        return LocalRows(np.arange(count - 2), np.column_stack([before, -before - after, after]))
 
 
 def _cox_de_boor(knots: Floats, degree: int) -> Floats:
@@ -229,14 +262,6 @@ def _cox_de_boor(knots: Floats, degree: int) -> Floats:
         pieces[:, :, :order] -= share
         pieces[:, :, 1 : order + 1] += share
     return pieces
-
-
-def _horner(pieces: Floats, segments: Integers, u: Floats) -> Floats:
-    values = pieces[:, -1].take(segments, axis=0)
-    for power in range(pieces.shape[1] - 2, -1, -1):
-        values *= u[:, None]
-        values += pieces[:, power].take(segments, axis=0)
-    return values
 
 
 @kernel

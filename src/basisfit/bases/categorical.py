@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -9,15 +10,16 @@ from typing import Self
 import numpy as np
 
 from basisfit._errors import BasisfitError, listing
+from basisfit._limits import MOST_FUNCTIONS
 from basisfit._plain import storable
 from basisfit._types import Floats, Integers
 from basisfit.bases.basis import Family
 from basisfit.bases.options import sorted_levels
-from basisfit.bases.term import Categories, Identity, OneInputTerm, PiecewiseTerm, Term
+from basisfit.bases.term import Categories, Identity, LocalForm, OneInputTerm, PiecewiseTerm, Term
 from basisfit.formula.variable import Variable
 from basisfit.formula.writer import WeightedSum, Writer
 from basisfit.io.batch import Batch, Labels
-from basisfit.rows.survey import Look
+from basisfit.rows.survey import Look, Survey
 
 
 class Categorical(Family):
@@ -100,24 +102,35 @@ class CategoricalTerm(OneInputTerm, PiecewiseTerm):
     def _index(self) -> dict[str, int]:
         return {level: place for place, level in enumerate(self.levels)}
 
-    def level_numbers(self, batch: Batch) -> Integers:
-        """Each row's position in ``levels``."""
+    def positions(self, batch: Batch) -> Integers:
+        """Each row's position in ``levels``, or −1 for a level that is not among them."""
         column = batch[self.variable.key]
         assert isinstance(column, Labels)
-        recode = np.array([self._index.get(level, -1) for level in column.levels], dtype=np.int32)
-        numbers = recode[column.codes]
+        # Every block of a batch has the same levels, which may be many more than its rows.
+        levels, recode = vars(self).get("_last_recoding", (None, None))
+        if levels is not column.levels:
+            found = map(self._index.get, column.levels, itertools.repeat(-1))
+            recode = np.fromiter(found, np.int32, len(column.levels))
+            vars(self)["_last_recoding"] = column.levels, recode
+        return recode[column.codes]
+
+    def level_numbers(self, batch: Batch) -> Integers:
+        """`positions`, where a level that is not known is an error."""
+        numbers = self.positions(batch)
         if len(numbers) and numbers.min() < 0:
+            column = batch[self.variable.key]
+            assert isinstance(column, Labels)
             raise BasisfitError(
                 f"column {self.label!r} holds {column.levels[column.codes[numbers.argmin()]]!r}, "
                 f"which the model has not seen; its levels are {listing(self.levels)}"
             )
         return numbers
 
-    @property
+    @cached_property
     def columns(self) -> Integers:
         return np.maximum(np.arange(len(self.levels)) - (not self.every_level), 0)[:, None]
 
-    @property
+    @cached_property
     def pieces(self) -> Floats:
         return (np.arange(len(self.levels)) >= (not self.every_level)).astype(float)[:, None, None]
 
@@ -140,6 +153,19 @@ class CategoricalTerm(OneInputTerm, PiecewiseTerm):
     def written(self, out: Writer) -> WeightedSum:
         level, reference = out.level(self.variable.column, self.levels), int(not self.every_level)
         return lambda w: w.mapped(lambda table: np.insert(table, [0] * reference, 0, axis=0))(level)
+
+    @cached_property
+    def local_form(self) -> LocalForm:
+        columns = np.arange(self.size - len(self.levels), self.size)[:, None]
+        reference = None if self.every_level else 0
+        return LocalForm(columns, None, True, None, self, self.levels, reference)
+
+    def require_support(self, survey: Survey) -> None:
+        if len(self.levels) >= survey.count > MOST_FUNCTIONS:
+            raise BasisfitError(
+                f"column {self.label!r} has a different value in each of its {len(self.levels):,} "
+                "rows, so it is an identifier and no category; leave it out of the model"
+            )
 
     def metric(self) -> Floats:
         # Charge each level's own curve, not its difference from the reference.

@@ -10,13 +10,20 @@ from functools import cached_property
 
 import numpy as np
 
-from basisfit._limits import require_few_functions
+from basisfit._limits import (
+    MOST_CROSS_ENTRIES,
+    MOST_FUNCTIONS,
+    MOST_LOCAL_FUNCTIONS,
+    require_few_functions,
+)
 from basisfit._numerics.double_double import DoubleDouble
+from basisfit._numerics.local_rows import Functionals, sparse_rows
 from basisfit._numerics.threads import blocks, run_all
 from basisfit._plain import storable
 from basisfit._types import Floats, Integers
 from basisfit.bases.layout import WeightLayout
 from basisfit.bases.term import Categories, Term
+from basisfit.bases.wide import WideTerms
 from basisfit.formula.variable import Variable
 from basisfit.io.batch import Batch
 from basisfit.rows.survey import Ranges, Survey
@@ -45,7 +52,16 @@ class Design:
     intercept: bool = True
 
     def __post_init__(self) -> None:
-        require_few_functions(self.size, "the model")
+        if self.size <= MOST_FUNCTIONS:
+            return
+        if self.wide is None:
+            require_few_functions(self.size, "the model")
+            return
+        widest = self.terms[self.wide.places[0]].label
+        others = sum(self.terms[place].size for place in self.wide.others)
+        require_few_functions(self.wide.size, widest, MOST_LOCAL_FUNCTIONS)
+        most = min(MOST_FUNCTIONS, MOST_CROSS_ENTRIES // self.wide.size)
+        require_few_functions(others, f"beside {widest}, the other terms", most)
 
     @cached_property
     def size(self) -> int:
@@ -89,6 +105,26 @@ class Design:
         return WeightLayout(self.terms, self.intercept)
 
     @cached_property
+    def wide(self) -> WideTerms | None:
+        """The terms that are summarised in a band, if any is wide enough."""
+        if not any(term.is_wide for term in self.terms):
+            return None
+        return WideTerms.choose(self.terms, self.layout)
+
+    @cached_property
+    def border(self) -> tuple[Design, Integers]:
+        """The design of the terms outside the band, and which columns of [1 | Φ] it has."""
+        return self.select(self.wide.others if self.wide else range(len(self.terms)))
+
+    @cached_property
+    def row_entries(self) -> int:
+        """About how many numbers `functionals` holds for a row."""
+        if self.wide is None:
+            return 1 + self.size
+        border = [4 if term.piecewise else term.size for term in self.border[0].terms]
+        return 1 + 2 * self.wide.bandwidth + sum(border)
+
+    @cached_property
     def names(self) -> tuple[str, ...]:
         """A name for each reported weight."""
         own = [name for term in self.terms for name in term.names]
@@ -120,6 +156,30 @@ class Design:
         matrix[:, 0] = 1
         self.fill(batch, np.zeros(self.size) if shift is None else shift, matrix[:, 1:])
         return matrix
+
+    def entries(self, batch: Batch, shift: Floats) -> list[tuple[Integers, Floats]]:
+        """`evaluate` as a sum of parts, each its columns (shared, or by row) and its values."""
+        parts = [(np.zeros(1, dtype=np.intp), np.ones((batch.length, 1)))]
+        for term, own in zip(self.terms, self.slices, strict=True):
+            places, moved = np.arange(own.start, own.stop) + 1, shift[own] != 0
+            if term.piecewise and term.size:
+                columns, values = term.piecewise.entries(batch)
+                parts.append((columns + places[0], values))
+                if moved.any():
+                    parts.append((places[moved], np.tile(-shift[own][moved], (batch.length, 1))))
+            else:
+                parts.append((places, term.evaluate(batch) - shift[own]))
+        return parts
+
+    def functionals(self, batch: Batch, shift: Floats) -> Functionals:
+        """`evaluate`, as a sparse matrix where some terms are wide and have no shift."""
+        if self.wide is None or np.delete(shift, self.border[1][1:] - 1).any():
+            return self.evaluate(batch, shift)
+        (border, places), local = self.border, self.wide.rows(batch)
+        parts = border.entries(batch, shift[places[1:] - 1])
+        columns = np.hstack([np.broadcast_to(places[own], values.shape) for own, values in parts])
+        matrix = sparse_rows(columns, np.hstack([values for _, values in parts]), 1 + self.size)
+        return matrix + local.matrix(self.wide.size) @ self.wide.functions
 
     def evaluate_extended(self, batch: Batch, shift: Floats) -> DoubleDouble:
         """`evaluate` in double-double."""
@@ -197,7 +257,7 @@ class Design:
         expression[0, 0] = 1
         pairs = zip(self.terms, self.slices, other.terms, other.slices, strict=True)
         for own, rows, theirs, columns in pairs:
-            block = own.express(theirs)
+            block = np.eye(1 + own.size)[:, 1:] if theirs is own else own.express(theirs)
             expression[0, 1:][columns], expression[1:, 1:][rows, columns] = block[0], block[1:]
         return expression
 

@@ -13,6 +13,7 @@ from basisfit.bases.linear import Constant, Linear
 from basisfit.bases.mds import MDS
 from basisfit.bases.pca import PCA
 from basisfit.bases.polynomial import Polynomial
+from basisfit.bases.random import Random
 from basisfit.bases.sigmoid import Sigmoid, Tanh
 from basisfit.bases.spline import Spline
 from basisfit.formula.expression import Expression
@@ -21,7 +22,18 @@ from basisfit.formula.variable import Variable
 
 FAMILIES: dict[str, type[Family]] = {
     family.keyword: family
-    for family in (Polynomial, Spline, Gaussian, Sigmoid, Tanh, Fourier, PCA, MDS, Categorical)
+    for family in (
+        Polynomial,
+        Spline,
+        Gaussian,
+        Sigmoid,
+        Tanh,
+        Fourier,
+        PCA,
+        MDS,
+        Categorical,
+        Random,
+    )
 }
 
 

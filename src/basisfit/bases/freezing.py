@@ -41,7 +41,7 @@ def freeze(planned: Plan, look: Look, intercept: bool) -> Design:
     size = 0
     for factors in planned:
         terms.append(freeze_term(factors, look))
-        size += terms[-1].size
+        size += 0 if terms[-1].is_wide else terms[-1].size
         require_few_functions(size, "the model")
     if not intercept:
         _stand_in_for_intercept(terms)

@@ -10,11 +10,13 @@ import itertools
 from collections.abc import Sequence
 from decimal import Decimal, localcontext
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from basisfit._errors import BasisfitError
+from basisfit._limits import MOST_FUNCTIONS
 from basisfit._numerics.double_double import DoubleDouble
 from basisfit._types import Floats, Integers
 from basisfit.bases.product import kronecker, product_identities
@@ -23,6 +25,8 @@ from basisfit.bases.term import EXTENDED, Conversion, Identity, Term
 # A function of the other factors, times the variation in some factors that sum to one.
 _Component = tuple[Identity, frozenset[str]]
 _CONSTANT: _Component = (frozenset(), frozenset())
+
+Matrix = TypeVar("Matrix", Floats, csr_array)
 
 _decimals: Any = np.frompyfunc(Decimal, 1, 1)
 
@@ -47,6 +51,7 @@ class WeightLayout:
         self._original = np.arange(self._starts[-1])
         self.constraints: dict[int, Floats] = {}
         self.carrier: tuple[int, Floats] | None = None
+        self._repeat_constant: set[int] = set()
         self._seen = {_CONSTANT} if intercept else set()
         self._first_column: dict[Identity, int] = {}
         has_product = any(term.factorised()[1:] for term in terms)
@@ -55,6 +60,7 @@ class WeightLayout:
             factors = term.factorised()
             spanning = any(factor.sums_to_one for factor in factors)
             if spanning:
+                self._repeat_constant |= {place} if self.spans_constant else set()
                 self._constrain(place, factors)
             if has_product and not (spanning and len(factors) > 1):
                 self._pin(place, repeats=len(factors) > 1)
@@ -70,16 +76,21 @@ class WeightLayout:
     def _constrain(self, place: int, factors: Sequence[Term]) -> None:
         spanning = [factor for factor in factors if factor.sums_to_one]
         others = [factor for factor in factors if not factor.sums_to_one]
-        slots = itertools.product(*(np.eye(factor.size + 1) for factor in others))
+        slots = itertools.product(*(range(factor.size + 1) for factor in others))
         rows = []
-        for identity, units in zip(product_identities(others), slots, strict=True):
+        for identity, slot in zip(product_identities(others), slots, strict=True):
             for varies in itertools.product([False, True], repeat=len(spanning)):
                 labels = frozenset(f.label for f in itertools.compress(spanning, varies))
                 # A lone term that repeats another is the user's doing, and gets a note instead.
                 if (identity, labels) in self._seen and not (len(factors) == 1 and labels):
-                    rows.append(_component(factors, varies, units))
+                    rows.append(_component(factors, varies, slot))
+                    if len(rows) * rows[0].size > MOST_FUNCTIONS**2:
+                        raise BasisfitError(
+                            f"{self._terms[place].label} is too wide to stand beside a term that "
+                            "it contains; leave that out, as a product spans each factor alone"
+                        )
                 elif (identity, labels) == _CONSTANT:
-                    self.carrier = place, _component(factors, varies, units)[0]
+                    self.carrier = place, _component(factors, varies, slot)[0]
                 self._seen.add((identity, labels))
         if rows:
             self.constraints[place] = np.vstack(rows)
@@ -88,6 +99,15 @@ class WeightLayout:
     def spans_constant(self) -> bool:
         """Whether the model can fit a constant, by its intercept or otherwise."""
         return _CONSTANT in self._seen
+
+    def overlaps(self, place: int) -> int:
+        """How many of a term's directions repeat another term, or the intercept."""
+        own = np.arange(self._starts[place], self._starts[place + 1])
+        return int((self._original[own] != own).sum()) + len(self.constraints.get(place, ()))
+
+    def repeats_constant(self, place: int) -> bool:
+        """Whether the term sums to a constant that the intercept, or another term, has already."""
+        return place in self._repeat_constant
 
     @cached_property
     def redundancy(self) -> int:
@@ -112,17 +132,22 @@ class WeightLayout:
         return np.intersect1d(direct, self.reported).astype(int), entries
 
     def matrix(self, shift: Floats) -> Floats:
+        """`sparse_matrix` in full."""
+        return self.sparse_matrix(shift).toarray()
+
+    def sparse_matrix(self, shift: Floats) -> csr_array:
         """U, which takes working weights to (the constant's weight, the other reported weights).
 
         The target's own shift is still to be added to the first.
         """
         direct, entries = self._entries
-        matrix = np.zeros((1 + len(self.reported), 1 + len(shift)))
-        matrix[0] = np.r_[1, -shift]
-        matrix[np.searchsorted(self.reported, direct) + 1, direct + 1] = 1
-        for row, column, value in entries:
-            matrix[row, column] += float(value)
-        if not np.abs(matrix).max() < 1e150:
+        shifted, table = np.flatnonzero(shift), np.array(entries, dtype=float).reshape(-1, 3)
+        rows = np.r_[0, 0 * shifted, np.searchsorted(self.reported, direct) + 1, table[:, 0]]
+        columns = np.r_[0, shifted + 1, direct + 1, table[:, 1]]
+        values = np.r_[1, -shift[shifted], np.ones(len(direct)), table[:, 2]]
+        shape = (1 + len(self.reported), 1 + len(shift))
+        matrix = csr_array((values, (rows.astype(int), columns.astype(int))), shape)
+        if not np.abs(matrix.data).max() < 1e150:
             raise BasisfitError(
                 "the weights of these powers are beyond floating point; lower the degree, or "
                 "centre and rescale the column"
@@ -132,34 +157,45 @@ class WeightLayout:
     def convert(self, weights: DoubleDouble, shift: Floats, target_shift: Floats) -> Floats:
         """`matrix` times the weights, with no digits lost to cancellation."""
         direct, entries = self._entries
-        converted = np.full((1 + len(self.reported), len(target_shift)), Decimal(0))
+        converted = np.zeros((1 + len(self.reported), len(target_shift)))
+        converted[np.searchsorted(self.reported, direct) + 1] = weights.high[direct + 1]
+        shifts = [(0, int(j) + 1, Decimal(-shift[j])) for j in np.flatnonzero(shift)]
         with localcontext(EXTENDED):
-            exact = _decimals(weights.high) + _decimals(weights.low)
-            converted[0] = _decimals(target_shift) + _decimals(np.r_[1, -shift]) @ exact
-            converted[np.searchsorted(self.reported, direct) + 1] = exact[direct + 1]
-            for row, column, value in entries:
-                converted[row] += exact[column] * value
-        return converted.astype(float)
+            sums = {row: _decimals(converted[row]) for row, _, _ in entries}
+            sums[0] = _decimals(target_shift)
+            for row, column, value in [(0, 0, Decimal(1)), *shifts, *entries]:
+                exact = _decimals(weights.high[column]) + _decimals(weights.low[column])
+                sums[row] += exact * value
+        converted[list(sums)] = list(sums.values())
+        return converted
 
-    def named(self, converted: Floats) -> Floats:
+    def named(self, converted: Matrix) -> Matrix:
         """A row for each name. With no intercept, the constant's goes to whatever carries it."""
         if self.carrier is None:
             return converted[1 - self._intercept :]
         place, ones = self.carrier
-        named = converted[1:].copy()
-        named[np.searchsorted(self.reported, self._starts[place] + ones.nonzero()[0])] += converted[
-            0
-        ]
-        return named
+        rows = np.searchsorted(self.reported, self._starts[place] + ones.nonzero()[0])
+        handed = csr_array((np.ones(len(rows)), (rows, 0 * rows)), (len(self.reported), 1))
+        return converted[1:] + handed @ converted[:1]
+
+    def conditions(self, place: int) -> Floats:
+        """Rows that take all the working weights to what a term's own must make zero."""
+        own = np.arange(self._starts[place], self._starts[place + 1])
+        rows = [np.eye(1, len(own), j)[0] for j in np.flatnonzero(self._original[own] != own)]
+        rows += list(self.constraints.get(place, ()))
+        if self.carrier is not None and self.carrier[0] == place:
+            rows.append(self.carrier[1])
+        padding = (1 + self._starts[place], self._starts[-1] - self._starts[place + 1])
+        return np.pad(np.reshape(rows, (len(rows), len(own))), ((0, 0), padding))
 
 
-def _component(factors: Sequence[Term], varies: Sequence[bool], units: Sequence[Floats]) -> Floats:
+def _component(factors: Sequence[Term], varies: Sequence[bool], slot: Sequence[int]) -> Floats:
     """Rows that pick one component out of a term's grid of weights."""
-    varying, unit = iter(varies), iter(units)
+    varying, functions = iter(varies), iter(slot)
     parts = []
     for factor in factors:
         if not factor.sums_to_one:
-            parts.append(next(unit)[None])
+            parts.append(np.eye(1, factor.size + 1, next(functions)))
         elif next(varying):
             parts.append(np.diff(np.eye(factor.size), axis=0))
         else:

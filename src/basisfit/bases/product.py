@@ -4,17 +4,26 @@ import itertools
 import math
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal, localcontext
 from functools import cached_property, reduce
 from typing import Self
 
 import numpy as np
 
-from basisfit._limits import require_few_functions
+from basisfit._limits import MOST_FUNCTIONS, MOST_LOCAL_FUNCTIONS, require_few_functions
+from basisfit._numerics.local_rows import LocalRows
 from basisfit._plain import storable
 from basisfit._types import Floats
-from basisfit.bases.term import EXTENDED, Categories, Conversion, Identity, PenaltyBlock, Term
+from basisfit.bases.term import (
+    EXTENDED,
+    Categories,
+    Conversion,
+    Identity,
+    LocalForm,
+    PenaltyBlock,
+    Term,
+)
 from basisfit.formula.variable import Variable
 from basisfit.formula.writer import WeightedSum, Weights, Writer
 from basisfit.io.batch import Batch
@@ -33,7 +42,9 @@ class ProductTerm(Term):
     factors: tuple[Term, ...]
 
     def __post_init__(self) -> None:
-        require_few_functions(self.size, self.label)
+        require_few_functions(self.size, self.label, MOST_LOCAL_FUNCTIONS)
+        if self.size > MOST_FUNCTIONS and self.local_form is None:
+            require_few_functions(self.size, self.label)
 
     @cached_property
     def shape(self) -> tuple[int, ...]:
@@ -163,6 +174,27 @@ class ProductTerm(Term):
     def magnitudes(self, ranges: Ranges) -> Floats:
         own = [np.r_[[1.0] * (not f.sums_to_one), f.magnitudes(ranges)] for f in self.factors]
         return kronecker(own)[self.skipped :]
+
+    @cached_property
+    def local_form(self) -> LocalForm | None:
+        """A run of the other factors' products for each level of the largest category."""
+        place = int(np.argmax([bool(factor.categories) * factor.size for factor in self.factors]))
+        group, others = self.factors[place], self.factors[:place] + self.factors[place + 1 :]
+        if not group.categories or group.local_form is None or group.local_form.curve:
+            return None
+        curve = ProductTerm(others) if others[1:] else others[0]
+        penalties = curve.local_penalties() if curve.size <= MOST_FUNCTIONS else []
+        if penalties[1:] or curve.size > MOST_FUNCTIONS:
+            return None
+        with_constant = not any(factor.sums_to_one for factor in others)
+        grid = np.moveaxis(np.arange(-self.skipped, self.size).reshape(self.shape), place, 0)
+        return replace(
+            group.local_form,
+            columns=grid.reshape(len(grid), -1),
+            curve=curve,
+            with_constant=with_constant,
+            penalty=next((LocalRows(p.starts + with_constant, p.values) for p in penalties), None),
+        )
 
     def rounding(self, ranges: Ranges) -> Floats:
         own = [np.r_[[0.0] * (not f.sums_to_one), f.rounding(ranges)] for f in self.factors]

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from basisfit._errors import BasisfitError, Note
-from basisfit._limits import MOST_SPLINE_DEGREE
+from basisfit._limits import MOST_LOCAL_FUNCTIONS, MOST_SPLINE_DEGREE
 from basisfit._types import Floats
 from basisfit.bases import options
 from basisfit.bases.basis import Family
@@ -68,7 +68,9 @@ class Spline(SizedFamily):
         super().__init__(*columns)
         self.degree = options.whole_number("spline", "degree", degree, 0, MOST_SPLINE_DEGREE)
         if size is not None:
-            size = options.whole_number("spline", "size", size, self.degree + 1)
+            size = options.whole_number(
+                "spline", "size", size, self.degree + 1, MOST_LOCAL_FUNCTIONS
+            )
         self.size = size
         self.knots: str | tuple[float, ...] | None
         if knots is None or isinstance(knots, str):

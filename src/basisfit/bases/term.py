@@ -12,6 +12,7 @@ import numpy as np
 
 from basisfit._errors import BasisfitError
 from basisfit._numerics.double_double import DoubleDouble
+from basisfit._numerics.local_rows import LocalRows
 from basisfit._plain import to_plain
 from basisfit._types import EPSILON, Floats, Integers, Mask
 from basisfit.bases.options import is_flat, sorted_levels
@@ -35,6 +36,44 @@ Categories = Mapping[Variable, tuple[str, ...]]
 
 # Given rows and the targets' shift: AᵀA for A = √w · [1 | Φ | T − shift].
 SeriesGram = Callable[[Rows, Floats], Floats]
+
+# From this size a dense solution takes tens of milliseconds, and a banded one is quicker.
+WIDE_FROM = 256
+
+
+@dataclass(frozen=True, eq=False)
+class LocalForm:
+    """A term as one run of functions for each level, all the runs being the same ``curve``.
+
+    Attributes
+    ----------
+    columns
+        Which of the term's functions each run is, shape (levels, length); −1 is the constant.
+    curve, with_constant
+        The functions of a run, and whether the constant comes before them.
+    penalty
+        Independent rows P, with ‖P · (a run's weights)‖² the penalty.
+    grouping, levels
+        A term whose segments are the levels, and their names. Without one there is a single run.
+    reference
+        A level whose ``columns`` are those that all levels share, the others being differences.
+    lam_by_level
+        Whether each run has a λ of its own, named for its level.
+    """
+
+    columns: Integers
+    curve: Term | None
+    with_constant: bool = False
+    penalty: LocalRows | None = None
+    grouping: PiecewiseTerm | None = None
+    levels: tuple[str, ...] = ("",)
+    reference: int | None = None
+    lam_by_level: bool = False
+
+    @property
+    def length(self) -> int:
+        """The number of functions in a run."""
+        return self.columns.shape[1]
 
 
 @dataclass(frozen=True)
@@ -62,12 +101,14 @@ class Term(ABC):
         Whether the functions add up to the constant, which an intercept would then repeat.
     is_column, has_units
         Whether it is one variable as it is, and whether its weights depend on the inputs' units.
+    is_random
+        Whether its weights are draws from a population, whose variance is σ²/λ.
     is_shown
         False where it adds nothing to the curve but uncertainty, which other terms `share_of`.
     """
 
     keyword: ClassVar[str]
-    sums_to_one = is_column = has_units = False
+    sums_to_one = is_column = has_units = is_random = False
     is_shown = True
 
     @property
@@ -222,7 +263,46 @@ class Term(ABC):
         """A way to the Gram matrix in O(size) for a row, for when this is the only term."""
         return None
 
+    # As the band of a bordered summary.
+
+    @property
+    def local_form(self) -> LocalForm | None:
+        """The term as runs of functions, of which a row meets few; None if it is not that."""
+        return None
+
+    @property
+    def is_wide(self) -> bool:
+        """Whether it is large enough to gain by its `local_form`."""
+        return self.size >= WIDE_FROM and self.local_form is not None
+
+    @property
+    def bandwidth(self) -> int:
+        """How many neighbouring functions a row can meet."""
+        return self.size
+
+    def local_rows(self, batch: Batch, variable: Variable | None = None) -> LocalRows:
+        """`evaluate`, or `derivative` by a variable, in windows of `bandwidth`."""
+        values = self.evaluate(batch) if variable is None else self.derivative(batch, variable)
+        return LocalRows(np.zeros(batch.length, dtype=np.intp), values)
+
+    def local_penalties(self) -> list[LocalRows]:
+        """Each of `penalty_blocks`, as independent rows."""
+        penalties = []
+        for block in self.penalty_blocks():
+            _, values, axes = np.linalg.svd(block.root, full_matrices=False)
+            rows = (values[:, None] * axes)[: np.linalg.matrix_rank(block.root)]
+            penalties.append(LocalRows(np.zeros(len(rows), dtype=np.intp), rows))
+        return penalties
+
     # Its prior and its size.
+
+    def unseen(self, batch: Batch) -> Floats:
+        """For a random term: at rows of a level that it lacks, what that level's function is."""
+        return np.zeros(batch.length)
+
+    def require_support(self, survey: Survey) -> None:
+        """Refuse rows, all of which the survey has seen, from which it cannot be estimated."""
+        return None
 
     def penalty_blocks(self) -> list[PenaltyBlock]:
         """The penalties that smoothing applies; none for a term that it leaves alone."""
@@ -362,6 +442,20 @@ class PiecewiseTerm(Term):
     @abstractmethod
     def locate(self, batch: Batch) -> tuple[Integers, Floats]:
         """Each row's segment and local coordinate."""
+
+    def entries(self, batch: Batch) -> tuple[Integers, Floats]:
+        """The functions that may be non-zero in each row, and their values there."""
+        segments, u = self.locate(batch)
+        return self.columns.take(segments, axis=0), horner(self.pieces, segments, u)
+
+
+def horner(pieces: Floats, segments: Integers, u: Floats) -> Floats:
+    """Σₚ ``pieces[segments, p]`` uᵖ, for each row."""
+    values = pieces[:, -1].take(segments, axis=0)
+    for power in range(pieces.shape[1] - 2, -1, -1):
+        values *= u[:, None]
+        values += pieces[:, power].take(segments, axis=0)
+    return values
 
 
 class JointTerm(Term):

@@ -31,10 +31,9 @@ def estimate_rows(
     solver = partial(solve, penalty=penalty, variance=variance)
     solved: dict[Summary, Estimate] = {}  # in order to trust them, which need not be done twice
 
-    def weights_and_root(summary: Summary) -> tuple[Floats, Floats]:
+    def weights_and_variances(summary: Summary) -> tuple[Floats, Floats]:
         estimate = solved[summary] = solver(design, summary, survey.ranges)
-        widest = max(estimate.covariances, key=lambda covariance: covariance.diagonal().sum())
-        return estimate.weights, widest.dense_root()
+        return estimate.weights, max((one.diagonal() for one in estimate.covariances), key=sum)
 
     if penalty is not None and rule.needs_folds:
         if survey.length < 2:
@@ -44,7 +43,7 @@ def estimate_rows(
     else:
         helps = penalty is not None and penalty.solver.is_linear and not rule.needs_rows
         (digest,) = digest_groups(
-            design, dataset, survey, penalised=weights_and_root if helps else None
+            design, dataset, survey, penalised=weights_and_variances if helps else None
         )
     digest, degrees = choose_degrees(plan, digest)
     estimate = solved.get(digest.summary) or solver(

@@ -35,9 +35,15 @@ class Method:
 
     def penalty_for(self, design: Design) -> Penalty | None:
         """With ``"auto"`` settled: smoothing if any term asks for it."""
-        if not isinstance(self.penalty, str):
-            return self.penalty
-        return Smooth() if any(term.is_penalised for term in design.terms) else None
+        if isinstance(self.penalty, str):
+            return Smooth() if any(term.is_penalised for term in design.terms) else None
+        for term in design.terms:
+            if term.is_random and not (isinstance(self.penalty, Smooth) and self.penalty.lam != 0):
+                raise BasisfitError(
+                    f"{term.label} is shrunk by its own variance, which penalty={self.penalty!r} "
+                    "would replace; leave the penalty out, or make the group a category with cat()"
+                )
+        return self.penalty
 
     def require_one_pass(self) -> None:
         """Refuse what a source that can be read only once cannot give."""

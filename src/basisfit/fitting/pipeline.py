@@ -49,6 +49,8 @@ def fit_rows(request: Request, dataset: Dataset, look: Look, method: Method) -> 
     # Summarise the rows, and solve. Without a penalty, a further pass wins back the last digits.
     digest, estimate, degrees = estimate_rows(design, dataset, look.survey, penalty, request.plan)
     seen = dataset.survey if isinstance(dataset, Surveyed) and dataset.survey else look.survey
+    for factor in digest.design.factors:
+        factor.require_support(seen)
     if penalty is None:
         estimate = refined(digest, estimate, dataset, seen.length)
 

@@ -11,12 +11,15 @@ from basisfit.bases.design import Design
 from basisfit.bases.freezing import Plan, freeze
 from basisfit.bases.term import Term
 from basisfit.formula.variable import Variable
+from basisfit.io.batch import Batch, Labels
+from basisfit.io.labels import without_unused
 from basisfit.rows.rows import Rows
 from basisfit.rows.survey import Look
 from basisfit.solvers.penalties import Smooth
 from basisfit.solvers.solve import solve
 from basisfit.solvers.spectrum import Spectrum
-from basisfit.summary.building import gram_of
+from basisfit.summary.bordered_building import by_local_qr
+from basisfit.summary.building import gram_of, gram_shift
 from basisfit.summary.dense import dense_gram
 from basisfit.summary.gram import Cholesky
 from basisfit.summary.householder import typical_values
@@ -71,9 +74,14 @@ def choose_sizes(planned: Plan, look: Look, intercept: bool, smoothed: bool, row
 
 def _pilot(design: Design, sample: Rows, look: Look) -> tuple[list[Floats], float]:
     """Each term's partial residuals, and the mean log RSS of the fit that they come from."""
-    shift = typical_values(design, sample)  # a pilot needs no more than a Gram matrix's digits
-    gram = replace(dense_gram(design, sample, shift), count=sample.count)
-    summary = Cholesky(gram, shift, sample.targets.shape[1]).summary
+    if design.wide:  # most of whose levels may be missing from the sample
+        design = design.with_factors(lambda term: _on_levels_in(sample.batch, term))
+    if design.wide:
+        summary = by_local_qr(design, gram_shift(design.border[0], sample), sample)
+    else:  # a pilot needs no more than a Gram matrix's digits
+        shift = typical_values(design, sample)
+        gram = replace(dense_gram(design, sample, shift), count=sample.count)
+        summary = Cholesky(gram, shift, sample.targets.shape[1]).summary
     estimate = solve(design, summary, look.survey.ranges, Smooth())
     weights, shift = estimate.weights, summary.design_shift
     residuals = sample.targets - design.combine(sample.batch, weights, shift, summary.target_shift)
@@ -84,6 +92,13 @@ def _pilot(design: Design, sample: Rows, look: Look) -> tuple[list[Floats], floa
         for term, columns in zip(design.terms, design.slices, strict=True)
     ]
     return partial, float(np.log(estimate.rss + 1e-300).mean())
+
+
+def _on_levels_in(batch: Batch, term: Term) -> Term:
+    columns = {variable: batch[variable.key] for variable in term.categories}
+    return term.with_categories(
+        {v: without_unused(c).levels for v, c in columns.items() if isinstance(c, Labels)}
+    )
 
 
 class _Trial(NamedTuple):

@@ -14,7 +14,7 @@ from basisfit.model.state import State
 from basisfit.rows.rows import Chunk
 
 # Gives, for each row of a batch, what the working weights are to be multiplied by.
-Functionals = Callable[[Batch], Floats]
+FunctionalsAt = Callable[[Batch], Floats]
 
 
 def shaped(state: State, values: np.ndarray) -> np.ndarray:
@@ -77,7 +77,7 @@ def predictive(state: State, chunks: Iterable[Chunk]) -> Predictive:
 
 
 def uncertainty(
-    state: State, batch: Batch, functionals: Functionals | None = None
+    state: State, batch: Batch, functionals: FunctionalsAt | None = None
 ) -> tuple[Floats, Mask]:
     """Each row's leverage, and whether it is extrapolated. By default, of the curve itself."""
     estimate, shift = state.estimate, state.summary.design_shift
@@ -86,8 +86,10 @@ def uncertainty(
 
     def work(rows: slice) -> None:
         block = batch.take(rows)
-        matrix = functionals(block) if functionals else state.design.evaluate(block, shift)
-        leverage[rows] = state.leverage(matrix)
+        matrix = functionals(block) if functionals else state.design.functionals(block, shift)
+        leverage[rows] = state.leverage(matrix) + (
+            0 if functionals else state.unseen_leverage(block)
+        )
         if estimate.null.size:
             outside[rows] = (np.abs(matrix @ estimate.null) > estimate.null_tolerance).any(1)
         for variable in state.design.variables:
@@ -98,5 +100,5 @@ def uncertainty(
                 )
                 outside[rows] |= (values < low) | (values > high)
 
-    run_all(work, blocks(batch.length, block_length(state.summary.width)))
+    run_all(work, blocks(batch.length, block_length(state.design.row_entries)))
     return leverage, outside

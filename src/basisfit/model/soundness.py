@@ -16,13 +16,13 @@ def verify(state: State) -> None:
     columns = {name for variable in schema.inputs + schema.targets for name in variable.columns}
     agreements = [
         summary.outputs == outputs > 0 and summary.count > 0 and summary.total_weight > 0,
-        summary.factor.shape == (width + outputs,) * 2,
+        summary.is_sound and summary.width == width,
         state.noise.is_white or outputs == 1,
         summary.shift.shape == (width + outputs - 1,),
         estimate.weights.shape == (width, outputs),
         estimate.coef.shape == (len(design.names), outputs),
         estimate.rss.shape == (outputs,),
-        all(np.isfinite(a).all() for a in (summary.factor, summary.shift, estimate.weights)),
+        np.isfinite(estimate.weights).all(),
         all(
             v.shape in ((1,), (outputs,))
             for v in (*estimate.lam.values(), *estimate.term_edf.values())

@@ -1,11 +1,13 @@
 """The value inside a `Fit`, which is also exactly what a model file holds."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
 from basisfit._errors import Note
+from basisfit._numerics.local_rows import Functionals
 from basisfit._plain import storable
 from basisfit._types import Floats
 from basisfit.bases.design import Design
@@ -129,8 +131,19 @@ class State:
         z = self.residuals(sample.rows) / np.where(self.sigma > 0, self.sigma, 1)
         return self.noise.standardised(sample, z)
 
-    def leverage(self, functionals: Floats, places: Places = slice(None)) -> Floats:
+    def leverage(self, functionals: Functionals, places: Places = slice(None)) -> Floats:
         """The variance at unit noise of each row times the working weights: (rows, outputs)."""
+        count = functionals.shape[0]
         variances = [c.variances(functionals, places) for c in self.estimate.covariances]
-        columns = np.column_stack(variances or [np.full(len(functionals), np.nan)])
-        return np.broadcast_to(columns, (len(functionals), self.summary.outputs))
+        columns = np.column_stack(variances or [np.full(count, np.nan)])
+        return np.broadcast_to(columns, (count, self.summary.outputs))
+
+    def unseen_leverage(self, batch: Batch, places: Iterable[int] | None = None) -> Floats:
+        """What the random terms, or those at ``places``, add at rows of levels that they lack."""
+        design, lam = self.design, self.estimate.lam
+        leverage = np.zeros((batch.length, self.summary.outputs))
+        for place in range(len(design.terms)) if places is None else places:
+            term, label = design.terms[place], design.labels[place]
+            if term.is_random and label in lam:
+                leverage += term.unseen(batch)[:, None] ** 2 / lam[label]
+        return leverage

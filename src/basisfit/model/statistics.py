@@ -3,40 +3,53 @@
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array
 
+from basisfit._limits import require_dense_size
 from basisfit._types import Floats
 from basisfit.model.state import State
-from basisfit.solvers.objective import Objective
+from basisfit.solvers.solve import solve
 
 
-def _reported(state: State) -> Floats:
-    """The reported weights as functionals of the working ones; NaN for undetermined ones."""
+def _reported(state: State) -> tuple[csr_array, Floats]:
+    """The reported weights as functionals of the working ones; and 1, or NaN if undetermined."""
     layout = state.design.layout
-    functionals = layout.named(layout.matrix(state.summary.design_shift))
-    functionals[list(state.estimate.undetermined)] = np.nan
-    return functionals
+    functionals = layout.named(layout.sparse_matrix(state.summary.design_shift))
+    known = np.ones((functionals.shape[0], 1))
+    known[list(state.estimate.undetermined)] = np.nan
+    return functionals, known
 
 
 def standard_errors(state: State) -> Floats:
     """Shape (weights, outputs)."""
-    return np.sqrt(state.leverage(_reported(state))) * state.sigma
+    functionals, known = _reported(state)
+    return np.sqrt(state.leverage(functionals)) * known * state.sigma
 
 
 def covariances(state: State) -> Floats:
     """Of each output's weights, shape (outputs, weights, weights)."""
-    functionals = _reported(state)
-    unit = [covariance.between(functionals) for covariance in state.estimate.covariances]
-    return (
-        np.array(unit or [np.full((len(functionals),) * 2, np.nan)])
-        * state.sigma[:, None, None] ** 2
-    )
+    require_dense_size(state.design.size)
+    functionals, known = _reported(state)
+    unit = [covariance.between(functionals.toarray()) for covariance in state.estimate.covariances]
+    return np.array(unit or [np.nan * known]) * known * known.T * state.sigma[:, None, None] ** 2
 
 
 def rank(state: State) -> int:
     """Of Φ, whatever the penalty."""
-    if state.penalty is None:
-        return round(float(state.estimate.edf[0]))
-    return Objective(state.design, state.summary, state.digest.ranges).reduced.rank
+    estimate = state.estimate
+    if state.penalty is not None:
+        estimate = solve(state.design, state.summary, state.digest.ranges, None)
+    return round(float(estimate.edf[0]))
+
+
+def group_deviations(state: State) -> dict[str, Floats]:
+    """The standard deviation σ/√λ of each random term's weights, for each output."""
+    estimate = state.estimate
+    return {
+        label: state.sigma / np.sqrt(estimate.lam[label]) * (label not in estimate.infinite_lam)
+        for label, term in zip(state.design.labels, state.design.terms, strict=True)
+        if term.is_random and label in estimate.lam
+    }
 
 
 def precision(count: float, rss: Floats) -> Floats:

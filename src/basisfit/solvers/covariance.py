@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from basisfit._numerics.local_rows import Functionals
 from basisfit._numerics.qr import squared_norms
 from basisfit._plain import storable
 from basisfit._types import Floats, Integers
@@ -21,7 +22,7 @@ class Covariance(ABC):
     """
 
     @abstractmethod
-    def variances(self, functionals: Floats, places: Places = slice(None)) -> Floats:
+    def variances(self, functionals: Functionals, places: Places = slice(None)) -> Floats:
         """The diagonal of F C Fᵀ, for functionals F of the weights at ``places``."""
 
     @abstractmethod
@@ -57,7 +58,7 @@ class DenseCovariance(Covariance):
 
     root: Floats
 
-    def variances(self, functionals: Floats, places: Places = slice(None)) -> Floats:
+    def variances(self, functionals: Functionals, places: Places = slice(None)) -> Floats:
         return squared_norms((functionals @ self.root[places]).T)
 
     def diagonal(self) -> Floats:

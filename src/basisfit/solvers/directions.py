@@ -68,7 +68,7 @@ class Directions:
 def _flat_columns(design: Design, summary: Summary, ranges: Ranges) -> tuple[Mask, Floats]:
     norms = np.sqrt(summary.sums_of_squares(centred=design.intercept)[: design.size])
     magnitudes = np.sqrt(summary.sums_of_squares(centred=False)[: design.size])
-    noise = 2 * EPSILON * magnitudes + design.rounding(ranges) * summary.factor[0, 0]
+    noise = 2 * EPSILON * magnitudes + design.rounding(ranges) * np.sqrt(summary.total_weight)
     flat = norms <= noise
     for term, columns in zip(design.terms, design.slices, strict=True):
         if design.intercept and term.is_flat(ranges):
@@ -83,13 +83,20 @@ def term_directions(
     summary: Summary,
     ranges: Ranges,
     blocks_of: Callable[[Term], list[PenaltyBlock]],
+    places: Sequence[int] | None = None,
 ) -> Directions:
-    """For a quadratic penalty that gives each term some blocks, or none."""
+    """For a quadratic penalty that gives each term some blocks, or none.
+
+    With ``places``, of those terms only, and with rows for their columns only.
+    """
+    places = range(len(design.terms)) if places is None else places
+    inside = np.isin(_owners(design), places)
     dropped, noise = _flat_columns(design, summary, ranges)
     usable = np.zeros(design.size, dtype=bool)
-    usable[design.layout.reported] = True
+    usable[design.layout.reported] = inside[design.layout.reported]
     dropped &= usable
-    blocks, constraints = list(map(blocks_of, design.terms)), dict(design.layout.constraints)
+    blocks = [blocks_of(term) if place in places else [] for place, term in enumerate(design.terms)]
+    constraints = dict(design.layout.constraints)
     for own, columns in zip(blocks, design.slices, strict=True):
         if own and not dropped[columns].all():
             dropped[columns] = False  # the penalty decides where there are no rows
@@ -105,13 +112,13 @@ def term_directions(
         if not (charged or dropped[design.slices[place]].any()):
             constraints[place], carriers = np.vstack([*constraints.get(place, ()), ones]), [place]
 
-    axes, kept = np.eye(design.size), usable & ~dropped
-    free, owners = axes[:, kept], _owners(design)[kept]
+    axes, kept = np.eye(inside.sum()), usable & ~dropped
+    free, owners = axes[:, kept[inside]], _owners(design)[kept]
     penalised, prior, penalised_owners = axes[:, :0], Prior((), axes[:0, :0]), owners[:0]
-    if constraints or any(blocks):
+    if any(place in constraints or blocks[place] for place in places):
         parts = []
         for place, (label, columns) in enumerate(zip(design.labels, design.slices, strict=True)):
-            span = axes[columns, columns][:, kept[columns]]
+            span = np.eye(inside[columns].sum())[:, kept[columns][inside[columns]]]
             if place in constraints and span.size:
                 span = span @ null_space(constraints[place] @ span)
             parts.append(_split(span, blocks[place], label))
@@ -124,7 +131,15 @@ def term_directions(
         design.intercept or bool(carriers),
     )
     return Directions(
-        free, penalised, prior, owners, penalised_owners, dropped, axes[:, dropped], noise, constant
+        free,
+        penalised,
+        prior,
+        owners,
+        penalised_owners,
+        dropped,
+        axes[:, dropped[inside]],
+        noise,
+        constant,
     )
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from basisfit._numerics.qr import squared_norms
 from basisfit._types import EPSILON, Floats, Mask
 from basisfit.bases.design import Design
+from basisfit.solvers.covariance import Places
 from basisfit.solvers.directions import QR_ROUNDING, Directions
 from basisfit.solvers.evidence import Likelihood
 from basisfit.solvers.prior import Prior
@@ -89,7 +90,7 @@ def reduce_to_penalised(
     design: Design, summary: Summary, directions: Directions, variance: float | None = None
 ) -> ReducedProblem:
     """Solve for the free directions by the pseudo-inverse, and project them out of the rest."""
-    free, moves, start = _with_constant(design, summary, directions)
+    free, moves, start = with_constant(design, summary, directions)
 
     # Rank is decided on unit columns, against what rounding could have put in each.
     columns, noise = summary.design @ free, directions.noise @ np.abs(free[1:])
@@ -163,20 +164,22 @@ def output_scales(design: Design, summary: Summary) -> tuple[Floats, Floats]:
     return floor, varying * totals[varying.argmax()] / (totals + floor)
 
 
-def _with_constant(
-    design: Design, summary: Summary, directions: Directions
+def with_constant(
+    design: Design, summary: Summary, directions: Directions, columns: Places = slice(None)
 ) -> tuple[Floats, Floats, Floats]:
-    """Extend the directions to the constant's weight; also give weights to start from."""
+    """Extend directions in these ``columns`` to the constant; also give weights to start from."""
     count = 1 + directions.free.shape[1]
-    both = np.zeros((summary.width, count + directions.penalised.shape[1]))
+    both = np.zeros((1 + len(directions.free), count + directions.penalised.shape[1]))
     both[0, 0], both[1:, 1:count], both[1:, count:] = 1, directions.free, directions.penalised
     if directions.free_constant:  # centre every other direction, to be orthogonal to the constant
-        both[0, 1:] = -summary.offsets[: design.size] @ both[1:, 1:]
-        return both[:, :count], both[:, count:], np.zeros((summary.width, summary.outputs))
+        both[0, 1:] = -np.r_[0, summary.offsets[: design.size]][columns] @ both[:, 1:]
+        return both[:, :count], both[:, count:], np.zeros((len(both), summary.outputs))
     # The reported constant must vanish. Solving for the free direction that moves it most
     # keeps the others well conditioned, even for powers far from the origin.
-    effects = design.layout.matrix(summary.design_shift)[0] @ both
-    norms = np.sqrt(squared_norms(summary.design @ both[:, :count]))
+    effects = (design.layout.sparse_matrix(summary.design_shift)[:1][:, columns] @ both)[0]
+    free = np.zeros((summary.width, count))
+    free[columns] = both[:, :count]
+    norms = np.sqrt(squared_norms(summary.image(free)))
     pivot = int(np.argmax(np.abs(effects[:count]) / np.maximum(norms, 1e-150)))
     unit = both[:, pivot, None] / effects[pivot]
     both = np.delete(both - unit * effects, pivot, axis=1)

@@ -5,10 +5,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from basisfit._errors import Note, listing
+from basisfit._types import Mask
 from basisfit.bases.design import Design
 from basisfit.solvers.directions import Directions, spreads
-from basisfit.solvers.estimate import PenalisedSolution
-from basisfit.solvers.least_squares import ReducedProblem
 from basisfit.summary.summary import Summary
 
 # Fewer residual degrees of freedom than this cannot estimate the noise.
@@ -18,21 +17,20 @@ _UNLIKE_SCALES = 50
 
 
 def about_columns(
-    design: Design, directions: Directions, problem: ReducedProblem
+    design: Design, directions: Directions, undetermined: Mask, count: float, penalised: bool
 ) -> Iterator[Note]:
     """Columns that were dropped, and weights that the rows do not determine."""
     reported = design.layout.reported
-    dropped, loose = directions.dropped[reported], problem.undetermined[design.intercept :]
+    dropped, loose = directions.dropped[reported], undetermined[design.intercept :]
     if not (dropped.any() or loose.any()):
         return
     names = np.array(design.names[design.intercept :], dtype=object)
     owners = np.repeat(range(len(design.terms)), [term.size for term in design.terms])[reported]
-    unpenalised = directions.penalised.size == 0
     for place in np.unique(owners[dropped | loose]):
         own = owners == place
         if design.terms[place].is_penalised and not dropped[own].all():
-            sparse = loose.any() and own[loose].all() and problem.count > design.size
-            if unpenalised and ((dropped & own).any() or sparse):
+            sparse = loose.any() and own[loose].all() and count > design.size
+            if not penalised and ((dropped & own).any() or sparse):
                 yield Note(
                     "gap",
                     f"{design.labels[place]} has functions with too few rows under them, so the "
@@ -49,15 +47,14 @@ def about_columns(
     if loose.any():
         yield Note(
             "collinear",
-            f"the rows cannot tell the weights of {listing(names[loose])} apart, so the shortest "
-            "solution is given, with no standard errors; drop a term or add a penalty",
+            f"the rows cannot tell the weights of {listing(names[loose])} apart, so one of many "
+            "equal solutions is given, with no standard errors; drop a term or add a penalty",
         )
 
 
-def about_freedom(problem: ReducedProblem, edf: float) -> Iterator[Note]:
+def about_freedom(count: float, edf: float, variance: float | None) -> Iterator[Note]:
     """A fit that leaves nothing to estimate the noise from."""
-    count = problem.count
-    if count - edf < LEAST_FREEDOM and problem.likelihood.variance is None:
+    if count - edf < LEAST_FREEDOM and variance is None:
         yield Note(
             "interpolates",
             f"the fit passes through all {count:g} rows, so the noise cannot be estimated and "
@@ -65,22 +62,32 @@ def about_freedom(problem: ReducedProblem, edf: float) -> Iterator[Note]:
         )
 
 
-def about_search(problem: ReducedProblem, solutions: Sequence[PenalisedSolution]) -> Iterator[Note]:
+def about_search(converged: bool, at_bottom: bool, unknowns: float, count: float) -> Iterator[Note]:
     """A search for λ or for the weights that did not end well."""
-    if not all(solution.converged for solution in solutions):
+    if not converged:
         yield Note(
             "not-converged",
             "the search stopped before it could verify a minimum; try standardize=True, "
             "a fixed λ or a smaller basis",
         )
     # With rows to spare, plain least squares at the bottom of the range is an answer.
-    crowded = problem.rank + problem.design.shape[1] > 0.9 * problem.count
-    if any(-1 in s.edges and (crowded or s.root is None) for s in solutions):
+    if at_bottom and unknowns > 0.9 * count:
         yield Note(
             "lambda-at-edge",
             "λ is at the bottom of its range, where the fit follows every row; unless the data "
             "is free of noise, give λ as a number or try another rule",
         )
+
+
+def about_variances(design: Design, infinite_lam: Sequence[str]) -> Iterator[Note]:
+    """Random terms whose variance is estimated to be zero."""
+    for term, label in zip(design.terms, design.labels, strict=True):
+        if term.is_random and label in infinite_lam:
+            yield Note(
+                "zero-variance",
+                f"the variance of {label} is estimated as zero: its levels differ no more than "
+                "the rest of the model explains, so the fit is the same without that term",
+            )
 
 
 def about_scales(design: Design, summary: Summary, directions: Directions) -> Iterator[Note]:

@@ -33,7 +33,8 @@ class Objective:
         penalty: Penalty | None = None,
         variance: float | None = None,
     ) -> None:
-        self.design, self.summary, self.ranges, self.variance = design, summary, ranges, variance
+        self.design, self.ranges, self.variance = design, ranges, variance
+        self.summary = summary = summary.dense
         self.penalty = NO_PENALTY if penalty is None or penalty.lam == 0 else penalty
         self.directions = self.penalty.directions(design, summary, ranges)
 
@@ -47,7 +48,7 @@ class Objective:
         if self.penalty.on_weights:  # whose scales may come from the rows
             return Objective(self.design, summary, self.ranges, self.penalty, self.variance)
         other = copy(self)
-        other.summary = summary
+        other.summary = summary.dense
         vars(other).pop("reduced", None)
         return other
 

@@ -2,7 +2,7 @@
 
 import math
 import numbers
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, fields
 from typing import Any, ClassVar
 
@@ -10,6 +10,7 @@ import numpy as np
 
 from basisfit._errors import BasisfitError, Note, listing
 from basisfit._plain import storable
+from basisfit._types import Floats
 from basisfit.bases.design import Design
 from basisfit.bases.term import PenaltyBlock, Term
 from basisfit.rows.survey import Ranges
@@ -19,7 +20,7 @@ from basisfit.solvers.estimate import PenalisedSolution
 from basisfit.solvers.least_squares import ReducedProblem
 from basisfit.solvers.notes import about_scales
 from basisfit.solvers.quadratic import Quadratic
-from basisfit.solvers.rules import GIVEN, RULES, Rule
+from basisfit.solvers.rules import EVIDENCE, GIVEN, RULES, Rule
 from basisfit.solvers.shrinkage import Shrinkage
 from basisfit.summary.summary import Summary
 
@@ -73,22 +74,30 @@ class Penalty:
         """What finds the minimum."""
         return Quadratic()
 
+    @property
+    def keeps_bands(self) -> bool:
+        """Whether a bordered summary can be solved under it without being made dense."""
+        return self.lam == 0
+
     def directions(self, design: Design, summary: Summary, ranges: Ranges) -> Directions:
         """Which changes to the weights are charged, and how much."""
         return term_directions(design, summary, ranges, self.blocks)
 
     def minimise(self, problem: ReducedProblem, criterion: Criterion) -> list[PenalisedSolution]:
         """The solution at the given λ, or at the one that the rule chooses by its criterion."""
-        labels = problem.prior.labels
         if isinstance(self.lam, str):
             return self.solver.choose(problem, self.rule, criterion)
+        return self.solver.solve(problem, self.given(problem.prior.labels))
+
+    def given(self, labels: Sequence[str]) -> Floats:
+        """The λ with these names, where no rule is to choose them."""
         lam = self.lam if isinstance(self.lam, dict) else dict.fromkeys(labels, self.lam)
         if lam.keys() != set(labels):
             raise BasisfitError(
                 f"{type(self).__name__}: lam has the keys {listing(lam)}, but the smoothed terms "
                 f"are {listing(labels)}; give a λ for each of those"
             )
-        return self.solver.solve(problem, np.array([lam[label] for label in labels]))
+        return np.array([lam[label] for label in labels], dtype=float)
 
     def notes(
         self, design: Design, summary: Summary, directions: Directions, infinite: bool
@@ -223,6 +232,10 @@ class Smooth(Penalty):
 
     def blocks(self, term: Term) -> list[PenaltyBlock]:
         return term.penalty_blocks()
+
+    @property
+    def keeps_bands(self) -> bool:
+        return self.rule in (GIVEN, EVIDENCE)
 
     def notes(
         self, design: Design, summary: Summary, directions: Directions, infinite: bool

@@ -9,11 +9,13 @@ from basisfit._numerics.double_double import DoubleDouble
 from basisfit.bases.design import Design
 from basisfit.rows.survey import Ranges
 from basisfit.solvers import notes
+from basisfit.solvers.bordered import BorderedProblem
 from basisfit.solvers.covariance import DenseCovariance
 from basisfit.solvers.criteria import Criterion
 from basisfit.solvers.estimate import Estimate, PenalisedSolution
 from basisfit.solvers.objective import Objective
-from basisfit.solvers.penalties import Penalty
+from basisfit.solvers.penalties import NO_PENALTY, Penalty
+from basisfit.summary.bordered import BorderedSummary
 from basisfit.summary.summary import Summary
 
 
@@ -32,6 +34,9 @@ def solve(
     ``variance`` is the known variance of the noise in a row of weight 1, or None to estimate it.
     A rule that needs folds is given their summaries as ``parts``, and ``"loo"`` its criterion.
     """
+    penalty = NO_PENALTY if penalty is None or penalty.lam == 0 else penalty
+    if isinstance(summary, BorderedSummary) and penalty.keeps_bands:
+        return BorderedProblem(design, summary, ranges, penalty, variance).estimate()
     objective = Objective(design, summary, ranges, penalty, variance)
     return _estimate(objective, objective.solutions(parts, leave_one_out))
 
@@ -58,6 +63,10 @@ def _estimate(objective: Objective, solutions: list[PenalisedSolution]) -> Estim
     if penalty.on_weights:  # whose one λ is every term's
         lams, infinite = lams.repeat(len(labels), axis=0), infinite.repeat(len(labels))
 
+    infinite_lam, count = tuple(compress(labels, infinite)), summary.count
+    at_bottom = any(-1 in solution.edges for solution in solutions)
+    unknowns = problem.rank + len(u) if penalty.solver.is_linear else count
+
     undetermined = problem.undetermined.copy()
     undetermined[design.intercept :] |= directions.dropped[design.layout.reported]
     return Estimate(
@@ -74,13 +83,14 @@ def _estimate(objective: Objective, solutions: list[PenalisedSolution]) -> Estim
         null_tolerance=problem.null_tolerance,
         undetermined=tuple(np.flatnonzero(undetermined).tolist()),
         lam=dict(zip(labels, lams, strict=True)),
-        infinite_lam=tuple(compress(labels, infinite)),
+        infinite_lam=infinite_lam,
         term_edf=term_edf,
         curves=tuple(s.curve for s in each if s.curve is not None and penalty.rule.needs_rows),
         notes=(
-            *notes.about_columns(design, directions, problem),
-            *notes.about_search(problem, solutions),
+            *notes.about_columns(design, directions, problem.undetermined, count, u.size > 0),
+            *notes.about_search(all(s.converged for s in solutions), at_bottom, unknowns, count),
+            *notes.about_variances(design, infinite_lam),
             *penalty.notes(design, summary, directions, bool(infinite.any())),
-            *notes.about_freedom(problem, float(edf.max())),
+            *notes.about_freedom(count, float(edf.max()), objective.variance),
         ),
     )

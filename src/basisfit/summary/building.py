@@ -22,7 +22,7 @@ from basisfit.summary.householder import by_householder, typical_values
 from basisfit.summary.piecewise import piecewise_gram
 from basisfit.summary.summary import Summary
 
-# Given a summary: the working weights under the model's penalty, and their covariance's root.
+# Given a summary: the working weights under the model's penalty, and their variances.
 Solver = Callable[[Summary], tuple[Floats, Floats]]
 # The positions in a chunk (None: all) of a fixed number of groups, each to get its own summary.
 Splitter = Callable[[Chunk], list[Integers | None]]
@@ -55,10 +55,10 @@ def summarise_groups(
         fast = _by_gram(design, dataset, survey.sample.rows, split, penalised)
         if fast is not None:
             return fast
-    return _each_group(dataset, split, partial(by_householder, design), Summary.merge)
+    return each_group(dataset, split, partial(by_householder, design), Summary.merge)
 
 
-def _each_group(
+def each_group(
     dataset: Dataset,
     split: Splitter,
     measure: Callable[[Rows], Result],
@@ -125,7 +125,7 @@ def _by_gram(
     outputs = sample.targets.shape[1]
 
     def grams(rows_of: Dataset, shift: Floats) -> list[Gram]:
-        return _each_group(rows_of, split, partial(gram_of, design, shift=shift), operator.add)
+        return each_group(rows_of, split, partial(gram_of, design, shift=shift), operator.add)
 
     def trusted_weights(cholesky: Cholesky) -> Floats | None:
         solution = cholesky.solution(design.layout.redundancy)

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from basisfit._errors import BasisfitError, Note, listing
 from basisfit._plain import storable
 from basisfit.bases.design import Design
 from basisfit.rows.dataset import Dataset
 from basisfit.rows.survey import Ranges, Survey, Surveyed, merge_ranges
+from basisfit.summary.bordered_building import summarise_bordered
 from basisfit.summary.building import Solver, Splitter, summarise_groups, whole_chunk
+from basisfit.summary.rearranging import rearranged
 from basisfit.summary.summary import Summary
 
 _HOW_TO_SHARE = (
@@ -35,7 +35,10 @@ class Digest:
         """The same rows for a design that this one can express."""
         if design is self.design:
             return self
-        summary = self.summary.expressed(self.design.express(design))
+        return self._rearranged(design, range(len(design.terms)))
+
+    def _rearranged(self, design: Design, sources: Sequence[int]) -> Digest:
+        summary = rearranged(self.summary, self.design, design, sources)
         return replace(self, design=design, summary=summary)
 
     def merge(self, other: Digest) -> Digest:
@@ -55,9 +58,7 @@ class Digest:
 
     def select(self, places: Sequence[int]) -> Digest:
         """The same rows under the terms at these positions."""
-        design, columns = self.design.select(places)
-        summary = self.summary.expressed(np.eye(self.summary.width)[:, columns])
-        return replace(self, design=design, summary=summary)
+        return self._rearranged(self.design.select(places)[0], places)
 
     def without(self, place: int) -> Digest:
         """The same rows with one term dropped. A product that holds its functions keeps them."""
@@ -122,13 +123,24 @@ def digest_groups(
     A `Surveyed` dataset has been seen only as far as ``survey`` goes, and surveys the rest itself.
     """
     if dataset.repeatable:
-        summaries = summarise_groups(design, dataset, survey, split, penalised)
+        summaries = _summaries(design, dataset, survey, split, penalised)
     else:
         design, summaries = _of_stream(design, dataset, split)
     if isinstance(dataset, Surveyed) and dataset.survey is not None:
         survey = dataset.survey
     missing = [survey.missing] + [0] * (len(summaries) - 1)
     return [Digest(design, s, survey.ranges, m) for s, m in zip(summaries, missing, strict=True)]
+
+
+def _summaries(
+    design: Design,
+    dataset: Dataset,
+    survey: Survey,
+    split: Splitter,
+    penalised: Solver | None = None,
+) -> list[Summary]:
+    summarise = summarise_bordered if design.wide else summarise_groups
+    return summarise(design, dataset, survey, split, penalised)
 
 
 def _of_stream(design: Design, dataset: Dataset, split: Splitter) -> tuple[Design, list[Summary]]:
@@ -139,8 +151,8 @@ def _of_stream(design: Design, dataset: Dataset, split: Splitter) -> tuple[Desig
             seen = Survey.of(chunk)
             wider = design.covering(seen)
             if wider is not design:
-                totals = [total.expressed(design.express(wider)) for total in totals]
+                totals = [rearranged(t, design, wider, range(len(wider.terms))) for t in totals]
             design = wider
-            parts = summarise_groups(design, Dataset([chunk]), seen, split)
+            parts = _summaries(design, Dataset([chunk]), seen, split)
             totals = list(map(Summary.merge, totals, parts)) if totals else parts
     return design, totals

@@ -20,7 +20,7 @@ from basisfit.summary.summary import Summary
 MOST_MAGNIFICATION = 4e6
 # Rows are shared among threads this many at a time, or fewer where each is costly.
 TASK_ROWS = 1 << 18
-_ZERO_PIVOT = 3e-14  # about 100 ε: what rounding leaves of a dependent column of norm 1
+ZERO_PIVOT = 3e-14  # about 100 ε: what rounding leaves of a dependent column of norm 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +49,7 @@ class Cholesky:
         self._width = width = len(gram.matrix) - outputs
         self._scale = np.sqrt(np.where(gram.squared_scale > 0, gram.squared_scale, 1))
         scaled = gram.matrix / np.outer(self._scale, self._scale)
-        self._design, self._pivots = _pivoted_cholesky(scaled[:width, :width], _ZERO_PIVOT)
+        self._design, self._pivots = _pivoted_cholesky(scaled[:width, :width], ZERO_PIVOT)
         self._leading = self._design[:, self._pivots]
         self._targets = solve_triangular(self._leading, scaled[self._pivots, width:], trans="T")
         self._unexplained = scaled[width:, width:] - self._targets.T @ self._targets
@@ -66,7 +66,7 @@ class Cholesky:
         )
 
     def solution(self, redundancy: int) -> tuple[Floats, Floats] | None:
-        """Least-squares working weights and a root of their covariance.
+        """Least-squares working weights and their variances.
 
         None unless the only dependent columns are the empty ones and ``redundancy`` more.
         """
@@ -75,11 +75,11 @@ class Cholesky:
             return None
         root = np.zeros((self._width, len(self._pivots)))
         root[self._pivots] = invert_triangular(self._leading) / self._scale[self._pivots, None]
-        return root @ self._targets * self._scale[self._width :], root
+        return root @ self._targets * self._scale[self._width :], squared_norms(root.T)
 
-    def vouches_for_weights(self, root: Floats) -> bool:
-        """Whether weights whose covariance has this root are well enough determined."""
-        magnification = squared_norms(root.T) @ self._gram.squared_scale[: self._width]
+    def vouches_for_weights(self, variances: Floats) -> bool:
+        """Whether weights with these variances at unit noise are well enough determined."""
+        magnification = variances @ self._gram.squared_scale[: self._width]
         return bool(magnification <= MOST_MAGNIFICATION)
 
     def vouches_for_noise(self, weights: Floats) -> bool:

@@ -38,19 +38,24 @@ class Summary:
         return len(self.factor) - self.outputs
 
     @property
+    def dense(self) -> Summary:
+        """The same rows with all of R in ``factor``, which a `BorderedSummary` has to work for."""
+        return self
+
+    @property
     def design(self) -> Floats:
         """The square block of R that stands for [1 | Φ − shift]."""
-        return self.factor[: self.width, : self.width]
+        return self.dense.factor[: self.width, : self.width]
 
     @property
     def targets(self) -> Floats:
         """The block of R that stands for T, as far as `design` reaches."""
-        return self.factor[: self.width, self.width :]
+        return self.dense.factor[: self.width, self.width :]
 
     @property
     def least_rss(self) -> Floats:
         """For each output, the sum of squares that no weights can reach."""
-        return squared_norms(self.factor[self.width :, self.width :])
+        return squared_norms(self.dense.factor[self.width :, self.width :])
 
     @property
     def design_shift(self) -> Floats:
@@ -79,6 +84,16 @@ class Summary:
             return about_mean
         return about_mean + (self.factor[0, 1:] + self.factor[0, 0] * self.shift) ** 2
 
+    def image(self, weights: Floats) -> Floats:
+        """Columns with the inner products of √w · [1 | Φ − shift] · weights."""
+        return self.design @ weights
+
+    @property
+    def is_sound(self) -> bool:
+        """Whether its parts are finite, and agree in shape."""
+        square = self.factor.shape == (1 + len(self.shift),) * 2
+        return square and bool(np.isfinite(self.factor).all() and np.isfinite(self.shift).all())
+
     def residual_factor(self, weights: Floats) -> Floats:
         """A matrix E whose EᵀE is that of the weighted residuals under these working weights."""
         residuals = self.factor[:, self.width :].copy()
@@ -97,9 +112,13 @@ class Summary:
             return other if self.count == 0 else self
         # The shift of the heavier part lies nearer the mean, so less is lost to it.
         heavy, light = (self, other) if self.total_weight >= other.total_weight else (other, self)
-        factor = merge_factors(heavy.factor, light.reshifted(heavy.shift).factor)
-        log_weight = self.log_weight + other.log_weight
-        return Summary(factor, heavy.shift, self.outputs, self.count + other.count, log_weight)
+        count, log_weight = self.count + other.count, self.log_weight + other.log_weight
+        return replace(
+            heavy._stacked(light.reshifted(heavy.shift)), count=count, log_weight=log_weight
+        )
+
+    def _stacked(self, other: Summary) -> Summary:
+        return replace(self, factor=merge_factors(self.factor, other.dense.factor))
 
     def expressed(self, expression: Floats) -> Summary:
         """The summary for other functions, given as ``[1 | Φ] @ expression``."""

@@ -10,7 +10,7 @@ from basisfit.analysis.calculus.line import moving_column
 from basisfit.analysis.calculus.parts import Part, distribution, require_one_curve
 from basisfit.bases.design import block_length
 from basisfit.io.batch import Batch
-from basisfit.model.prediction import Functionals, joined
+from basisfit.model.prediction import FunctionalsAt, joined
 from basisfit.model.predictive import Predictive
 from basisfit.model.state import State
 from basisfit.rows.rows import Chunk
@@ -57,7 +57,7 @@ def _level(state: State, chunks: Sequence[Chunk]) -> Predictive:
 
 
 def _at_rows(
-    part: Part, chunks: Iterable[Chunk], functionals: Functionals, label: str, span: float = 1.0
+    part: Part, chunks: Iterable[Chunk], functionals: FunctionalsAt, label: str, span: float = 1.0
 ) -> Predictive:
     outputs = part.state.summary.outputs
     means, leverages, flags = [], [], [np.zeros(0, dtype=bool)]

@@ -75,7 +75,7 @@ def _by_gap(plain: State, series: Series) -> list[_LikeGaps]:
 def _best_rho(plain: State, classes: list[_LikeGaps]) -> float:
     from scipy.optimize import minimize_scalar
 
-    width, repeats = len(plain.summary.factor), np.array([like.count for like in classes])
+    width, repeats = len(plain.summary.dense.factor), np.array([like.count for like in classes])
     gaps = np.array([like.total_gap for like in classes]) / repeats
 
     objective = Objective(plain.design, plain.summary, plain.digest.ranges, plain.penalty)
@@ -86,7 +86,7 @@ def _best_rho(plain: State, classes: list[_LikeGaps]) -> float:
             (like.factor[:, :width] - phi * like.factor[:, width:]) / np.sqrt(share)
             for like, phi, share in zip(classes, correlations, fresh, strict=True)
         ]
-        summary = replace(plain.summary, factor=triangular_factor(np.vstack(parts)))
+        summary = replace(plain.summary.dense, factor=triangular_factor(np.vstack(parts)))
         return objective.on(summary).deviance() + repeats @ np.log(fresh)
 
     # Signs can alternate only from one whole step to the next.
@@ -99,11 +99,11 @@ def _best_rho(plain: State, classes: list[_LikeGaps]) -> float:
 
 
 def _whitened(plain: State, series: Series, rho: float) -> Summary:
-    factor, log_weight = np.zeros_like(plain.summary.factor), plain.summary.log_weight
+    factor, log_weight = np.zeros_like(plain.summary.dense.factor), plain.summary.log_weight
     for pairs in series.pairs(plain.design, plain.summary.shift):
         correlations, fresh = carried(rho, pairs.gaps)
         repeats = pairs.rows.repeats
         block = pairs.current - correlations[:, None] * pairs.previous
         factor = merge_factors(factor, triangular_factor(block * np.sqrt(repeats / fresh)[:, None]))
         log_weight -= float(repeats @ np.log(fresh))
-    return replace(plain.summary, factor=factor, log_weight=log_weight)
+    return replace(plain.summary.dense, factor=factor, log_weight=log_weight)

@@ -1,0 +1,228 @@
+"""Random effects: an intercept or a slope for each level, drawn from one Gaussian."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
+from typing import Self
+
+import numpy as np
+
+from basisfit._errors import BasisfitError
+from basisfit._numerics.local_rows import LocalRows, sparse_rows
+from basisfit._plain import storable
+from basisfit._types import Floats, Integers
+from basisfit.bases.basis import Family
+from basisfit.bases.categorical import CategoricalTerm
+from basisfit.bases.linear import LinearTerm
+from basisfit.bases.options import sorted_levels
+from basisfit.bases.term import Categories, LocalForm, PenaltyBlock, PiecewiseTerm, Term
+from basisfit.formula.variable import Variable
+from basisfit.formula.writer import WeightedSum, Writer
+from basisfit.io.batch import Batch, Kind
+from basisfit.rows.survey import Look, Ranges, Survey
+
+
+class Random(Family):
+    """A random intercept, or slope, for each level of a group: bⱼ ~ N(0, s²).
+
+    The functions are the levels' indicators, times x for a slope, under a ridge whose λ = σ²/s² is
+    chosen by REML. ``fit.group_sd`` holds s. A level that the fit has not seen, or rows without
+    the column, get the population's prediction, with s² added to its variance.
+
+    Parameters
+    ----------
+    group : str
+        Text, or numbers to be taken as names.
+    slope : str, optional
+        The x of a random slope. An intercept is a term of its own, and independent of it.
+    within : str, optional
+        An outer group, where the same names are used again inside each of its levels.
+
+    Examples
+    --------
+    >>> import basisfit as bf
+    >>> rows = {"g": ["a", "a", "b", "b", "c", "c"], "y": [1, 3, 4, 6, 7, 9]}
+    >>> fit = bf.fit("y ~ random(g)", rows)
+    >>> round(fit.group_sd["random(g)"] ** 2, 4), fit.predict({"g": ["a", "new"]}).round(4)
+    (8.0, array([2.3333, 5.    ]))
+    """
+
+    keyword = "random"
+    takes_text = True
+
+    def __init__(self, *columns: str | Variable, within: str | Variable | None = None) -> None:
+        if not 1 <= len(columns) <= 2:
+            raise BasisfitError(
+                "random: name a group, as in random(g), or a group and the x of a slope, as in "
+                "random(g, x); each further slope is a term of its own"
+            )
+        super().__init__(*columns, *[within] * (within is not None))  # type: ignore[list-item]
+        self.within = None if within is None else self.variables[-1]
+        if any(group.is_computed for group in self.categories):
+            raise BasisfitError(f"{self!r}: a group is a column as it is, not transformed")
+
+    def __repr__(self) -> str:
+        return _call([v.formula for v in self.categories], self._slope and self._slope.formula)
+
+    @property
+    def categories(self) -> tuple[Variable, ...]:
+        return (self.within, self.variables[0]) if self.within else self.variables[:1]
+
+    @property
+    def _slope(self) -> Variable | None:
+        return self.variables[1] if len(self.variables) > len(self.categories) else None
+
+    def bind(self, inputs: Sequence[Variable], kinds: Mapping[str, Kind]) -> list[Family]:
+        bound = super().bind(inputs, kinds)
+        if self._slope and self._slope.kind(kinds) is Kind.TEXT:
+            group, inner = self.variables[0].formula, self._slope.formula
+            raise BasisfitError(
+                f"{self!r} is a slope for each level, but column {self._slope.column!r} holds "
+                f"text; for a group inside another write random({inner}, within={group})"
+            )
+        return bound
+
+    def freeze(self, look: Look) -> Term:
+        levels = [sorted_levels(look.survey.levels[group.key]) for group in self.categories]
+        groups = tuple(map(CategoricalTerm, self.categories, levels, itertools.repeat(True)))
+        return RandomTerm(groups, self._slope and LinearTerm(self._slope))
+
+    def freeze_as_factor(self, look: Look, factors: int) -> Term:
+        raise BasisfitError(
+            f"{self!r} cannot be multiplied; write random(g, x) for a slope, or "
+            "random(inner, within=outer) for a group inside another"
+        )
+
+
+@storable("random")
+@dataclass(frozen=True)
+class RandomTerm(PiecewiseTerm):
+    """An indicator, times any ``slope``, for each combination of the ``groups``' levels.
+
+    A last segment, on which every function is zero, holds the levels that were never seen.
+    """
+
+    groups: tuple[CategoricalTerm, ...]
+    slope: LinearTerm | None = None
+    is_random = is_penalised = True
+
+    @property
+    def variables(self) -> tuple[Variable, ...]:
+        return (*self.categories, *(self.slope.variables if self.slope else ()))
+
+    @cached_property
+    def size(self) -> int:
+        return math.prod(group.size for group in self.groups)
+
+    @property
+    def label(self) -> str:
+        return _call([group.label for group in self.groups], self.slope and self.slope.label)
+
+    @cached_property
+    def levels(self) -> tuple[str, ...]:
+        """The name of each combination."""
+        first, *inner = (group.levels for group in self.groups)
+        return tuple(map("/".join, itertools.product(first, *inner))) if inner else first
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        label = self.label
+        return tuple(f"{label}[{level}]" for level in self.levels)
+
+    @property
+    def categories(self) -> Categories:
+        return {group.variable: group.levels for group in self.groups}
+
+    @cached_property
+    def columns(self) -> Integers:
+        return (np.arange(self.size + 1) % self.size)[:, None]
+
+    @cached_property
+    def pieces(self) -> Floats:
+        pieces = np.zeros((self.size + 1, 2 if self.slope else 1, 1))
+        pieces[:-1, -1] = 1
+        return pieces
+
+    def locate(self, batch: Batch) -> tuple[Integers, Floats]:
+        numbers = self.groups[0].positions(batch)
+        for group in self.groups[1:]:
+            inner = group.positions(batch)
+            numbers = np.where(inner < 0, -1, numbers * group.size + inner)
+        values = self.slope.values(batch) if self.slope else np.ones(batch.length)
+        return np.where(numbers < 0, self.size, numbers), values
+
+    def evaluate(self, batch: Batch) -> Floats:
+        return sparse_rows(*self.entries(batch), self.size).toarray()
+
+    def derivative(self, batch: Batch, variable: Variable) -> Floats:
+        if variable in self.categories:
+            return self.groups[list(self.categories).index(variable)].derivative(batch, variable)
+        return replace(self, slope=None).evaluate(batch)
+
+    def combine(self, batch: Batch, weights: Floats, shift: Floats) -> Floats:
+        numbers, values = self.locate(batch)
+        own = weights.take(numbers, axis=0, mode="clip")
+        return own * (values * (numbers < self.size))[:, None] - shift @ weights
+
+    def unseen(self, batch: Batch) -> Floats:
+        numbers, values = self.locate(batch)
+        return values * (numbers == self.size)
+
+    def written(self, out: Writer) -> WeightedSum:
+        shape = [group.size for group in self.groups]
+        levels = [out.level_or_next(group.variable.column, group.levels) for group in self.groups]
+
+        def table(weights: Floats) -> Floats:
+            return np.pad(weights.reshape(shape), (0, 1))
+
+        if self.slope is None:
+            return lambda w: w.mapped(table)(*levels)
+        x = out.variable(self.slope.variable)
+        return lambda w: x * w.mapped(table)(*levels)
+
+    def penalty_blocks(self) -> list[PenaltyBlock]:
+        return [PenaltyBlock(np.eye(self.size))]
+
+    @cached_property
+    def local_form(self) -> LocalForm:
+        ridge = LocalRows(np.zeros(1, dtype=np.intp), np.ones((1, 1)))
+        columns = np.arange(self.size)[:, None]
+        return LocalForm(columns, self.slope, self.slope is None, ridge, self, self.levels)
+
+    def rounding(self, ranges: Ranges) -> Floats:
+        return np.zeros(self.size)
+
+    def require_support(self, survey: Survey) -> None:
+        name, outer = self.groups[-1].label, self.groups[0].label
+        if self.groups[-1].size == 1:
+            raise BasisfitError(
+                f"{self.label} needs several groups, but column {name!r} holds only "
+                f"{self.groups[-1].levels[0]!r}; leave the term out, or add rows of other groups"
+            )
+        present = max(len(survey.levels[group.variable.key]) for group in self.groups)
+        if self.groups[1:] and survey.sample.is_complete:
+            present = len(np.unique(self.locate(survey.sample.rows.batch)[0]))
+        if present >= survey.count:
+            which = f"{name!r} within {outer!r}" if self.groups[1:] else f"column {name!r}"
+            raise BasisfitError(
+                f"{self.label} cannot be told from the noise, because {which} has a different "
+                "level in every row; name a column whose levels repeat, or leave the term out"
+            )
+
+    def with_categories(self, categories: Categories) -> Term:
+        levels = [categories.get(group.variable, group.levels) for group in self.groups]
+        groups = tuple(replace(g, levels=own) for g, own in zip(self.groups, levels, strict=True))
+        return replace(self, groups=groups)
+
+    def express(self, other: Self) -> Floats:
+        maps = [own.express(new)[1:] for own, new in zip(self.groups, other.groups, strict=True)]
+        return np.pad(reduce(np.kron, maps), ((1, 0), (0, 0)))
+
+
+def _call(groups: Sequence[str], slope: str | None) -> str:
+    within = [f"within={outer}" for outer in groups[:-1]]
+    return f"random({', '.join([groups[-1], *filter(None, [slope]), *within])})"

@@ -1,0 +1,229 @@
+"""The penalised solution of a bordered factor, and its derivatives in each λ.
+
+The penalty's rows are rotated into the band by QR, so a stiff λ costs no digits there. That
+leaves a Schur complement on the border, which is dense and small.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import blas, lapack, solve_triangular
+from scipy.sparse import csr_array
+
+from basisfit._numerics.bands import Band
+from basisfit._numerics.local_rows import LocalRows
+from basisfit._numerics.qr import invert_triangular, squared_norms, triangular_factor
+from basisfit._types import Floats, Integers
+from basisfit.solvers.evidence import Derivatives, Equations, Likelihood, Posterior
+from basisfit.solvers.prior import Prior
+from basisfit.summary.gram import MOST_MAGNIFICATION
+
+
+@dataclass(frozen=True, eq=False)
+class LocalPrior:
+    """Σᵢ λ[owners[i]] · (rows[i] · b)², for independent rows and local weights b.
+
+    ``terms`` has the term of each λ. The λ of one term never share a run.
+    """
+
+    rows: LocalRows
+    owners: Integers
+    labels: tuple[str, ...]
+    terms: Integers
+
+    def summed(self, by_row: Floats) -> Floats:
+        """For each λ, the sum over its rows."""
+        return np.bincount(self.owners, by_row, len(self.labels))
+
+
+@dataclass(eq=False)
+class BorderedEquations(Equations):
+    """Minimise ‖[[B, C], [0, D]] · (b, u, −I)‖² under a prior on b and one on the last part of u.
+
+    The λ of ``local`` come before those of ``prior``.
+
+    Attributes
+    ----------
+    cross, corner
+        C and D: the ``free`` directions' columns, the penalised ones', and then the targets'.
+    floor
+        For each output, the sum of squares that rounding alone would leave.
+    """
+
+    band: Band
+    cross: Floats
+    corner: Floats
+    free: int
+    local: LocalPrior
+    prior: Prior
+    likelihood: Likelihood
+    floor: Floats
+    lowest: Floats
+    middle: Floats
+    highest: Floats
+    _latest: BorderedPosterior | None = field(default=None, init=False)
+
+    @property
+    def size(self) -> int:
+        """The length of u."""
+        return self.cross.shape[1] - len(self.floor)
+
+    @cached_property
+    def corner_gram(self) -> Floats:
+        """DᵀD."""
+        return self.corner.T @ self.corner
+
+    def output(self, index: int) -> BorderedEquations:
+        """The equations of one output alone."""
+        columns = np.r_[: self.size, self.size + index]
+        cross, corner = self.cross[:, columns], self.corner[:, columns]
+        return replace(self, cross=cross, corner=corner, floor=self.floor[[index]])
+
+    def at(self, log_lam: Floats) -> BorderedPosterior:
+        if self._latest is None or not np.array_equal(self._latest.log_lam, log_lam):
+            self._latest = None  # so that it is freed first
+            self._latest = BorderedPosterior(self, log_lam)
+        return self._latest
+
+    def solution(self, log_lam: Floats) -> BorderedPosterior:
+        """`at`, with nine digits or more."""
+        posterior = self.at(log_lam)
+        if posterior.magnification <= MOST_MAGNIFICATION:
+            return posterior
+        return BorderedPosterior(self, log_lam, by_qr=True)
+
+
+class BorderedPosterior(Posterior):
+    """The penalised factor [[B, C], [0, R]] and its solution, where u = Tv makes u's penalty ‖v‖².
+
+    R comes from Cholesky's method, unless that fails or ``by_qr`` is set.
+
+    Attributes
+    ----------
+    local, border
+        The weights b and u, with a column for each output.
+    penalty
+        The local prior's rows, times their √λ.
+    """
+
+    def __init__(self, equations: BorderedEquations, log_lam: Floats, by_qr: bool = False) -> None:
+        prior, size, self.log_lam = equations.local, equations.size, log_lam
+        self._prior, self._free = prior, equations.free
+        self._whitening = equations.prior.whitened(np.exp(log_lam[len(prior.labels) :]))
+        self.penalty = prior.rows.scaled(np.exp(log_lam[prior.owners] / 2))
+        self.band, cross, moved = equations.band, equations.cross, equations.cross[:0]
+        if len(prior.rows):
+            self.band, cross, moved = self.band.with_prior(self.penalty, cross)
+
+        factor = None if by_qr else self._by_cholesky(equations.corner_gram + moved.T @ moved, size)
+        if factor is None:
+            rows = self._whitened(np.vstack([equations.corner, moved]), size)
+            identity = np.eye(size, rows.shape[1])[self._free :]
+            factor = triangular_factor(np.vstack([rows, identity]))[:size]
+        self._factor, self.cross = factor[:, :size], cross[:, :size]
+        self._v = solve_triangular(self._factor, factor[:, size:], check_finite=False)
+        self.border = self._unwhitened(self._v)
+
+        both = np.vstack([self.border, -np.eye(len(equations.floor))])
+        self.local = -self.band.solve(cross @ both)
+        self.rss = squared_norms(equations.band.matrix @ self.local + equations.cross @ both)
+        self.rss += squared_norms(equations.corner @ both)
+        self.contrasts = self.penalty.matrix(self.band.size) @ self.local
+        charged = squared_norms(self.contrasts) + squared_norms(self._v[self._free :])
+        self.penalised_rss = self.rss + charged + equations.floor
+        pivots = np.r_[self.band.pivots, np.diagonal(self._factor)]
+        self.complexity = float(2 * np.log(np.abs(pivots)).sum() - log_lam[prior.owners].sum())
+
+    def _whitened(self, matrix: Floats, size: int) -> Floats:
+        """matrix · T, where any columns past ``size`` are the targets'."""
+        penalised = self._whitening.columns(matrix[:, self._free : size])
+        return np.hstack([matrix[:, : self._free], penalised, matrix[:, size:]])
+
+    def _unwhitened(self, v: Floats) -> Floats:
+        return np.vstack([v[: self._free], self._whitening.weights(v[self._free :])])
+
+    def _by_cholesky(self, gram: Floats, size: int) -> Floats | None:
+        gram = self._whitened(self._whitened(gram, size).T, size)
+        penalised = np.arange(self._free, size)
+        gram[penalised, penalised] += 1
+        factor, failed = lapack.dpotrf(gram[:size, :size])
+        if failed:
+            return None
+        targets = solve_triangular(factor, gram[:size, size:], trans="T", check_finite=False)
+        return np.hstack([factor, targets])
+
+    @cached_property
+    def _inverse(self) -> Floats:
+        return invert_triangular(self._factor)
+
+    @property
+    def root(self) -> Floats:
+        """A root of the covariance of u."""
+        return self._unwhitened(self._inverse)
+
+    @property
+    def magnification(self) -> float:
+        """How much Cholesky's method magnifies rounding."""
+        return float(squared_norms(self._inverse.T) @ squared_norms(self._factor))
+
+    @cached_property
+    def row_freedom(self) -> Floats:
+        """The degrees of freedom left to each row of the local prior: one less its leverage."""
+        rows, size = self.penalty.matrix(self.band.size), len(self._factor)
+        leverages = self.band.variances(rows)
+        if size and len(self.penalty):
+            through_border = self._whitened(rows @ self.band.solve(self.cross), size)
+            leverages += squared_norms(
+                blas.dtrmm(1.0, self._inverse, through_border.T, trans_a=True, overwrite_b=True)
+            )
+        return 1 - leverages
+
+    @property
+    def border_freedom(self) -> Floats:
+        """The degrees of freedom spent in each penalised direction of the border."""
+        return np.maximum(1 - squared_norms(self._inverse[self._free :].T), 0)
+
+    @cached_property
+    def freedom(self) -> Floats:
+        """The degrees of freedom that each λ controls."""
+        shares, contrasts = self._whitening.shares, self._whitening.contrasts
+        root = self._inverse[self._free :]
+        before, after = (squared_norms(contrasts(part).T) for part in (np.eye(len(root)), root))
+        return np.r_[self._prior.summed(self.row_freedom), shares @ (before - after)]
+
+    def derivatives(self) -> Derivatives:
+        shares, contrasts = self._whitening.shares, self._whitening.contrasts
+        identity = np.eye(len(self._v) - self._free)
+        slopes, curvatures = [], []
+        for local, border in zip(self.contrasts.T, contrasts(self._v[self._free :]).T, strict=True):
+            slopes.append(np.r_[self._prior.summed(local**2), shares @ border**2])
+            forces = (shares * border) @ contrasts(identity)
+            curvatures.append(np.diag(slopes[-1]) - 2 * self._responses(local, forces))
+        return Derivatives(np.stack(slopes, -1), np.stack(curvatures, -1), -self.freedom, None)
+
+    def _responses(self, contrasts: Floats, border_forces: Floats) -> Floats:
+        """gⱼᵀ H⁻¹ gₖ for gⱼ = λⱼSⱼw, given one output's local contrasts and the border's g."""
+        prior, band = self._prior, self.band
+        count, rows = len(prior.labels), self.penalty.matrix(band.size)
+        # The λ of one term act on different runs, so a single solution serves for all of them.
+        halves = csr_array((count, band.size))
+        for term in np.unique(prior.terms):
+            own = prior.terms[prior.owners] == term
+            half = band.solve((contrasts * own @ rows)[:, None], transposed=True)[:, 0]
+            by_run = np.zeros(band.size // band.length, dtype=np.intp)
+            by_run[prior.rows.starts[own] // band.length] = prior.owners[own]
+            places = (by_run.repeat(band.length), np.arange(band.size))
+            halves += csr_array((half, places), halves.shape)
+        forces = np.vstack(
+            [
+                -self._whitened(halves @ self.cross, len(self._factor)),
+                np.pad(border_forces, ((0, 0), (self._free, 0))),
+            ]
+        )
+        images = forces @ self._inverse
+        responses = images @ images.T
+        responses[:count, :count] += (halves @ halves.T).toarray()
+        return responses
