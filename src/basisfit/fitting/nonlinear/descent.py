@@ -59,8 +59,7 @@ class Linearisation:
 Linearise = Callable[[Floats], Linearisation | None]
 
 
-@dataclass(frozen=True, eq=False)
-class Box:
+class Box(NamedTuple):
     """The least and greatest value of each parameter."""
 
     low: Floats

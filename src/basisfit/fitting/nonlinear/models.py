@@ -11,10 +11,11 @@ import numpy as np
 
 from basisfit._errors import BasisfitError
 from basisfit._types import EPSILON, Floats
+from basisfit.bases.basis import Family
 from basisfit.bases.equation import EquationTerm
 from basisfit.bases.freezing import Plan, freeze_term
 from basisfit.bases.frozen import Frozen
-from basisfit.bases.searched import searched_in, with_names
+from basisfit.bases.searched import AUTOMATIC, searched_in, with_names
 from basisfit.bases.tangent import CentralDifference, TangentTerm, functions_of
 from basisfit.bases.term import Term
 from basisfit.fitting.nonlinear.descent import LEAST_SHARE, Box
@@ -24,6 +25,7 @@ from basisfit.formula.expression import Expression, evaluate_all
 from basisfit.formula.parameter import Parameter
 from basisfit.formula.variable import Variable
 from basisfit.io.batch import Batch
+from basisfit.io.naming import unused_name
 from basisfit.rows.computed import with_computed
 from basisfit.rows.dataset import Dataset
 from basisfit.rows.rows import Rows
@@ -49,7 +51,7 @@ class ParametricModel(Separable):
     names, box, shapes
         As in `Clues`.
     background
-        The terms that hold no parameter.
+        The terms that hold no parameter, by their places in the plan.
     periods
         The positions of the parameters of which any multiple would fit as well.
     """
@@ -57,7 +59,7 @@ class ParametricModel(Separable):
     names: tuple[str, ...]
     box: Box
     shapes: Sequence[Expression]
-    background: Plan
+    background: Mapping[int, tuple[Family, ...]]
     periods: Sequence[int] = ()
 
     @property
@@ -83,7 +85,7 @@ class EquationModel(ParametricModel):
     """``y = ...``, whose derivatives come from its tree."""
 
     def __init__(self, equation: Equation, target: Variable, bounds: Bounds) -> None:
-        self._equation, self.names, self.background = equation, equation.searched, []
+        self._equation, self.names, self.background = equation, equation.searched, {}
         self.box = box_of(self.names, bounds)
         self.shapes = [*equation.functions[:-1], equation.functions[-1] - target.expression]
         if not bounds.keys().isdisjoint(equation.weights):
@@ -120,14 +122,11 @@ class FormulaModel(ParametricModel):
     """``y ~ ...``, whose terms are frozen afresh at each point."""
 
     def __init__(self, plan: Plan, look: Look, bounds: Bounds) -> None:
-        self._plan, self._look = plan, look
-        self._held = [
-            {name for family in factors for name in family.parameters} for factors in plan
-        ]
+        self._plan = plan = _with_periods_named(plan)
+        self._look = look
+        self._held = [{name for f in factors for name in f.parameters} for factors in plan]
         self._places = [place for place, names in enumerate(self._held) if names]
-        self.background = [
-            factors for factors, names in zip(plan, self._held, strict=True) if not names
-        ]
+        self.background = {p: factors for p, factors in enumerate(plan) if not self._held[p]}
         families = [family for factors in plan for family in factors if family.parameters]
         self.names = tuple(dict.fromkeys(name for f in families for name in f.parameters))
         self.shapes = [with_names(shape) for family in families for shape in family.shapes]
@@ -229,6 +228,18 @@ class FormulaModel(ParametricModel):
                 break
             step *= 1e-3 if np.isnan(change) else _DIFFERENCE / max(change, 1e-3 * _DIFFERENCE)
         return distance, pairs
+
+
+def _with_periods_named(plan: Plan) -> Plan:
+    """Each ``period="auto"`` is a parameter of its own: period, period_2 and so on."""
+    families = [family for factors in plan for family in factors]
+    taken = [name for family in families for name in family.parameters]
+    named: dict[Family, Family] = {}
+    for family in families:
+        if AUTOMATIC.name in family.parameters and family not in named:
+            taken.append(unused_name("period", taken))
+            named[family] = family.at({AUTOMATIC.name: Parameter(1.0, taken[-1])})
+    return [tuple(named.get(family, family) for family in factors) for factors in plan]
 
 
 def _change(batch: Batch, higher: Term, lower: Term) -> float:
