@@ -40,6 +40,12 @@ class FitValues:
         """The weights in the user's units, shape (M,) or (M, outputs)."""
         return self._per_output(self._state.estimate.coef)
 
+    @property
+    def parameters(self) -> dict[str, float]:
+        """The value of each name that an equation, ``start`` or ``bounds`` left to the fit."""
+        own = (name for term in self._state.design.terms for name in term.parameters)
+        return {name: float(self.coef[self.names.index(name)]) for name in own}
+
     @cached_property
     def stderr(self) -> Floats:
         """Their standard errors; NaN for a weight that the rows do not determine."""

@@ -12,7 +12,7 @@ from basisfit.cli.console import print_json, say_notes
 from basisfit.report.text import report
 
 _KEYS = (
-    *("formula", "outputs", "names", "coef", "stderr", "covariance"),
+    *("formula", "outputs", "names", "coef", "parameters", "stderr", "covariance"),
     *("n", "rank", "edf", "term_edf", "lam", "rss", "beta", "shared_beta", "sigma"),
     *("noise", "noise_covariance", "log_likelihood", "aic", "bic", "r2", "notes"),
 )

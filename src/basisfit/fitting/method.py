@@ -1,5 +1,6 @@
 """How a model is to be fitted: the caller's choices beside the formula and the rows."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from basisfit._errors import BasisfitError
@@ -11,10 +12,12 @@ from basisfit.solvers.penalties import NO_PENALTY, Penalty, Smooth
 
 @dataclass(frozen=True)
 class Method:
-    """A penalty, which may be ``"auto"`` or None, and a family of noise."""
+    """A penalty, which may be ``"auto"`` or None, a family of noise, and values given by name."""
 
     penalty: Penalty | str | None = "auto"
     noise: NoiseFamily = field(default_factory=lambda: noise_family("constant"))
+    start: Mapping[str, float] = field(default_factory=dict)
+    bounds: Mapping[str, tuple[float, float]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         is_auto = isinstance(self.penalty, str) and self.penalty == "auto"

@@ -15,6 +15,12 @@ from basisfit.summary.digest import Digest, digest_groups
 
 def require_mergeable(state: State) -> None:
     """Refuse a fit that its summary alone cannot reproduce."""
+    if state.design.searched:
+        raise BasisfitError(
+            f"this fit cannot be updated or merged: its functions depend on "
+            f"{listing(state.design.searched)}, which more rows would change, and a summary holds "
+            "only for one value; fit all the rows afresh, with start=fit.parameters"
+        )
     if not state.noise.is_white:
         raise BasisfitError(
             f"a fit with noise={state.noise.keyword!r} cannot be updated or merged, because its "

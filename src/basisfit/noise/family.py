@@ -44,6 +44,8 @@ class NoiseFamily(ABC):
 
     keyword: ClassVar[str]
     rereads_rows: ClassVar[bool] = True
+    has_one_curve = True
+    resists_outliers = False
 
     def __init__(self, option: str | None = None) -> None:
         if option:

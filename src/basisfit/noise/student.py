@@ -61,6 +61,7 @@ class StudentFamily(NoiseFamily):
     """The degrees of freedom are always estimated."""
 
     keyword = StudentNoise.keyword
+    resists_outliers = True
 
     def estimate(self, plain: State, refitter: Refitter) -> State:
         sample = refitter.look.sample

@@ -195,7 +195,7 @@ class _Search:
             )
             if name in self._method.bounds
         }
-        method = self._method.with_bounds({**self._method.bounds, **steps})
+        method = replace(self._method, bounds={**self._method.bounds, **steps})
         return self._fit(self._request.with_plan(plan), self._source, method)
 
 

@@ -45,6 +45,7 @@ class MixtureFamily(NoiseFamily):
     """The option is the number of curves, which is otherwise chosen."""
 
     keyword = MixtureNoise.keyword
+    has_one_curve = False
 
     def __init__(self, option: str | None = None) -> None:
         if option and option not in map(str, range(1, MOST_CURVES + 1)):
