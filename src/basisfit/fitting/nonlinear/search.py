@@ -23,7 +23,7 @@ from basisfit.formula.variable import Variable
 from basisfit.io.batch import Kind
 from basisfit.model import statistics
 from basisfit.model.state import State
-from basisfit.rows.dataset import Dataset, dataset_for
+from basisfit.rows.dataset import dataset_for
 from basisfit.rows.rows import Rows, concatenate
 from basisfit.rows.sample import Sample
 from basisfit.rows.source import Source
@@ -105,7 +105,7 @@ class _Search:
         for name, value, low, high in zip(model.names, start, *model.box, strict=True):
             if value < low or value > high:
                 raise BasisfitError(
-                    f"start: {name}={value:g} is outside its bounds, {low:g} to {high:g}; change one"
+                    f"start: {name}={value:g} must lie within its bounds, {low:g} to {high:g}"
                 )
         return start
 

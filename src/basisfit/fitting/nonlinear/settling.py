@@ -38,7 +38,7 @@ _MOST_HALVINGS = 10
 
 @dataclass(frozen=True)
 class Settled:
-    """A fit at its parameters' optimum. It ``is_as_sketched`` if the sample had shown it exactly."""
+    """A fit at its parameters' optimum. It ``is_as_sketched`` if the sample showed it exactly."""
 
     state: State
     sample: Sample
