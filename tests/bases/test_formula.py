@@ -41,7 +41,6 @@ def test_formula_options_equal_the_classs():
 @pytest.mark.parametrize(
     ("formula", "message"),
     [
-        ("y ~ a^2", r"for powers write poly"),
         ("y ~ a:g", r"a \* b"),
         ("y = a", "write ~"),
         ("y ~ splin(a)", "did you mean spline"),

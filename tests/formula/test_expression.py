@@ -3,7 +3,7 @@ import math
 import mpmath
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from basisfit._plain import from_plain, to_plain
@@ -26,7 +26,7 @@ ORACLES = {
     "(1 - 4*x)^3": lambda x: (1 - 4 * x) ** 3,
     "I(3/(x + 1) - 2)": lambda x: 3 / (x + 1) - 2,
 }
-NOT_ONE_TO_ONE = ("abs", "min", "max", "sin(", "cos(", "tan(", "cosh", "x**x")
+NO_INVERSE = ("min", "max", "x**x")
 
 
 @pytest.mark.parametrize("text", sorted(ORACLES))
@@ -37,19 +37,23 @@ def test_values_slopes_and_inverses_agree_with_mpmath(text):
     np.testing.assert_allclose(value, [float(oracle(v)) for v in x], rtol=1e-14)
     np.testing.assert_allclose(slope, [float(mpmath.diff(oracle, v)) for v in x], rtol=1e-12)
     inverse = tree.solved_for("x", Name("y"))
-    if text.startswith(NOT_ONE_TO_ONE):
+    if text.startswith(NO_INVERSE):
         assert inverse is None
     else:
         np.testing.assert_allclose(inverse.evaluate({"y": value}), x, rtol=1e-13)
 
 
+def combined(function, a, b):
+    if function == "negative":
+        return -a
+    return Call(function, (a,) if function == "ln" else (a, b))
+
+
 LEAVES = st.sampled_from([Name("x"), Name("a b"), Number(2.0), Number(-0.5), Number(1e-20)])
 TREES = st.recursive(
     LEAVES,
-    lambda trees: (
-        st.builds(Call, st.sampled_from([*"+-*/^", "max"]), st.tuples(trees, trees))
-        | trees.map(lambda tree: -tree)
-        | trees.map(lambda tree: tree.apply("ln"))
+    lambda trees: st.builds(
+        combined, st.sampled_from([*"+-*/^", "max", "ln", "negative"]), trees, trees
     ),
     max_leaves=8,
 )
@@ -58,6 +62,7 @@ TREES = st.recursive(
 @settings(max_examples=200)
 @given(TREES)
 def test_a_tree_survives_printing_and_saving(tree):
+    assume(all(call.names or np.isfinite(call.evaluate({})) for call in tree.calls()))
     assert parse_expression(tree.text()) == tree
     assert from_plain(to_plain(tree), Expression) == tree
 

@@ -18,7 +18,7 @@ from basisfit.api.values import FitValues
 from basisfit.export import export
 from basisfit.fitting import updating
 from basisfit.model import file, prediction
-from basisfit.model.predictive import Predictive, on_original_scale
+from basisfit.model.predictive import Predictive
 from basisfit.report import html, plots, text
 from basisfit.rows.cluster.partitioned import is_dask
 from basisfit.rows.sample import Sample
@@ -26,7 +26,9 @@ from basisfit.rows.survey import survey
 from basisfit.solvers.path import Path
 
 # These notes inform; every other threatens the result, and is issued as a warning too.
-_HARMLESS = frozenset({"missing", "reading", "local-minimum", "unlike-scales"})
+_HARMLESS = frozenset(
+    {"missing", "reading", "local-minimum", "unlike-scales", "where", "sum-of-curves"}
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -64,8 +66,7 @@ class Fit(FitValues):
         """
         if is_dask(new):
             return predict_lazily(self._state, new, original)
-        mean = prediction.mean(self._state, self._state.schema.open_inputs(new).chunks())
-        return on_original_scale(mean, self._state.schema.targets) if original else mean
+        return prediction.mean(self._state, self._state.schema.open_inputs(new).chunks(), original)
 
     def predictive(self, new: object) -> Predictive:
         """The distribution p(t | x) at new rows, with variance σ² + φᵀ · covariance · φ.
@@ -257,12 +258,14 @@ class Fit(FitValues):
         """
         return inversion.invert(self._state, value, column, at, level, repeats, original)
 
-    def export(self, language: str) -> str:
+    def export(self, language: str, *, original: bool = False) -> str:
         """Source text that predicts without basisfit.
 
         Parameters
         ----------
         language : {"c", "python", "javascript", "excel"}
+        original : bool
+            Undo a transform of the target, as `predict` does.
 
         Examples
         --------
@@ -271,7 +274,7 @@ class Fit(FitValues):
         >>> "double predict(double x)" in fit.export("c")
         True
         """
-        return export(self._state, language)
+        return export(self._state, language, original)
 
     def plot(
         self,

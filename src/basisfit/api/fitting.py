@@ -13,8 +13,10 @@ from basisfit.fitting import updating
 from basisfit.fitting.method import Method
 from basisfit.fitting.pipeline import fit_request
 from basisfit.fitting.request import as_formula, open_requests
+from basisfit.formula.condition import parse_condition
 from basisfit.noise import noise_family
 from basisfit.rows.spool import spooled
+from basisfit.rows.subset import Subset
 from basisfit.solvers.penalties import Penalty
 
 Model = str | Basis
@@ -29,6 +31,7 @@ class _Options(TypedDict, total=False):
     weights: ArrayLike | None
     counts: ArrayLike | None
     missing: Literal["drop", "error"]
+    where: str | None
 
 
 @overload
@@ -53,6 +56,7 @@ def fit(
     weights: ArrayLike | None = None,
     counts: ArrayLike | None = None,
     missing: Literal["drop", "error"] = "drop",
+    where: str | None = None,
 ) -> Fit | tuple[Fit, ...]:
     """Fit t = wᵀφ(x) + ε by minimising RSS/2 + (λ/2) · penalty(w).
 
@@ -77,6 +81,8 @@ def fit(
         Relative precisions, and repeats. A row with zero of either does not exist.
     missing : {"drop", "error"}
         What to do with an incomplete row.
+    where : str, optional
+        Fit only the rows that meet a condition, such as ``"site == 'A' and x > 0"``.
 
     Returns
     -------
@@ -95,6 +101,8 @@ def fit(
     several = isinstance(model, list | tuple) and len(model) > 0
     models = list(model) if several and isinstance(model, list | tuple) else [model]
     formulas = [as_formula(one, bool(intercept)) for one in models]
+    if where is not None:
+        data = Subset(data, parse_condition(where))
     source, requests = open_requests(formulas, data, y, weights, counts, missing)
     with single_threaded_blas():
         if not several:

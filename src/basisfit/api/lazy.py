@@ -10,7 +10,7 @@ from basisfit._numerics.threads import serial
 from basisfit._types import Floats
 from basisfit.io.naming import ColumnRequest
 from basisfit.model import prediction
-from basisfit.model.predictive import on_original_scale
+from basisfit.model.original import OriginalScale
 from basisfit.model.state import State
 from basisfit.rows.cluster.dask_data import Partition, blank_of, whole_rows
 
@@ -22,7 +22,7 @@ def predict_lazily(state: State, new: Any, original: bool) -> Any:
     if not hasattr(new, "chunks"):
         # Dask takes a function to need only the columns that it returns, and would shuffle the
         # others apart, in another order. So they all pass through, to be dropped afterwards.
-        names = [target.column if original else target.label for target in schema.targets]
+        names = OriginalScale(schema, {}, {}).columns if original else state.outputs
         slots = {f"fitted {name}\n": name for name in names}
         predict = partial(_beside_partition, state, original, list(slots))
         means = new.map_partitions(predict, meta=predict(blank))[list(slots)].rename(columns=slots)
@@ -68,5 +68,4 @@ def _mean(state: State, original: bool, rows: Any, offset: int) -> Floats:
     request = ColumnRequest(wanted, unnamed=[schema.offered, schema.input_columns])
     with serial():
         source = Partition(request, (rows, {}), offset)
-        mean = prediction.mean(state, schema.open_inputs(source).chunks())
-    return on_original_scale(mean, schema.targets) if original else mean
+        return prediction.mean(state, schema.open_inputs(source).chunks(), original)

@@ -21,7 +21,7 @@ from basisfit.fitting.online.rules import RLS, Rule
 from basisfit.fitting.online.starting import begin
 from basisfit.fitting.request import as_formula, open_requests
 from basisfit.model import file, prediction
-from basisfit.model.predictive import Predictive, on_original_scale
+from basisfit.model.predictive import Predictive
 from basisfit.report.plots import learning
 from basisfit.rows.dataset import SourceDataset
 
@@ -145,10 +145,8 @@ class Online:
     def predict(self, new: object, *, original: bool = False) -> Floats:
         """The mean wᵀφ(x) at new rows, as for `Fit.predict`."""
         progress = self._begun("predictions")
-        schema, curve = progress.schema, progress.curve
-        parts = [c.spread(curve.mean(c.rows.batch)) for c in schema.open_inputs(new).chunks()]
-        mean = self._shaped(prediction.joined(parts, len(schema.targets)))
-        return on_original_scale(mean, schema.targets) if original else mean
+        schema, chunks = progress.schema, progress.schema.open_inputs(new).chunks()
+        return prediction.curve_at(schema, progress.ranges, progress.curve.mean, chunks, original)
 
     def predictive(self, new: object) -> Predictive:
         """The distribution p(t | x) at new rows. Only RLS has one."""

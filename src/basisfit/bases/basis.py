@@ -121,6 +121,11 @@ class Family(Basis, ABC):
         """The variables whose values are names, even if they are written as numbers."""
         return ()
 
+    @property
+    def offsets(self) -> tuple[Variable, ...]:
+        """The variables that are part of the curve as they are, with no weight."""
+        return ()
+
     def __repr__(self) -> str:
         options = [
             f"{name}={value!r}"

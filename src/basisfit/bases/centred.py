@@ -55,7 +55,7 @@ class CentredTerm(JointTerm):
         nearest = np.unique(np.rint((centres - centres[0]) / width))
         return centres[0] + width * np.unique(nearest[:, None] + DOUBLINGS)
 
-    def offsets(self, values: Floats, axis: int = 0) -> Floats:
+    def scaled_gaps(self, values: Floats, axis: int = 0) -> Floats:
         """(x − μⱼ)/s along one input, shape (rows, size)."""
         return ((values - self.centres[:, axis, None]) / self.widths[axis]).T
 

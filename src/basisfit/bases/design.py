@@ -85,6 +85,11 @@ class Design:
         return tuple(dict.fromkeys(v for term in self.terms for v in term.variables))
 
     @cached_property
+    def offsets(self) -> tuple[Variable, ...]:
+        """The known parts of the curve. Rows come with them taken off their targets."""
+        return tuple(variable for term in self.terms for variable in term.offsets)
+
+    @cached_property
     def factors(self) -> tuple[Term, ...]:
         """Every term, with products taken apart."""
         return tuple(factor for term in self.terms for factor in term.factorised())

@@ -41,9 +41,9 @@ class GaussianTerm(CentredTerm):
     def evaluate(self, batch: Batch) -> Floats:
         points = self.points(batch)
         if self._expansion is None:
-            exponents = self.offsets(points[:, 0]) ** 2
+            exponents = self.scaled_gaps(points[:, 0]) ** 2
             for axis in range(1, len(self.inputs)):
-                exponents += self.offsets(points[:, axis], axis) ** 2
+                exponents += self.scaled_gaps(points[:, axis], axis) ** 2
             exponents *= -0.5
         else:
             z = (points - self._origin) / self.widths
@@ -56,7 +56,7 @@ class GaussianTerm(CentredTerm):
 
     def derivative(self, batch: Batch, variable: Variable) -> Floats:
         axis = self.inputs.index(variable)
-        offsets = self.offsets(self.points(batch)[:, axis], axis)
+        offsets = self.scaled_gaps(self.points(batch)[:, axis], axis)
         return self.evaluate(batch) * offsets / -self.widths[axis]
 
     def integral(self, variable: Variable, start: Batch, end: Batch) -> tuple[Floats, Mask]:
@@ -65,7 +65,7 @@ class GaussianTerm(CentredTerm):
         axis, low, high = self.inputs.index(variable), self.points(start), self.points(end)
         others = np.delete((low[0] - self.centres) / self.widths, axis, axis=1)
         heights, width = np.exp(-(others**2).sum(1) / 2), self.widths[axis]
-        a, b = (erf(self.offsets(x[:, axis], axis) / np.sqrt(2)) for x in (low, high))
+        a, b = (erf(self.scaled_gaps(x[:, axis], axis) / np.sqrt(2)) for x in (low, high))
         return heights * width * np.sqrt(np.pi / 2) * (b - a), (high - low)[:, axis] > width
 
     def written(self, out: Writer) -> WeightedSum:

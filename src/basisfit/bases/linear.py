@@ -70,8 +70,8 @@ class Linear(Family):
 
     def __repr__(self) -> str:
         if len(self.variables) > 1:
-            return f"({' + '.join(variable.formula for variable in self.variables)})"
-        return self.variables[0].formula if self.variables else "."
+            return f"({' + '.join(variable.as_term() for variable in self.variables)})"
+        return self.variables[0].as_term() if self.variables else "."
 
     def bind(self, inputs: Sequence[Variable], kinds: Mapping[str, Kind]) -> list[Family]:
         return [
@@ -118,7 +118,7 @@ class LinearTerm(OneInputTerm):
 
     @property
     def label(self) -> str:
-        return self.variable.label
+        return self.variable.as_term(str)
 
     @property
     def names(self) -> tuple[str, ...]:

@@ -21,6 +21,7 @@ from basisfit.bases.basis import Family
 from basisfit.bases.options import is_flat, roomy, whole_number
 from basisfit.bases.series import chebyshev_gram
 from basisfit.bases.term import EXTENDED, Conversion, Identity, JointTerm, SeriesGram, Term
+from basisfit.formula.operations import ATOM
 from basisfit.formula.variable import Variable
 from basisfit.formula.writer import Code, Index, WeightedSum, Weights, Writer
 from basisfit.io.batch import Batch
@@ -149,7 +150,7 @@ class PolynomialTerm(JointTerm):
     @property
     def names(self) -> tuple[str, ...]:
         return tuple(
-            "*".join(self.inputs[i].label + (f"^{k}" if k > 1 else "") for i, k in factors)
+            "*".join(_power_name(self.inputs[i], k) for i, k in factors)
             for factors in self._factors
         )
 
@@ -297,3 +298,9 @@ def _in_powers(centre: float, scale: float, degree: int) -> list[list[Decimal]]:
         terms = zip([*last, zero], [zero, *last], [*before, zero, zero], strict=True)
         table.append([2 * (offset * same + slope * lower) - old for same, lower, old in terms])
     return table
+
+
+def _power_name(variable: Variable, power: int) -> str:
+    if power == 1:
+        return variable.as_term(str)
+    return f"{variable.expression.operand(ATOM, str)}^{power}"

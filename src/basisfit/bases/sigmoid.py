@@ -20,7 +20,7 @@ class SigmoidTerm(CentredTerm):
     keyword = "sigmoid"
 
     def evaluate(self, batch: Batch) -> Floats:
-        offsets = self.offsets(self.points(batch)[:, 0])
+        offsets = self.scaled_gaps(self.points(batch)[:, 0])
         return 1 / (1 + np.exp(np.clip(-offsets, -300, 300)))
 
     def derivative(self, batch: Batch, variable: Variable) -> Floats:
@@ -47,7 +47,7 @@ class TanhTerm(CentredTerm):
     keyword = "tanh"
 
     def evaluate(self, batch: Batch) -> Floats:
-        return np.tanh(self.offsets(self.points(batch)[:, 0]))
+        return np.tanh(self.scaled_gaps(self.points(batch)[:, 0]))
 
     def derivative(self, batch: Batch, variable: Variable) -> Floats:
         return (1 - self.evaluate(batch) ** 2) / self.widths[0]

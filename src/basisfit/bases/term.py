@@ -162,6 +162,11 @@ class Term(ABC):
         """Of two terms that overlap, the one with the lower number keeps what they share."""
         return 0
 
+    @property
+    def offsets(self) -> tuple[Variable, ...]:
+        """Those of its variables that are part of the curve as they are, with no weight."""
+        return ()
+
     def factorised(self) -> tuple[Term, ...]:
         """The terms that this one is the product of; itself, if it is no product."""
         return (self,)

@@ -15,6 +15,7 @@ from basisfit.rows.cluster.parquet_parts import ParquetParts
 from basisfit.rows.cluster.partitioned import Partitioned
 from basisfit.rows.files.text import FileSource
 from basisfit.rows.source import Source
+from basisfit.rows.subset import Subset, SubsetSource
 
 CONNECT_SECONDS = 10  # a third of Dask's own wait, as a person is watching
 WORKER_SECONDS = 60  # time for a new process to import NumPy from a slow disk
@@ -23,9 +24,13 @@ _MOST_WORKERS = 256  # more processes than one machine has cores is a slip of th
 
 @contextmanager
 def on_cluster(
-    source: Source, file: File, scheduler: str | None, workers: int | None
+    source: Source, file: Any, scheduler: str | None, workers: int | None
 ) -> Iterator[Source]:
     """The rows of ``source``, which is ``file`` opened here, as partitions on a cluster."""
+    if isinstance(source, SubsetSource) and isinstance(file, Subset):
+        with on_cluster(source.whole, file.data, scheduler, workers) as whole:
+            yield SubsetSource(whole, source.test)
+        return
     if (scheduler is None) == (workers is None):
         raise BasisfitError("give either --scheduler, to join a cluster, or --workers")
     if workers is not None and not 1 <= workers <= _MOST_WORKERS:

@@ -26,6 +26,7 @@ def export(
         str | None, Argument(help=f"{_CHOICES}. By default, as the suffix of -o says.")
     ] = None,
     output: Annotated[Path | None, Option("--output", "-o", help="Write to this file.")] = None,
+    original: Annotated[bool, Option("--original", help="Undo a transform of the target.")] = False,
 ) -> None:
     """Write source code, or a spreadsheet formula, that predicts without basisfit."""
     require_distinct([output], [model])
@@ -33,7 +34,7 @@ def export(
     if language is None:
         raise BasisfitError(f"name a language after the model: {_CHOICES}")
     state = load_state(model)
-    text, schema = written(state, language), state.schema
+    text, schema = written(state, language, original), state.schema
     with replacing(output) if output else nullcontext(sys.stdout.buffer) as stream:
         stream.write(text.removesuffix("\n").encode() + b"\n")
         stream.flush()
@@ -45,5 +46,5 @@ def export(
             labels = ", ".join(target.label for target in schema.targets)
             say(f"note: fill the formula to the right, for {labels} in turn")
     for target in schema.targets:
-        if target.is_computed:
-            say(f"note: the result is on the scale of {target.label}, not {target.column}")
+        if target.is_computed and not original:
+            say(f"note: the result is on the scale of {target.label}; --original undoes that")

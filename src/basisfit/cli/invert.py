@@ -43,9 +43,9 @@ def invert(
     is_date, scale = state.schema.kinds[name] is Kind.DATE, target.label
     reach = section.outline[1]
     if original:
-        reach, scale = target.inverse(reach), target.column
+        reach, scale = section.original.undo(reach), section.original.columns[0]
     elif target.is_computed:
-        say(f"note: the reading is taken as {scale}; --original takes it as {target.column}")
+        say(f"note: the reading is taken as {scale}; --original takes it untransformed")
     if solutions and state.why_no_intervals:
         say(f"note: {state.why_no_intervals}")
     elif solutions and state.schema.is_weighted:

@@ -9,13 +9,16 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from basisfit._errors import BasisfitError
+from basisfit.formula.condition import parse_condition
 from basisfit.io.file import File
+from basisfit.rows.subset import Subset
 
 Data = Annotated[str, Argument(help="A CSV, xlsx or Parquet file, a quoted glob, or - for stdin.")]
 Model = Annotated[Path, Argument(help="A model file, as written by fit -o.")]
 Json = Annotated[bool, Option("--json", help="Print JSON in full precision instead.")]
 Level = Annotated[float, Option(help="The probability that each interval covers.")]
 SavedAs = Annotated[Path | None, Option("--output", "-o", help="Save the model to this file.")]
+WHERE_HELP = "Use only the rows that meet a condition, such as \"site == 'A' and x > 0\"."
 
 _READING: dict[str, tuple[Any, str]] = {
     "sheet": (str, "A workbook's sheet, by name or by position from 1."),
@@ -26,18 +29,23 @@ _READING: dict[str, tuple[Any, str]] = {
     "header": (bool, "Whether the table's first row holds the names."),
     "skip": (int, "The number of lines above the table."),
     "na": (list[str], "A cell that means missing, such as -999; may be repeated."),
+    "where": (str, WHERE_HELP),
 }
 
 
 def reads_data(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command the options of `File`, and hand it ``data`` as a `File` that has them."""
+    """Give a command the options of `File`, and hand it ``data`` as a `File` or its `Subset`."""
 
     @functools.wraps(command)
     def with_file(**arguments: Any) -> None:
         options = {name: arguments.pop(name) for name in _READING}
         options["na"] = options["na"] or None
+        where = options.pop("where")
         if arguments["data"] is not None:
-            arguments["data"] = File(arguments["data"], **options)
+            file = File(arguments["data"], **options)
+            arguments["data"] = file if where is None else Subset(file, parse_condition(where))
+        elif where is not None:
+            raise BasisfitError("--where chooses among the rows of a file; give that file too")
         command(**arguments)
 
     own = inspect.signature(command).parameters.values()

@@ -15,7 +15,7 @@ from basisfit.io.batch import Kind
 from basisfit.io.writing import write_csv
 from basisfit.model.file import replacing
 from basisfit.model.prediction import predictive
-from basisfit.model.predictive import on_original_scale, probability
+from basisfit.model.predictive import probability
 from basisfit.model.state import State
 from basisfit.rows.rows import Chunk
 
@@ -72,7 +72,7 @@ def _columns(state: State, chunk: Chunk, level: float, original: bool) -> dict[s
     if original:
         middle = found.quantile(0.5) if valid else found.mean
         results = {
-            "median": on_original_scale(middle, schema.targets),
+            "median": found._undone(middle),
             "lower": lower,
             "upper": upper,
         }
@@ -85,8 +85,8 @@ def _columns(state: State, chunk: Chunk, level: float, original: bool) -> dict[s
             name = f"predicted_{name}"
         columns[name] = values
 
-    for k, target in enumerate(schema.targets):
-        prefix = f"{target.column if original else target.label}_" * (len(schema.targets) > 1)
+    for k, output in enumerate(schema.target_columns if original else state.outputs):
+        prefix = f"{output}_" * (len(schema.targets) > 1)
         for name, values in results.items():
             add(prefix + name, values.reshape(chunk.offered, -1)[:, k])
     add("extrapolated", found.extrapolated)

@@ -9,15 +9,17 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
 
+import numpy as np
 from typer import Argument, Exit, Option
 
 from basisfit._errors import BasisfitError, BasisfitWarning
 from basisfit.api.loading import load
 from basisfit.api.online import Online
 from basisfit.cli.console import say
-from basisfit.cli.options import require_distinct
+from basisfit.cli.options import WHERE_HELP, require_distinct
 from basisfit.cli.streaming import disagreement, reading_request, report_columns
 from basisfit.fitting.online.rules import LMS, NLMS, RLS, Rule
+from basisfit.formula.condition import Condition, parse_condition
 from basisfit.io.file import File
 from basisfit.io.storage import arriving
 from basisfit.io.writing import write_csv
@@ -51,19 +53,21 @@ def stream(
     header: Annotated[bool | None, Option(help="Whether the first row holds the names.")] = None,
     skip: Annotated[int | None, Option(help="The number of lines above the table.")] = None,
     na: Annotated[list[str] | None, Option(help="A cell that means missing, such as -999.")] = None,
+    where: Annotated[str | None, Option(help=WHERE_HELP)] = None,
 ) -> None:
     """Learn from CSV on standard input, printing each row's prediction as it arrives."""
     require_distinct([checkpoint], [])
     options: dict[str, Any] = {"encoding": encoding, "separator": separator, "decimal": decimal}
     file = File("-", date_order=date_order, header=header, skip=skip, na=na or None, **options)
     given = {name: v for name, v in (("eta", eta), ("forget", forget)) if v is not None}
+    condition = None if where is None else parse_condition(where)
     with locked(checkpoint):
         run = _Run(_learner(formula, rule, given, checkpoint), checkpoint, every)
-        request = reading_request(formula, run.learner)
+        request = reading_request(formula, run.learner, condition.columns if condition else ())
         with run.stoppable():
             try:
                 if table := open_live(arriving(0), file, request):
-                    run.follow(table)
+                    run.follow(table, condition)
             finally:
                 run.finish()
 
@@ -95,6 +99,14 @@ def _rule(name: RuleName, given: dict[str, float]) -> Rule:
     if stray in given:
         raise BasisfitError(f"--{stray} does not apply to {name}; drop it, or use --rule {owner}")
     return {RuleName.RLS: RLS, RuleName.LMS: LMS, RuleName.NLMS: NLMS}[name](**given)
+
+
+def _runs(stretch: Stretch, condition: Condition) -> list[Stretch]:
+    """Each unbroken run of rows that meet the condition."""
+    (batch,) = stretch.batches(condition.columns)
+    meets = condition.holds(batch, {name: stretch.kind(name) for name in condition.columns})
+    ends = np.flatnonzero(np.diff(meets, prepend=False, append=False)).reshape(-1, 2)
+    return [stretch[start:stop] for start, stop in ends]
 
 
 class _Run:
@@ -130,14 +142,15 @@ class _Run:
         if insists or not self._busy:
             raise _Stopped
 
-    def follow(self, table: FileSource) -> None:
+    def follow(self, table: FileSource, condition: Condition | None) -> None:
         """Learn every row, until the input ends or a signal comes."""
         self._table = table
         for stretch in stretches(table):
             self._busy = True
             # One row alone, so that the basis does not depend on how many happen to be waiting.
-            for part in [stretch] if self.learner.n else [stretch[:1], stretch[1:]]:
-                self._learn(part)
+            for rows in [stretch] if condition is None else _runs(stretch, condition):
+                for part in [rows] if self.learner.n else [rows[:1], rows[1:]]:
+                    self._learn(part)
             self._say_new(table.notes)
             if self.learner.n // self._every > self._saved // self._every:
                 self._save()

@@ -1,5 +1,7 @@
 """What a learner needs from a table that arrives as text, and what it reports for each row."""
 
+from collections.abc import Sequence
+
 from basisfit._errors import BasisfitError
 from basisfit._types import Floats
 from basisfit.api.online import Online
@@ -11,17 +13,17 @@ from basisfit.rows.computed import columns_of
 from basisfit.rows.source import Source
 
 
-def reading_request(text: str, learner: Online) -> ColumnRequest:
+def reading_request(text: str, learner: Online, tested: Sequence[str]) -> ColumnRequest:
     """The columns to find: of the kinds that the learner knows, or else as the formula implies."""
     if learner._progress is not None:
         schema = learner._progress.schema
-        return ColumnRequest(schema.kinds, unnamed=[schema.columns])
+        return ColumnRequest({**dict.fromkeys(tested), **schema.kinds}, unnamed=[schema.columns])
     formula = parse(text)
     if not formula.targets:
         raise BasisfitError("there is no target; write the formula as 'y ~ ...'")
     families = families_of(formula.basis)
     wanted: dict[str, Kind | None] = dict.fromkeys(
-        columns_of(v for f in families for v in f.variables)
+        [*tested, *columns_of(v for f in families for v in f.variables)]
     )
     wanted |= {v.column: Kind.TEXT for f in families for v in f.categories}
     wanted |= dict.fromkeys(columns_of(formula.targets))

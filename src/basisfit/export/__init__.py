@@ -12,7 +12,7 @@ from basisfit.model.state import State
 
 __all__ = ["export"]
 
-_LANGUAGES: dict[str, Callable[[State], str]] = {
+_LANGUAGES: dict[str, Callable[[State, bool], str]] = {
     "c": partial(program, C),
     "python": partial(program, PYTHON),
     "javascript": partial(program, JAVASCRIPT),
@@ -22,11 +22,11 @@ _LANGUAGES: dict[str, Callable[[State], str]] = {
 }
 
 
-def export(state: State, language: str) -> str:
-    """The mean prediction, on the model's scale, written in a language."""
+def export(state: State, language: str, original: bool = False) -> str:
+    """The mean prediction, on the model's scale unless ``original``, written in a language."""
     if not isinstance(language, str) or language.lower() not in _LANGUAGES:
         raise BasisfitError(
             f"cannot export to {language!r}; choose 'c', 'python', 'javascript' or 'excel'"
         )
     require_one_curve(state, "export")
-    return _LANGUAGES[language.lower()](state)
+    return _LANGUAGES[language.lower()](state, original)

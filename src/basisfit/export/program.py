@@ -21,10 +21,10 @@ _LONGEST_SUM = 80
 _ITEMS_IN_A_LINE = 4
 
 
-def program(syntax: Syntax, state: State) -> str:
+def program(syntax: Syntax, state: State, original: bool) -> str:
     """The whole source file."""
     out = _Program(syntax, state)
-    out.write(out.give([result.text for result in outputs(state, out)]))
+    out.write(out.give([result.text for result in outputs(state, out, original)]))
     arguments = [
         (syntax.text_argument if column in out.texts else syntax.number_argument).format(name)
         for column, name in out.names.items()
@@ -35,22 +35,26 @@ def program(syntax: Syntax, state: State) -> str:
         count=out.count,
         body="\n".join(out.lines),
     )
-    header = "\n".join(f"{syntax.comment} {line}".rstrip() for line in _header(state, out))
+    header = "\n".join(
+        f"{syntax.comment} {line}".rstrip() for line in _header(state, out, original)
+    )
     helpers = [text for name, text in syntax.helpers.items() if name in out.helpers]
     tables = "\n".join(form.format(name, items) for (form, items), name in out.tables.items())
     sections = [header, syntax.imports, tables, *helpers, function, syntax.ending]
     return syntax.between.join(filter(None, sections)) + "\n"
 
 
-def _header(state: State, out: "_Program") -> Iterator[str]:
+def _header(state: State, out: "_Program", original: bool) -> Iterator[str]:
     # Python reads an encoding from the first two lines, so they hold nothing of the user's.
     yield from ("A model fitted by basisfit.", "")
     schema = state.schema
     yield f"Formula: {quoted(schema.formula)}"
     for k, target in enumerate(schema.targets):
-        scale = f", on that scale and not as {quoted(target.column)}" * target.is_computed
-        days = ", in days since 1970-01-01 UTC" * (schema.kinds.get(target.column) is Kind.DATE)
-        yield f"Result{f' {k}' * (out.count > 1)}: {quoted(target.label)}{scale}{days}"
+        name = schema.target_columns[k] if original else target.label
+        columns = " or ".join(map(quoted, target.columns))
+        scale = f", on that scale and not as {columns}" * (target.is_computed and not original)
+        days = ", in days since 1970-01-01 UTC" * (schema.kinds.get(name) is Kind.DATE)
+        yield f"Result{f' {k}' * (out.count > 1)}: {quoted(name)}{scale}{days}"
     for column, name in out.names.items():
         yield f"Argument {name}: column {quoted(column)}, {_meaning(state, column, out)}"
     yield "A missing number or an unknown level gives NaN."

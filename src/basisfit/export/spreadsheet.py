@@ -44,15 +44,15 @@ _CHEBYSHEV = "COS({1}*ACOS(MEDIAN(-1,{0},1)))*COSH({1}*ACOSH(MAX(1,ABS({0}))))"
 _LOW_CHEBYSHEV = {"2": "2*{0}^2-1", "3": "4*{0}^3-3*{0}"}
 
 
-def spreadsheet(state: State) -> str:
+def spreadsheet(state: State, original: bool) -> str:
     """The formula for a cell in row 2. With several outputs, it is filled to the right."""
     schema = state.schema
     out = _Sheet(schema.input_columns, anchored=state.summary.outputs > 1)
     results = []
-    for result, target in zip(outputs(state, out), schema.targets, strict=True):
+    for result, target in zip(outputs(state, out, original), schema.targets, strict=True):
         # N of any text is 0, which makes it a formula's only kind of comment.
         remark = f"+N({_text(f'on the scale of {quoted(target.label)}')})"
-        results.append(result.text + remark * target.is_computed)
+        results.append(result.text + remark * (target.is_computed and not original))
     if len(results) > _MOST_CHOICES:
         raise _too_large(f"has more than {_MOST_CHOICES} outputs")
     value = results[0] if len(results) == 1 else f"CHOOSE(COLUMNS($A$1:A$1),{','.join(results)})"

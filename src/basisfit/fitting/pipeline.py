@@ -36,7 +36,7 @@ def fit_request(request: Request, source: Source, method: Method) -> Fitted:
         method.require_one_pass()
     dataset, look = first_look(request, source, method.needs_length)
     state, sample = fit_rows(request, dataset, look, method)
-    schema, notes = as_saved(state.schema, source), (*source.notes, *state.notes)
+    schema, notes = as_saved(state.schema, source), (*source.notes, *request.notes, *state.notes)
     return Fitted(replace(state, schema=schema, notes=notes), sample)
 
 

@@ -1,13 +1,14 @@
 """From the arguments of `fit` to the columns to read and the terms to build."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from basisfit._errors import BasisfitError, listing
+from basisfit._errors import BasisfitError, Note, listing
 from basisfit._limits import MOST_OUTPUTS, require_few_functions
-from basisfit.bases.basis import Basis, families_of
+from basisfit.bases.basis import Basis, Family, families_of
 from basisfit.bases.formula import Formula, parse
 from basisfit.bases.freezing import Plan, plan
+from basisfit.formula.arithmetic import PI
 from basisfit.formula.variable import Variable
 from basisfit.io.batch import Kind
 from basisfit.model.schema import (
@@ -30,6 +31,7 @@ class Request:
     schema: Schema
     plan: Plan
     intercept: bool
+    notes: tuple[Note, ...] = ()
 
 
 def as_formula(model: object, intercept: bool = True) -> Formula:
@@ -153,7 +155,7 @@ def _request(
     inputs = (v for factors in planned for family in factors for v in family.variables)
     terms = ["0"] * (not formula.intercept) + [repr(formula.basis)] * bool(families)
     schema = Schema(
-        formula=f"{' + '.join(t.formula for t in targets)} ~ {' + '.join(terms)}",
+        formula=f"{' + '.join(t.as_term() for t in targets)} ~ {' + '.join(terms)}",
         inputs=tuple(dict.fromkeys(inputs)),
         targets=targets,
         kinds=dict(sorted(kinds.items())),
@@ -163,9 +165,30 @@ def _request(
         counts=one_column("counts", columns["counts"]),
         missing=missing,
         columns=source.names,
+        offsets=tuple(v for factors in planned for family in factors for v in family.offsets),
     )
     require_numbers(source, schema.roles)
-    return Request(schema, planned, formula.intercept)
+    if "pi" in source.names:
+        _refuse_constant_pi(schema)
+    return Request(schema, planned, formula.intercept, tuple(_sums_in_one_call(families)))
+
+
+def _refuse_constant_pi(schema: Schema) -> None:
+    for variable in schema.inputs + schema.targets:
+        if PI in variable.expression.calls():
+            raise BasisfitError(
+                f"pi in {variable.label} could be the number or the data's column; write `pi` in "
+                "backticks for the column, or 3.141592653589793 for the number"
+            )
+
+
+def _sums_in_one_call(families: Sequence[Family]) -> Iterator[Note]:
+    """Those who know mgcv expect a surface."""
+    for family in families:
+        if family.is_smooth and family.one_column_at_a_time and family.variables[1:]:
+            parts = [repr(family.on([variable])) for variable in family.variables]
+            message = f"{family!r} is the sum {' + '.join(parts)}"
+            yield Note("sum-of-curves", f"{message}; for a surface write {' * '.join(parts[:2])}")
 
 
 def as_saved(schema: Schema, source: Source) -> Schema:

@@ -6,11 +6,11 @@ signed     = ("-" | "+") signed | atom [("^" | "**") signed]
 atom       = number | "pi" | name | `quoted name` | "(" expression ")" | function "(" arguments ")"
 """
 
-import difflib
+import math
 from collections.abc import Callable, Collection
-from typing import NoReturn
 
-from basisfit._errors import BasisfitError, listing
+from basisfit._errors import BasisfitError
+from basisfit.formula.dialects import refuse_call
 from basisfit.formula.expression import Call, Expression, Name, Number
 from basisfit.formula.operations import FUNCTIONS
 from basisfit.formula.tokens import Tokens
@@ -18,6 +18,10 @@ from basisfit.formula.tokens import Tokens
 # Saving a tree takes up to five of Python's 1,000 frames for each level.
 MOST_DEPTH = 100
 PI = Call("pi", ())
+_NUMPY_NAMES = {
+    f"arc{name[1:]}": name for name in ("asin", "acos", "atan", "asinh", "acosh", "atanh")
+}
+CALLABLE = ("I", *FUNCTIONS, *_NUMPY_NAMES)
 
 
 def parse_expression(text: str) -> Expression:
@@ -39,10 +43,13 @@ def product(tokens: Tokens) -> Expression:
 
 
 def chain(
-    tokens: Tokens, signs: Collection[str], operand: Callable[[Tokens], Expression]
+    tokens: Tokens,
+    signs: Collection[str],
+    operand: Callable[[Tokens], Expression],
+    first: Expression | None = None,
 ) -> Expression:
-    """Read operands joined by these signs, from left to right."""
-    tree = operand(tokens)
+    """Read operands joined by these signs, from left to right; the first may have been read."""
+    tree = first or operand(tokens)
     while tokens.sees(*signs):
         tree = _call(tokens.take().text, tree, operand(tokens))
     return tree
@@ -69,20 +76,19 @@ def _atom(tokens: Tokens) -> Expression:
     if tokens.accept("pi", "name"):
         return PI
     if tokens.peek().kind == "number":
-        return Number(float(tokens.take().text))
+        return _finite(Number(float(tokens.take().text)))
     if tokens.peek().kind not in ("name", "quoted"):
         tokens.fail("a column's name")
     return Name(tokens.take().text)
 
 
 def _function(tokens: Tokens) -> Expression:
-    name = tokens.take().text
-    if name.replace("arc", "a", 1) in FUNCTIONS:  # as numpy spells them
-        name = name.replace("arc", "a", 1)
+    if tokens.peek().text not in CALLABLE:
+        refuse_call(tokens, CALLABLE)
+    written = tokens.take().text
+    name = _NUMPY_NAMES.get(written, written)
     if name == "I":
         return _atom(tokens)
-    if name not in FUNCTIONS:
-        refuse_call(name, FUNCTIONS)
     arguments = [expression(tokens) for _ in tokens.items("(", ")")]
     arity = FUNCTIONS[name].arity
     while arity == 2 and len(arguments) > 2:
@@ -99,11 +105,12 @@ def _call(function: str, *arguments: Expression) -> Expression:
         raise BasisfitError(
             f"an expression chains more than {MOST_DEPTH} operations; compute it as a column"
         )
-    return call
+    return call if call.names else _finite(call)
 
 
-def refuse_call(name: str, known: Collection[str]) -> NoReturn:
-    """Refuse a function that is not among those known here."""
-    close = difflib.get_close_matches(name.lower(), known, 1)
-    hint = f"did you mean {close[0]}?" if close else f"choose from {listing(known, 99)}"
-    raise BasisfitError(f"the formula cannot use {name}(...) here; {hint}")
+def _finite(constant: Expression) -> Expression:
+    if not math.isfinite(constant.evaluate({})):
+        raise BasisfitError(
+            f"the constant {constant.text()[:80]} is not a finite number; correct it"
+        )
+    return constant

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
@@ -13,6 +14,8 @@ import numpy as np
 from basisfit._plain import storable
 from basisfit.formula.operations import ATOM, NEGATION, OPERATIONS, POWER, SUM, Operation
 
+_PLAIN_NAME = re.compile(r"[^\W\d]\w*")
+
 
 class Values(Protocol):
     """An array or a number for each name, as a dict or a batch holds them."""
@@ -22,7 +25,7 @@ class Values(Protocol):
 
 def quoted_name(name: str) -> str:
     """A name as the parser reads it, with backticks if it is awkward."""
-    return name if name.isidentifier() else f"`{name}`"
+    return name if _PLAIN_NAME.fullmatch(name) and name != "pi" else f"`{name}`"
 
 
 class Expression(ABC):
@@ -74,7 +77,10 @@ class Expression(ABC):
         return self
 
     def solved_for(self, name: str, result: Expression) -> Expression | None:
-        """``name`` in terms of the result and the other names; None if it cannot be isolated."""
+        """``name`` in terms of the result and the other names; None if it cannot be isolated.
+
+        Where several values give one result, as with a square or a sine, it is the principal one.
+        """
         return None
 
     def landmarks(self) -> list[Expression]:
@@ -246,10 +252,20 @@ class Call(Expression):
 
     def solved_for(self, name: str, result: Expression) -> Expression | None:
         places = [place for place, part in enumerate(self.arguments) if name in part.names]
-        if len(places) != 1 or self.operation.inverses is None:
+        if len(places) > 1:
+            return self._solved_as_ratio(name, result)
+        if not places or self.operation.inverses is None:
             return None
         inner = self.operation.inverses(result, *self.arguments)[places[0]]
         return self.arguments[places[0]].solved_for(name, inner)
+
+    def _solved_as_ratio(self, name: str, result: Expression) -> Expression | None:
+        """For (a·x + b)/(c·x + d), as inside a logit, and for a·x + b."""
+        top, bottom = self.arguments if self.function == "/" else (self, ONE)
+        if not (top.is_linear_in([name]) and bottom.is_linear_in([name])):
+            return None
+        b, d = top.substitute({name: 0}), bottom.substitute({name: 0})
+        return (result * d - b) / (top.derivative(name) - result * bottom.derivative(name))
 
 
 def as_expression(value: Expression | float) -> Expression:

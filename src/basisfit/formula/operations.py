@@ -22,8 +22,7 @@ class Operation:
     slopes
         From the expressions of the result and of the arguments, the derivative by each argument.
     inverses
-        From the same, each argument in terms of the result and the others. None where the result
-        does not settle the argument.
+        From the same, each argument's principal value in terms of the result and the others.
     landmarks
         From the arguments, expressions that are 0 at a pole, kink, peak or end of its domain.
     needs
@@ -159,12 +158,19 @@ FUNCTIONS = {
         lambda y: y.apply("max", -1).apply("log1p"),
         needs="values below 709",
     ),
-    "abs": _function(np.abs, lambda y, x: x.apply("sign")),
+    "abs": _function(np.abs, lambda y, x: x.apply("sign"), lambda y: y.apply("max", 0)),
     "min": _choice(np.minimum, -1),
     "max": _choice(np.maximum, 1),
-    "sin": _function(np.sin, lambda y, x: x.apply("cos")),
-    "cos": _function(np.cos, lambda y, x: -x.apply("sin")),
-    "tan": _function(np.tan, lambda y, x: 1 + y**2, landmarks=lambda x: [x.apply("cos")]),
+    "sin": _function(np.sin, lambda y, x: x.apply("cos"), lambda y: y.clipped(-1, 1).apply("asin")),
+    "cos": _function(
+        np.cos, lambda y, x: -x.apply("sin"), lambda y: y.clipped(-1, 1).apply("acos")
+    ),
+    "tan": _function(
+        np.tan,
+        lambda y, x: 1 + y**2,
+        lambda y: y.apply("atan"),
+        landmarks=lambda x: [x.apply("cos")],
+    ),
     "asin": _function(
         np.arcsin,
         lambda y, x: ((1 - x) * (1 + x)) ** -0.5,
@@ -185,7 +191,9 @@ FUNCTIONS = {
         lambda y: y.clipped(-math.pi / 2, math.pi / 2).apply("tan"),
     ),
     "sinh": _function(np.sinh, lambda y, x: x.apply("cosh"), lambda y: y.apply("asinh")),
-    "cosh": _function(np.cosh, lambda y, x: x.apply("sinh")),
+    "cosh": _function(
+        np.cosh, lambda y, x: x.apply("sinh"), lambda y: y.apply("max", 1).apply("acosh")
+    ),
     "tanh": _function(
         np.tanh, lambda y, x: x.apply("cosh") ** -2, lambda y: y.clipped(-1, 1).apply("atanh")
     ),

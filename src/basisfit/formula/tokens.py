@@ -1,7 +1,7 @@
 """A formula's text as tokens, read one by one, with errors that say where it goes wrong."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple, NoReturn
 
@@ -13,13 +13,17 @@ _TOKEN = re.compile(
              | (?P<name>[^\W\d][\w.]*)
              | `(?P<quoted>[^`]+)`
              | (?P<text>'[^']*'|"[^"]*")
-             | (?P<symbol>\*\*|\S) )""",
+             | (?P<symbol>\*\*|[<>=!]=|&&|\|\||\S) )""",
     re.VERBOSE,
 )
+_GROUPS = "for an intercept in each group write random({after}), and for a slope random({after}, x)"
+_IN_ARITHMETIC = "a term takes no power or divisor; write poly(x, 2), or arithmetic as in I(x^2/3)"
+# By the symbol that was not expected in a formula.
 _HINTS = {
-    "^": "for powers write poly(x, 2)",
-    "**": "for powers write poly(x, 2)",
-    ":": "for an interaction write a * b",
+    **dict.fromkeys(["^", "**", "/"], _IN_ARITHMETIC),
+    **dict.fromkeys(["|", "||"], _GROUPS),
+    ":": "an interaction is a * b, so write {before} * {after}, which holds each alone too; "
+    "the bare product of two numbers is I({before}*{after})",
     "=": "write ~ between the target and its terms",
 }
 _AWKWARD = "put backticks round a name with spaces or symbols, as in `flow (l/s)`"
@@ -34,15 +38,20 @@ class Token(NamedTuple):
 
 
 class Tokens:
-    """A cursor over the tokens of a text, which messages call ``subject``."""
+    """A cursor over the tokens of a text, which messages call ``subject``.
 
-    def __init__(self, text: str, subject: str = "the formula") -> None:
+    ``terms`` are the keywords of the families, where the text is a model's formula.
+    """
+
+    def __init__(
+        self, text: str, subject: str = "the formula", terms: Collection[str] = ()
+    ) -> None:
         if len(text) > MOST_FORMULA_CHARACTERS:
             raise BasisfitError(
                 f"{subject} has {len(text):,} characters, and the limit is "
                 f"{MOST_FORMULA_CHARACTERS:,}; write . for all the other columns"
             )
-        self._text, self.subject = text, subject
+        self._text, self.subject, self.terms = text, subject, terms
         found = ((match, str(match.lastgroup)) for match in _TOKEN.finditer(text.rstrip()))
         self._tokens = [Token(kind, match[kind], match.start(kind)) for match, kind in found]
         self._tokens.append(Token("end", "", len(text)))
@@ -64,6 +73,14 @@ class Tokens:
     def sees_name_before(self, symbol: str) -> bool:
         """Whether a call or an option begins here."""
         return self.peek().kind == "name" and self.sees(symbol, ahead=1)
+
+    def bracket_length(self) -> int:
+        """The number of tokens from the bracket that comes next to its partner, or to the end."""
+        length, depth = 1, 1
+        while depth and self.peek(length).kind != "end":
+            depth += self.sees("(", ahead=length) - self.sees(")", ahead=length)
+            length += 1
+        return length
 
     def take(self) -> Token:
         """Read the next token."""
@@ -121,7 +138,10 @@ class Tokens:
         before = self._text[max(token.at - 40, 0) : token.at].strip()
         if token.kind == "end":
             raise BasisfitError(f"{self.subject} ends after {before!r}, where it needs {expected}")
+        if self.terms and self.sees(*_HINTS):
+            near = (self.peek(ahead).text[:40] for ahead in (-1, 1))
+            hint = _HINTS[token.text].format(**dict(zip(("before", "after"), near, strict=True)))
         raise BasisfitError(
             f"{self.subject} has {token.text[:40]!r} at character {token.at + 1}, after "
-            f"{before!r}, where it needs {expected}; {_HINTS.get(token.text, hint)}"
+            f"{before!r}, where it needs {expected}; {hint}"
         )

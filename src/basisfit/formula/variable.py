@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,11 +11,9 @@ import numpy as np
 from basisfit._errors import BasisfitError, listing
 from basisfit._plain import Record, storable, to_plain, upgrades
 from basisfit._types import Floats
-from basisfit.formula.expression import Expression, Name, Values
-from basisfit.formula.operations import FUNCTIONS, OPERATORS
+from basisfit.formula.expression import Expression, Name, Values, quoted_name
+from basisfit.formula.operations import OPERATORS, POWER
 from basisfit.io.batch import Kind
-
-TRANSFORMS = {name: FUNCTIONS[name] for name in ("log", "log2", "log10", "log1p", "sqrt", "exp")}
 
 
 @storable("variable")
@@ -58,6 +56,17 @@ class Variable:
     def formula(self) -> str:
         """The variable as the parser reads it, with backticks round an awkward name."""
         return self.expression.text()
+
+    def as_term(self, spell: Callable[[str], str] = quoted_name) -> str:
+        """The variable among other terms, where + and * are not arithmetic and tanh is a family."""
+        tree = self.expression
+        while tree.arguments and tree.calls()[-1].function == "/":
+            tree = tree.arguments[0]
+        is_bare = tree.binding >= POWER and not self.formula.startswith(("(", "tanh("))
+        return self.expression.text(spell) if is_bare else f"I({self.expression.text(spell)})"
+
+    def __repr__(self) -> str:
+        return self.formula
 
     @cached_property
     def key(self) -> str:
@@ -103,7 +112,9 @@ class Variable:
         failed = next(
             call for call in self.expression.calls() if not np.isfinite(call.evaluate(row))
         )
-        return failed.names[0], f"{failed.function} needs {failed.operation.needs}"
+        blamed = failed.arguments[-1] if failed.function == "/" else failed
+        subject = failed.text(str) if failed.depth > 1 or failed.arguments[1:] else failed.function
+        return (blamed.names or self.columns)[0], f"{subject} needs {failed.operation.needs}"
 
 
 @upgrades("variable")

@@ -9,9 +9,13 @@ from basisfit._numerics.threads import blocks, run_all
 from basisfit._types import Floats, Mask
 from basisfit.bases.design import block_length
 from basisfit.io.batch import Batch
+from basisfit.model.original import OriginalScale
 from basisfit.model.predictive import Predictive
+from basisfit.model.schema import Schema
 from basisfit.model.state import State
+from basisfit.rows.computed import columns_of, plus_offsets
 from basisfit.rows.rows import Chunk
+from basisfit.rows.survey import Ranges
 
 # Gives, for each row of a batch, what the working weights are to be multiplied by.
 FunctionalsAt = Callable[[Batch], Floats]
@@ -29,10 +33,28 @@ def joined(parts: list[np.ndarray], width: int) -> np.ndarray:
     return np.concatenate(parts) if parts else np.empty((0, width))
 
 
-def mean(state: State, chunks: Iterable[Chunk]) -> Floats:
+def mean(state: State, chunks: Iterable[Chunk], original: bool = False) -> Floats:
     """The fitted curve, with NaN where an input is missing."""
-    parts = [chunk.spread(state.mean(chunk.rows.batch)) for chunk in chunks]
-    return shaped(state, joined(parts, state.summary.outputs))
+    return curve_at(state.schema, state.digest.ranges, state.mean, chunks, original)
+
+
+def curve_at(
+    schema: Schema,
+    ranges: Ranges,
+    weighted: Callable[[Batch], Floats],
+    chunks: Iterable[Chunk],
+    original: bool,
+) -> Floats:
+    """`mean`, for any model that gives the ``weighted`` sum of its functions at a batch."""
+    parts = []
+    for chunk in chunks:
+        batch = chunk.rows.batch
+        values = plus_offsets(weighted(batch), batch, schema.offsets)
+        if original:
+            values = OriginalScale(schema, ranges, batch).undo(values)
+        parts.append(chunk.spread(values))
+    values = joined(parts, len(schema.targets))
+    return values if schema.matrix else values[:, 0]
 
 
 def design_matrix(state: State, chunks: Iterable[Chunk]) -> Floats:
@@ -50,7 +72,10 @@ def design_matrix(state: State, chunks: Iterable[Chunk]) -> Floats:
 def predictive(state: State, chunks: Iterable[Chunk]) -> Predictive:
     """The distribution of a new observation at each row."""
     outputs = state.summary.outputs
-    means, leverages, flags, local = [], [], [], []
+    means, leverages, flags, local, known = [], [], [], [], []
+    schema = state.schema
+    shared = [name for name in columns_of(schema.targets) if name in schema.input_columns]
+    keys = [*shared, *(variable.key for variable in schema.offsets)]
     for chunk in chunks:
         batch = chunk.rows.batch
         leverage, outside = uncertainty(state, batch)
@@ -58,6 +83,8 @@ def predictive(state: State, chunks: Iterable[Chunk]) -> Predictive:
         leverages.append(chunk.spread(leverage))
         flags.append(chunk.spread(outside, fill=False))
         local.append(chunk.spread(state.noise.at(batch)))
+        known.append(chunk.spread(batch.matrix(keys)))
+    inputs = Batch(0, dict(zip(keys, joined(known, len(keys)).T, strict=True)))
     leverage = joined(leverages, outputs)
     covariance = None
     if outputs > 1:
@@ -69,11 +96,15 @@ def predictive(state: State, chunks: Iterable[Chunk]) -> Predictive:
         extrapolated=np.concatenate([np.zeros(0, dtype=bool), *flags]),
         _freedom=state.freedom,
         _targets=state.schema.targets,
+        _original=OriginalScale(schema, state.digest.ranges, inputs),
         _why_no_intervals=state.why_no_intervals,
         _noise_covariance=covariance,
     )
     local = local or [state.noise.at(Batch(0, {}))]
-    return state.noise.distribution(plain, state.sigma, np.concatenate(local))
+    found = state.noise.distribution(plain, state.sigma, np.concatenate(local))
+    for variable in schema.offsets:
+        found = found._shifted(np.asarray(inputs[variable.key]))
+    return found
 
 
 def uncertainty(

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import numbers
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import numpy as np
 
 from basisfit._errors import BasisfitError
 from basisfit._types import Floats, Mask
 from basisfit.formula.variable import Variable
+from basisfit.model.original import OriginalScale
 
 
 def probability(name: str, value: Any) -> float:
@@ -67,6 +68,7 @@ class Predictive:
     extrapolated: Mask
     _freedom: Floats = field(repr=False)
     _targets: tuple[Variable, ...] = field(default=(), repr=False)
+    _original: OriginalScale | None = field(default=None, repr=False)
     _why_no_intervals: str | None = field(default=None, repr=False)
     _noise_covariance: Floats | None = field(default=None, repr=False)
     # A new observation's degrees of freedom, where they are not the curve's.
@@ -84,7 +86,9 @@ class Predictive:
         """
         q = probability("the quantile", q)
         self._require_intervals()
-        return self._on_scale(self._quantile(q), original)
+        if not (original and self._original):
+            return self._quantile(q)
+        return self._original.bound(self._quantile(q), lambda: self._quantile(1 - q), self.mean)
 
     def interval(self, level: float = 0.95, *, original: bool = False) -> tuple[Floats, Floats]:
         """(lower, upper) for a new observation."""
@@ -98,9 +102,11 @@ class Predictive:
         level = probability("level", level)
         self._require_intervals()
         half = self.mean_sd * self._standard_quantile((1 + level) / 2)
-        return self._on_scale(self.mean - half, original), self._on_scale(
-            self.mean + half, original
-        )
+        lower, upper = self.mean - half, self.mean + half
+        if not (original and self._original):
+            return lower, upper
+        bound = self._original.bound
+        return bound(lower, lambda: upper, self.mean), bound(upper, lambda: lower, self.mean)
 
     def logpdf(self, t: Any) -> Floats:
         """The log density of observing ``t``; with several outputs, of each on its own."""
@@ -172,19 +178,16 @@ class Predictive:
 
         return stdtrit(self._freedom, q)
 
-    def _on_scale(self, values: Floats, original: bool) -> Floats:
-        return on_original_scale(values, self._targets) if original else values
+    def _shifted(self, offset: Floats) -> Self:
+        """The distribution of the quantity plus a known number in each row."""
+        return replace(self, mean=(self.mean.T + offset).T)
+
+    def _undone(self, values: Floats) -> Floats:
+        return self._original.undo(values) if self._original else values
 
     def _require_intervals(self) -> None:
         if self._why_no_intervals:
             raise BasisfitError(self._why_no_intervals)
-
-
-def on_original_scale(values: Floats, targets: tuple[Variable, ...]) -> Floats:
-    """Undo each target's transforms."""
-    columns = values.reshape(len(values), len(targets)).T
-    undone = [target.inverse(column) for target, column in zip(targets, columns, strict=True)]
-    return np.column_stack(undone).reshape(values.shape)
 
 
 def _correlation(covariance: Floats) -> Floats:

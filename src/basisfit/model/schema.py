@@ -33,6 +33,8 @@ class Schema:
         Whether weights were given as values, so that further rows have no column of them.
     columns
         Every column of the data in order, for matching rows that come without a header.
+    offsets
+        The inputs that are part of the curve as they are, with no weight.
     """
 
     formula: str
@@ -46,6 +48,7 @@ class Schema:
     missing: str = "drop"
     weighted_apart: bool = False
     columns: tuple[str, ...] = ()
+    offsets: tuple[Variable, ...] = ()
 
     @property
     def input_columns(self) -> tuple[str, ...]:
@@ -72,7 +75,8 @@ class Schema:
     def roles(self) -> Roles:
         """For reading rows like those that were fitted."""
         text = tuple(name for name, kind in self.kinds.items() if kind is Kind.TEXT)
-        return Roles(self.inputs, self.targets, self.weights, self.counts, self.missing, text)
+        roles = Roles(self.inputs, self.targets, self.weights, self.counts, self.missing, text)
+        return replace(roles, offsets=self.offsets)
 
     def open_inputs(self, data: object, others: bool = False) -> SourceDataset:
         """Rows to predict at. One with a missing input is reported by its chunk, not refused."""

@@ -27,6 +27,7 @@ def verify(state: State) -> None:
             v.shape in ((1,), (outputs,))
             for v in (*estimate.lam.values(), *estimate.term_edf.values())
         ),
+        set(design.offsets) == set(schema.offsets),
         set(design.variables) <= set(schema.inputs) and columns <= schema.kinds.keys(),
         all(
             v.key in state.digest.ranges or v.kind(schema.kinds) is Kind.TEXT for v in schema.inputs

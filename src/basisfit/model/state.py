@@ -113,7 +113,7 @@ class State:
         return None
 
     def mean(self, batch: Batch) -> Floats:
-        """The fitted curve at complete rows, shape (rows, outputs)."""
+        """What the weights make of `Rows.targets`: the curve less any offsets, (rows, outputs)."""
         if not self.noise.has_one_curve:
             return self.noise.mean(batch)
         shift, offset = self.summary.design_shift, self.summary.target_shift

@@ -95,6 +95,8 @@ def remarks(state: State) -> Iterator[str]:
     for target in state.schema.targets:
         if target.is_computed:
             yield f"Weights, sigma and predictions are on the scale of {target.label}."
+    if known := " + ".join(variable.label for variable in state.schema.offsets):
+        yield f"Predictions include the offset {known}; R2 is of what it leaves."
     if state.outputs[1:] == ():
         yield from filter(None, _remarks_on_terms(state))
 

@@ -1,6 +1,6 @@
 """From a source's batches to usable rows: transforms, missing values, infinities and weights."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -12,7 +12,7 @@ from basisfit._numerics.threads import blocks
 from basisfit._types import Floats, Mask
 from basisfit.io.batch import Batch, Labels
 from basisfit.io.labels import label_numbers
-from basisfit.rows.computed import Computable, columns_of, with_computed
+from basisfit.rows.computed import Computable, columns_of, plus_offsets, with_computed
 from basisfit.rows.rows import Chunk, Rows
 
 # Rows that must be copied are copied this many cells at a time.
@@ -21,6 +21,11 @@ COPIED_CELLS = 1 << 21
 
 class RowError(BasisfitError):
     """A bad cell, as ``(column, zero-based row, problem)``; the source knows the row's name."""
+
+    def located(self, locate: Callable[[int], str]) -> BasisfitError:
+        """The error as the user sees it."""
+        column, row, problem = self.args
+        return BasisfitError(f"column {column!r}, {locate(row)}: {problem}")
 
 
 @dataclass(frozen=True)
@@ -33,6 +38,7 @@ class Roles:
     counts: str | None = None
     missing: str = "drop"
     categories: tuple[str, ...] = ()
+    offsets: tuple[Computable, ...] = ()
 
     @cached_property
     def multipliers(self) -> tuple[str, ...]:
@@ -43,6 +49,10 @@ class Roles:
     def columns(self) -> tuple[str, ...]:
         """Every column to be read."""
         return tuple(dict.fromkeys(columns_of(self.inputs + self.targets) + self.multipliers))
+
+    def target_values(self, batch: Batch) -> Floats:
+        """What the weights are to fit: the targets less the offsets, shape (rows, outputs)."""
+        return plus_offsets(batch.matrix([v.key for v in self.targets]), batch, self.offsets, -1)
 
     @cached_property
     def transformed(self) -> tuple[Computable, ...]:
@@ -118,7 +128,7 @@ def _rows(batch: Batch, roles: Roles) -> Rows:
     weights, counts = (
         None if name is None else np.asarray(batch[name]) for name in (roles.weights, roles.counts)
     )
-    return Rows(batch, batch.matrix([v.key for v in roles.targets]), weights, counts)
+    return Rows(batch, roles.target_values(batch), weights, counts)
 
 
 def _usable(batch: Batch, roles: Roles, first_row: int) -> Chunk:

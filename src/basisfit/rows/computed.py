@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Protocol
 
+import numpy as np
+
 from basisfit._types import Floats
 from basisfit.io.batch import Batch
 
@@ -39,3 +41,12 @@ def with_computed(batch: Batch, variables: Iterable[Computable]) -> Batch:
     """The batch, with each variable computed afresh from its columns."""
     computed = {v.key: v.evaluate(batch) for v in variables if v.is_computed}
     return replace(batch, loose={**batch.loose, **computed})
+
+
+def plus_offsets(
+    values: Floats, batch: Batch, offsets: Iterable[Computable], sign: int = 1
+) -> Floats:
+    """Values of shape (rows, outputs), with the known parts of the curve added or taken off."""
+    for variable in offsets:
+        values = values + sign * np.asarray(batch[variable.key])[:, None]
+    return values

@@ -10,7 +10,6 @@ from typing import TypeVar
 
 import numpy as np
 
-from basisfit._errors import BasisfitError
 from basisfit.io.batch import Batch
 from basisfit.rows.cleaning import COPIED_CELLS, Roles, RowError, clean
 from basisfit.rows.rows import Chunk, Rows
@@ -85,9 +84,7 @@ class SourceDataset(Dataset):
         try:
             yield
         except RowError as error:
-            column, row, problem = error.args
-            where = self.source.locate(row)
-            raise BasisfitError(f"column {column!r}, {where}: {problem}") from None
+            raise error.located(self.source.locate) from None
 
 
 class StreamDataset(Dataset):

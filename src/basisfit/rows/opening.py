@@ -23,6 +23,7 @@ from basisfit.rows.memory.shapes import is_table
 from basisfit.rows.memory.stream import Stream, is_pair
 from basisfit.rows.memory.table import MemorySource
 from basisfit.rows.source import Source
+from basisfit.rows.subset import Subset, SubsetSource
 
 
 def open_source(
@@ -40,7 +41,7 @@ def open_source(
     ----------
     data
         An array, a dict of columns, a frame, a path, a glob, a ``File``, an iterable of batches,
-        or a Dask array or frame.
+        or a Dask array or frame; or a `Subset` of any of these.
     wanted
         The columns that the model names, each with the kind required, or None to infer it.
     others
@@ -52,6 +53,11 @@ def open_source(
     fitted
         The columns that a model was fitted on, which a file without a header may have again.
     """
+    if isinstance(data, Subset):
+        wanted = {**dict.fromkeys(data.test.columns), **wanted}
+        options: dict[str, Any] = {"extra": extra, "unnamed": unnamed, "fitted": fitted}
+        with data.explained():
+            return SubsetSource(open_source(data.data, wanted, others=others, **options), data.test)
     request = ColumnRequest(wanted, others, unnamed, fitted)
     if isinstance(data, np.ndarray | Mapping):
         return MemorySource(data, request, extra)

@@ -22,7 +22,7 @@ class Rows:
     batch
         Each input's column under its name, and its transformed values under ``Variable.key``.
     targets
-        Shape (rows, outputs), already transformed.
+        Shape (rows, outputs), already transformed, and with any offsets taken off.
     weights, counts
         Relative precisions and repeats, all positive; None stands for ones.
     """

@@ -11,6 +11,7 @@ from basisfit.analysis.calculus.line import Line, held_rows, moved, moving_colum
 from basisfit.analysis.calculus.parts import Part, distribution, require_one_curve
 from basisfit.analysis.calculus.quadrature import Integrand
 from basisfit.bases.design import block_length
+from basisfit.bases.linear import LinearTerm
 from basisfit.bases.term import Term
 from basisfit.formula.variable import Variable
 from basisfit.io.batch import Batch, Kind, Labels
@@ -52,6 +53,9 @@ def integral(
         averages = np.divide(areas, np.abs(length), out=np.zeros_like(areas), where=length != 0)
         mean, variance, undetermined = part.moments(averages)
         means[rows], leverage[rows] = (mean + part.offset) * length, variance * length**2
+        for variable in part.design.offsets:
+            known = _term_areas(LinearTerm(variable), column, others, low, high, *np.zeros((2, 1)))
+            means[rows] += known * np.sign(length)
         outside[rows] = undetermined | part.outside(ends[0]) | part.outside(ends[1])
     return distribution(state, means, leverage, outside, f"integral of {{}} along {column}")
 
@@ -66,16 +70,27 @@ def _areas(part: Part, column: str, others: Batch, low: Floats, high: Floats) ->
     areas = np.empty((len(low), 1 + design.size))
     areas[:, 0] = part.constant * (high - low)
     for term, columns in zip(design.terms, design.slices, strict=True):
-        shift, own = part.shift[columns], areas[:, 1:][:, columns]
-        moving = tuple(variable for variable in term.variables if column in variable.columns)
-        if not moving:
-            own[:] = (term.evaluate(others) - shift) * (high - low)[:, None]
-            continue
-        for rows in _alike(term, column, others):
-            line = Line(column, moving, others.take(rows[:1]))
-            own[rows] = Integrand(term, line, shift, rounding[columns]).between(
-                low[rows], high[rows]
-            )
+        shift, grain = part.shift[columns], rounding[columns]
+        areas[:, 1:][:, columns] = _term_areas(term, column, others, low, high, shift, grain)
+    return areas
+
+
+def _term_areas(
+    term: Term,
+    column: str,
+    others: Batch,
+    low: Floats,
+    high: Floats,
+    shift: Floats,
+    rounding: Floats,
+) -> Floats:
+    moving = tuple(variable for variable in term.variables if column in variable.columns)
+    if not moving:
+        return (term.evaluate(others) - shift) * (high - low)[:, None]
+    areas = np.empty((len(low), term.size))
+    for rows in _alike(term, column, others) if term.size else ():
+        line = Line(column, moving, others.take(rows[:1]))
+        areas[rows] = Integrand(term, line, shift, rounding).between(low[rows], high[rows])
     return areas
 
 

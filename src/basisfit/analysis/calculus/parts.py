@@ -14,6 +14,7 @@ from basisfit.io.batch import Batch
 from basisfit.model.prediction import shaped
 from basisfit.model.predictive import Predictive
 from basisfit.model.state import State
+from basisfit.rows.computed import plus_offsets
 
 # Powers that are this large beside their own variation would cost a sum of terms six digits. Where
 # another term can carry the constant, such a polynomial is measured about its rows instead of 0.
@@ -87,6 +88,10 @@ class Part:
         matrix = self.design.evaluate(batch, self.shift)
         matrix[:, 0] = self.constant
         return matrix
+
+    def known(self, batch: Batch) -> Floats:
+        """What ``offset(...)`` terms add at each row, shape (rows, 1)."""
+        return plus_offsets(np.zeros((batch.length, 1)), batch, self.design.offsets)
 
     def moments(self, functionals: Floats, span: float = 1.0) -> tuple[Floats, Floats, Mask]:
         """Each row times the weights: its value, its leverage, and whether it is undetermined."""

@@ -1,6 +1,6 @@
 """The slope of the curve, and each term's share of it, at given rows."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
@@ -26,7 +26,7 @@ def contributions(state: State, new: object) -> dict[str, Predictive]:
         found[name] = _level(state, chunks)
     for position, label in enumerate(design.labels):
         part = Part.term(state, position)
-        found[label] = _at_rows(part, chunks, part.evaluate, f"{{}}: {label}")
+        found[label] = _at_rows(part, chunks, part.evaluate, part.known, f"{{}}: {label}")
     return found
 
 
@@ -43,8 +43,12 @@ def derivative(state: State, new: object, column: str | None, term: str | None) 
             matrix = part.design.derivative(batch, column)
         return np.where(np.isfinite(matrix), matrix, np.nan)
 
+    def known(batch: Batch) -> Floats:
+        moving = (v for v in part.design.offsets if column in v.columns)
+        return sum((v.derivative(batch, column) for v in moving), np.zeros(batch.length))[:, None]
+
     chunks = state.schema.open_inputs(new).chunks()
-    return _at_rows(part, chunks, slopes, f"slope of {{}} along {column}", high - low or 1.0)
+    return _at_rows(part, chunks, slopes, known, f"slope of {{}} along {column}", high - low or 1.0)
 
 
 def _level(state: State, chunks: Sequence[Chunk]) -> Predictive:
@@ -57,7 +61,12 @@ def _level(state: State, chunks: Sequence[Chunk]) -> Predictive:
 
 
 def _at_rows(
-    part: Part, chunks: Iterable[Chunk], functionals: FunctionalsAt, label: str, span: float = 1.0
+    part: Part,
+    chunks: Iterable[Chunk],
+    functionals: FunctionalsAt,
+    known: Callable[[Batch], Floats],
+    label: str,
+    span: float = 1.0,
 ) -> Predictive:
     outputs = part.state.summary.outputs
     means, leverages, flags = [], [], [np.zeros(0, dtype=bool)]
@@ -70,7 +79,7 @@ def _at_rows(
             mean[rows], leverage[rows], undetermined = part.moments(matrix, span)
             mean[rows] += matrix[:, :1] * part.offset
             outside[rows] |= undetermined
-        means.append(chunk.spread(mean))
+        means.append(chunk.spread(mean + known(batch)))
         leverages.append(chunk.spread(leverage))
         flags.append(chunk.spread(outside, fill=False))
     mean, leverage = joined(means, outputs), joined(leverages, outputs)

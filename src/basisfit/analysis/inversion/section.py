@@ -16,8 +16,10 @@ from basisfit.analysis.calculus.line import Line, held_rows, moving_column, vari
 from basisfit.analysis.calculus.panels import resolve
 from basisfit.analysis.calculus.parts import require_one_curve
 from basisfit.model import prediction
+from basisfit.model.original import OriginalScale
 from basisfit.model.predictive import Predictive
 from basisfit.model.state import State
+from basisfit.rows.computed import plus_offsets
 from basisfit.rows.rows import Chunk, Rows
 
 _POINTS_AT_ONCE = 256  # so many cost hardly more than one, beside NumPy's overhead
@@ -57,7 +59,25 @@ class Section:
 
     def mean(self, x: Floats) -> Floats:
         """The curve."""
-        return self.state.mean(self.line.at(x))[:, 0]
+        batch = self.line.at(x)
+        return plus_offsets(self.state.mean(batch), batch, self.state.schema.offsets)[:, 0]
+
+    @cached_property
+    def original(self) -> OriginalScale:
+        """The way back to the units of a reading, which must be the same all along the line."""
+        schema = self.state.schema
+        if self.line.column in schema.targets[0].columns:
+            raise BasisfitError(
+                f"the target {schema.targets[0].label} holds {self.line.column!r}, which is being "
+                "solved for; leave out original, and give the reading on the target's scale"
+            )
+        return OriginalScale(schema, self.state.digest.ranges, self.line.held)
+
+    def on_model_scale(self, readings: Floats) -> Floats:
+        """Readings of the target's column as values of the target."""
+        target, (column,) = self.state.schema.targets[0], self.original.columns
+        held = {name: self.line.held[name] for name in target.columns if name != column}
+        return target.evaluate({**held, column: readings})
 
     def predictive(self, x: Floats) -> Predictive:
         """The distribution of a reading."""
@@ -69,7 +89,8 @@ class Section:
         """How near a value the curve must come to count as reaching it."""
         state, x = self.state, np.linspace(self.low, self.high, 65)
         matrix = state.design.evaluate(self.line.at(x), state.summary.design_shift)
-        summed = (np.abs(matrix) @ np.abs(state.estimate.weights)).max()
+        known = np.abs(self.line.at(x).matrix([v.key for v in state.schema.offsets])).sum(1)
+        summed = (np.abs(matrix) @ np.abs(state.estimate.weights)).max() + known.max()
         return float(EPSILON * (128 * summed + 2 * abs(state.summary.target_shift[0])))
 
     def turning_points(

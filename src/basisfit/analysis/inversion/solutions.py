@@ -60,7 +60,7 @@ def solve(
 ) -> tuple[Solution, ...]:
     """`invert` on a section that is already chosen."""
     state = section.state
-    reading = _reading(state, value, original)
+    reading = _reading(section, value, original)
     band = FiellerBand(section, reading, probability("level", level), _repeats(state, repeats))
     x = section.roots(reading)
     if len(x) == 0:
@@ -70,11 +70,11 @@ def solve(
     return tuple(map(Solution, *(values.tolist() for values in columns)))
 
 
-def _reading(state: State, value: object, original: bool) -> float:
+def _reading(section: Section, value: object, original: bool) -> float:
     if not isinstance(value, numbers.Real) or not abs(value) <= sys.float_info.max:  # type: ignore[operator]
         raise BasisfitError(f"the reading must be one finite number, not {value!r}")
-    target, reading = state.schema.targets[0], np.array([float(value)])
-    if original and not np.isfinite(reading := target.forward(reading)).all():
+    target, reading = section.state.schema.targets[0], np.array([float(value)])
+    if original and not np.isfinite(reading := section.on_model_scale(reading)).all():
         raise BasisfitError(f"{target.label} does not exist at {value}; check the reading")
     return float(reading[0])
 

@@ -43,7 +43,7 @@ def unchecked_chunks(dataset: SourceDataset) -> Iterator[Chunk]:
     """Plain columns for a loop that itself stops at NaN, which halves the passes over memory."""
     position, roles = 0, dataset.roles
     for batch in dataset.source.batches(roles.columns):
-        rows = Rows(batch, batch.matrix([target.key for target in roles.targets]))
+        rows = Rows(batch, roles.target_values(batch))
         if batch.length:
             yield Chunk(rows, batch.length, position=position)
         position += batch.length
@@ -84,13 +84,12 @@ class RowReader:
     """A short cut for one row of ordinary numbers. Anything else is left to the general reader."""
 
     def __init__(self, schema: Schema) -> None:
-        roles = schema.roles
+        roles = self._roles = schema.roles
         self._inputs, self._offered = schema.input_columns, schema.offered
         self._targets = schema.target_columns
         self._transformed = roles.transformed
         keys = [*self._inputs, *self._targets, *(v.key for v in self._transformed)]
         self._places = {key: place for place, key in enumerate(keys)}
-        self._target_keys = [target.key for target in schema.targets]
         self._applies = len(self._places) == len(keys) and all(
             schema.kinds[column] is Kind.NUMBER for column in roles.columns
         )
@@ -118,7 +117,7 @@ class RowReader:
                 return None
         batch = Batch(1, {}, np.array([cells]), self._places)
         ranges = dict(zip(self._places, zip(cells, cells, strict=True), strict=True))
-        return Chunk(Rows(batch, batch.matrix(self._target_keys)), 1, ranges=ranges)
+        return Chunk(Rows(batch, self._roles.target_values(batch)), 1, ranges=ranges)
 
 
 def _cells(values: Any, most: int = 5_000) -> list[Any]:

@@ -19,6 +19,7 @@ from basisfit.model.schema import Schema
 from basisfit.model.soundness import typical_row
 from basisfit.model.state import State
 from basisfit.noise.constant import ConstantNoise
+from basisfit.rows.computed import plus_offsets
 from basisfit.rows.rows import Chunk
 from basisfit.rows.survey import Ranges, merge_ranges, require_ordinary_magnitudes
 from basisfit.solvers.solve import solve
@@ -45,6 +46,7 @@ class Progress:
         with np.errstate(all="ignore"):  # each rule checks its own result
             memory, predictions = self.memory.learn(chunk, self.ranges)
             history = self.history.extended(chunk.rows.targets - predictions)
+        predictions = plus_offsets(predictions, chunk.rows.batch, self.schema.offsets)
         return Progress(self.schema, memory, self.notes, ranges, history), predictions
 
     @cached_property

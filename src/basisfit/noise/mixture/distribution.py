@@ -1,8 +1,8 @@
 """Several curves, each with its own noise, and a chance of each that depends on the inputs."""
 
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -188,6 +188,11 @@ class MixturePredictive(Predictive):
     @cached_property
     def _log_weights(self) -> Floats:
         return np.log(np.maximum(self.component_weights, 1e-300))
+
+    def _shifted(self, offset: Floats) -> Self:
+        return replace(
+            super()._shifted(offset), component_means=self.component_means + offset[:, None]
+        )
 
     def _quantile(self, q: float) -> Floats:
         from scipy.special import ndtri

@@ -13,6 +13,7 @@ from basisfit.io.batch import Batch
 from basisfit.model.predictive import Predictive
 from basisfit.report.plots.marks import plain
 from basisfit.report.plots.scene import Scene
+from basisfit.rows.computed import plus_offsets
 
 LEVEL = 0.95  # the customary level, and the default of every interval
 
@@ -49,7 +50,10 @@ class Quantity:
     @staticmethod
     def whole(scene: Scene, output: int) -> Quantity:
         """The prediction of one output."""
-        observed = None if scene.sample is None else scene.sample.rows.targets[:, output]
+        observed = None
+        if scene.sample is not None:
+            rows = scene.sample.rows
+            observed = plus_offsets(rows.targets, rows.batch, scene.state.schema.offsets)[:, output]
         return Quantity(scene, output, scene.state.outputs[output], scene.predictive, observed)
 
     @staticmethod
@@ -62,12 +66,16 @@ class Quantity:
             level = part.moments(part.constant * np.eye(1, len(weights)))[0] + part.offset
             weights[0] = level[0, output]
             own = part.design.combine(scene.sample.rows.batch, weights, part.shift, np.zeros(1))
-            observed = own[:, 0] + scene.residuals[:, output]
+            observed = (own + part.known(scene.sample.rows.batch))[:, 0] + scene.residuals[
+                :, output
+            ]
 
         def at(batch: Batch) -> Predictive:
             means, leverage, undetermined = part.moments(part.evaluate(batch))
             outside = undetermined | part.outside(batch)
-            return distribution(state, means + part.offset, leverage, outside, "{}")
+            return distribution(
+                state, means + part.offset + part.known(batch), leverage, outside, "{}"
+            )
 
         return Quantity(
             scene, output, f"{name} in {scene.state.outputs[output]}", at, observed, True

@@ -12,6 +12,7 @@ from basisfit.report.plots import marks
 from basisfit.report.plots.canvas import Drawing, Panel, first_outputs
 from basisfit.report.plots.marks import CURVE, FAINT
 from basisfit.report.plots.scene import Scene
+from basisfit.rows.computed import plus_offsets
 from basisfit.rows.sample import Sample
 
 if TYPE_CHECKING:
@@ -59,7 +60,10 @@ class _ResidualPanels:
             marks.scale(ax, axis)
             marks.label(ax, axis.name, self.name)
         else:
-            marks.dots(ax, scene.state.mean(rows.batch)[:, self.output], self.values)
+            fitted = plus_offsets(
+                scene.state.mean(rows.batch), rows.batch, scene.state.schema.offsets
+            )
+            marks.dots(ax, fitted[:, self.output], self.values)
             marks.label(ax, f"fitted {scene.state.outputs[self.output]}", self.name)
         ax.axhline(0, color=CURVE, linewidth=1.4, zorder=3)
         for bound in (-2, 2) if self.standardised else ():

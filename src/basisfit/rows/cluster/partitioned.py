@@ -154,9 +154,7 @@ def measure_partition(job: _Job, part: Any, number: int, offset: int) -> _Outcom
             source = job.opener(part, offset)
             result = job.work(counted(source), number)
     except RowError as error:
-        column, row, problem = error.args
-        located = BasisfitError(f"column {column!r}, {source.locate(row)}: {problem}")
-        return _Outcome(error=located, failed=number)
+        return _Outcome(error=error.located(source.locate), failed=number)
     except BasisfitError as error:
         return _Outcome(error=BasisfitError(str(error)), failed=number)
     report = getattr(source, "report", None)
