@@ -127,12 +127,13 @@ class Fit(FitValues):
         *,
         weights: object = None,
         counts: object = None,
+        sigma: object = None,
     ) -> tuple[Note, ...]:
         """What the residuals say against the model, each with its remedy; empty if all is well.
 
         Parameters
         ----------
-        data, y, weights, counts : optional
+        data, y, weights, counts, sigma : optional
             The rows, as for `fit`, of which a bounded sample is looked at. By default they are
             the fitted rows, which a loaded, merged or updated fit does not keep.
 
@@ -145,9 +146,9 @@ class Fit(FitValues):
         [1, 0]
         """
         if data is not None:
-            self._state.schema.require_weights(weights)
+            self._state.schema.require_weights(weights, sigma)
         with single_threaded_blas():
-            if (sample := self._sample_of(data, y, weights, counts)) is None:
+            if (sample := self._sample_of(data, y, weights, counts, sigma)) is None:
                 raise BasisfitError(
                     "a loaded, merged or updated fit keeps no rows; pass it the data"
                 )
@@ -284,12 +285,13 @@ class Fit(FitValues):
         kind: str = "fit",
         ax: Any = None,
         weights: object = None,
+        sigma: object = None,
     ) -> Any:
         """Draw with matplotlib, and return the axes, or an array of them where there are panels.
 
         Parameters
         ----------
-        data, y, weights : optional
+        data, y, weights, sigma : optional
             The rows to show, as for `fit`. By default, a sample of the fitted rows.
         kind : {"fit", "terms", "basis", "residuals", "path", "projection"}
         ax : matplotlib axes, optional
@@ -306,8 +308,8 @@ class Fit(FitValues):
         if data is None and y is not None:
             raise BasisfitError("y was given without data; pass the inputs too")
         if data is not None and kind in ("residuals", "projection"):
-            self._state.schema.require_weights(weights)
-        return plots.plot(self._state, self._sample_of(data, y, weights), kind, ax)
+            self._state.schema.require_weights(weights, sigma)
+        return plots.plot(self._state, self._sample_of(data, y, weights, sigma=sigma), kind, ax)
 
     def path(self, output: int | None = None) -> Path:
         """The weights, edf and score as λ varies.
@@ -326,13 +328,19 @@ class Fit(FitValues):
         return lam_path(self._state, output)
 
     def update(
-        self, data: object, y: object = None, *, weights: object = None, counts: object = None
+        self,
+        data: object,
+        y: object = None,
+        *,
+        weights: object = None,
+        counts: object = None,
+        sigma: object = None,
     ) -> Fit:
         """A new fit of the earlier rows and these, on the same basis, with λ chosen afresh.
 
         Parameters
         ----------
-        data, y, weights, counts
+        data, y, weights, counts, sigma
             The new rows, as for `fit`.
 
         Examples
@@ -343,9 +351,9 @@ class Fit(FitValues):
         6
         """
         updating.require_mergeable(self._state)
-        self._state.schema.require_weights(weights)
+        self._state.schema.require_weights(weights, sigma)
         with single_threaded_blas():
-            rows = self._state.schema.open_rows(data, y, weights, counts)
+            rows = self._state.schema.open_rows(data, y, weights, counts, sigma)
             return announced(Fit(updating.update(self._state, rows)))
 
     def save(self, path: file.FilePath) -> None:
@@ -372,11 +380,16 @@ class Fit(FitValues):
         return html.fragment(self._state)
 
     def _sample_of(
-        self, data: object, y: object, weights: object = None, counts: object = None
+        self,
+        data: object,
+        y: object,
+        weights: object = None,
+        counts: object = None,
+        sigma: object = None,
     ) -> Sample | None:
         if data is None:
             return self._sample
-        return survey(self._state.schema.open_rows(data, y, weights, counts)).sample
+        return survey(self._state.schema.open_rows(data, y, weights, counts, sigma)).sample
 
 
 def announced(fit: Fit, stacklevel: int = 3) -> Fit:

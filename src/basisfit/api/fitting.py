@@ -1,6 +1,6 @@
 """The calls that make a `Fit`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal, TypedDict, Unpack, overload
 
 from numpy.typing import ArrayLike
@@ -20,6 +20,7 @@ from basisfit.rows.subset import Subset
 from basisfit.solvers.penalties import Penalty
 
 Model = str | Basis
+Sigma = ArrayLike | Mapping[str, ArrayLike] | None
 
 
 class _Options(TypedDict, total=False):
@@ -28,6 +29,7 @@ class _Options(TypedDict, total=False):
     penalty: Penalty | Literal["auto"] | None
     noise: str | Basis
     intercept: bool
+    sigma: Sigma
     weights: ArrayLike | None
     counts: ArrayLike | None
     missing: Literal["drop", "error"]
@@ -53,6 +55,7 @@ def fit(
     penalty: Penalty | Literal["auto"] | None = "auto",
     noise: str | Basis = "constant",
     intercept: bool = True,
+    sigma: Sigma = None,
     weights: ArrayLike | None = None,
     counts: ArrayLike | None = None,
     missing: Literal["drop", "error"] = "drop",
@@ -77,6 +80,9 @@ def fit(
         Some take an option, as in ``"varying(spline(x))"``, ``"ar1(date)"`` or ``"mixture(3)"``.
         A basis is that of the log precision of varying noise.
     intercept : bool
+    sigma : float, array_like, str or dict of them, optional
+        The known standard uncertainty of each y, in its own units. Errors are then absolute and
+        intervals normal. ``{"y": "uy", "x": "ux"}`` makes an input uncertain too.
     weights, counts : array_like or str, optional
         Relative precisions, and repeats. A row with zero of either does not exist.
     missing : {"drop", "error"}
@@ -95,7 +101,7 @@ def fit(
     >>> fit.predict([4]).round(9)
     array([17.])
     """
-    method = Method(penalty, noise_family(noise))
+    method = Method(penalty, noise_family(noise, sigma))
     if intercept not in (True, False):
         raise BasisfitError(f"intercept must be True or False, not {intercept!r}")
     several = isinstance(model, list | tuple) and len(model) > 0
@@ -103,7 +109,9 @@ def fit(
     formulas = [as_formula(one, bool(intercept)) for one in models]
     if where is not None:
         data = Subset(data, parse_condition(where))
-    source, requests = open_requests(formulas, data, y, weights, counts, missing)
+    source, requests = open_requests(
+        formulas, data, y, weights, counts, missing, sigma=sigma, auxiliary=method.noise.columns
+    )
     with single_threaded_blas():
         if not several:
             return announced(Fit(*fit_request(requests[0], source, method)))

@@ -105,8 +105,21 @@ class FitValues:
 
     @property
     def sigma(self) -> float | Floats:
-        """The standard deviation of the noise, √(RSS/(N − edf))."""
-        return self._per_output(self._state.sigma)
+        """The standard deviation of the noise, √(RSS/(N − edf)).
+
+        After ``sigma=`` it is the geometric mean of the stated uncertainties.
+        """
+        return self._per_output(self._state.noise_sd)
+
+    @property
+    def chi2(self) -> float | None:
+        """Σ ((t − mean)/σ)² for a fit that was given ``sigma=``, and else None."""
+        return None if (test := self._state.chi_square) is None else test.statistic
+
+    @property
+    def chi2_p(self) -> float | None:
+        """The chance of a larger `chi2`, on N − edf degrees of freedom, if all is as stated."""
+        return None if (test := self._state.chi_square) is None else test.p
 
     @property
     def noise(self) -> dict[str, Any]:

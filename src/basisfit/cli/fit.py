@@ -12,7 +12,15 @@ from basisfit._numerics.threads import single_threaded_blas
 from basisfit.api.fit import Fit
 from basisfit.cli.cluster import on_cluster
 from basisfit.cli.console import progress_of, say
-from basisfit.cli.options import Data, Json, SavedAs, reads_data, require_distinct
+from basisfit.cli.options import (
+    Data,
+    Json,
+    SavedAs,
+    Uncertainty,
+    reads_data,
+    require_distinct,
+    stated_sigma,
+)
 from basisfit.cli.showing import show_fit
 from basisfit.fitting.method import Method
 from basisfit.fitting.pipeline import fit_request
@@ -24,6 +32,7 @@ from basisfit.report.html import page
 from basisfit.report.plots import picture
 from basisfit.rows.opening import open_source
 from basisfit.rows.source import Source
+from basisfit.rows.uncertainties import sigma_arguments
 from basisfit.solvers.penalties import ElasticNet, Lasso, Lq, Penalty, Ridge, Smooth
 
 _FINDINGS_STATUS = 3  # 1 is an error, and 2 a misuse of the command line
@@ -50,6 +59,7 @@ def fit(
     ] = False,
     shared: Annotated[bool, Option(help="One lambda for all outputs, or one each.")] = True,
     noise: Annotated[str, Option(help="constant, varying, student, ar1 or mixture.")] = "constant",
+    sigma: Uncertainty = None,
     weights: Annotated[str | None, Option(help="The column of relative precisions.")] = None,
     counts: Annotated[str | None, Option(help="The column of repeats.")] = None,
     missing: Annotated[str, Option(help="For an incomplete row: drop or error.")] = "drop",
@@ -71,12 +81,23 @@ def fit(
     options = {"lam": _number_or_word(lam), "q": q, "mix": mix, "folds": folds}
     options |= {"standardize": standardize or None, "contiguous": contiguous or None}
     chosen = _penalty(penalty, options | {"shared": None if shared else False})
-    method = Method(chosen, noise_family(noise))
+    stated = stated_sigma(sigma)
+    method = Method(chosen, noise_family(noise, stated))
     opened: Any = file
     if formula is None:
-        opened, formula = _two_columns(file, [weights, counts])
+        opened, formula = _two_columns(
+            file,
+            [weights, counts, *map(str, sigma_arguments(stated).values()), *method.noise.columns],
+        )
     source, (request,) = open_requests(
-        [as_formula(formula)], opened, None, weights, counts, missing
+        [as_formula(formula)],
+        opened,
+        None,
+        weights,
+        counts,
+        missing,
+        sigma=stated,
+        auxiliary=method.noise.columns,
     )
     with ExitStack() as stack:
         if scheduler is not None or workers is not None:

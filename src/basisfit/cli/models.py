@@ -14,7 +14,16 @@ from basisfit.api.fitting import merge as merge_fits
 from basisfit.api.loading import load
 from basisfit.api.online import Online
 from basisfit.cli.console import print_json, progress_of, say
-from basisfit.cli.options import Data, Json, Model, SavedAs, reads_data, require_distinct
+from basisfit.cli.options import (
+    Data,
+    Json,
+    Model,
+    SavedAs,
+    Uncertainty,
+    reads_data,
+    require_distinct,
+    stated_sigma,
+)
 from basisfit.cli.showing import show_fit
 from basisfit.fitting import updating
 from basisfit.fitting.online.rules import RLS
@@ -61,6 +70,7 @@ def update(
     output: Annotated[
         Path | None, Option("--output", "-o", help="Save here instead of over MODEL.")
     ] = None,
+    sigma: Uncertainty = None,
     weights: Annotated[str | None, Option(help="The column of relative precisions.")] = None,
     counts: Annotated[str | None, Option(help="The column of repeats.")] = None,
     as_json: Json = False,
@@ -71,8 +81,8 @@ def update(
     with locked(output or model):
         state = load_fit(model)._state
         updating.require_mergeable(state)
-        state.schema.require_weights(weights)
-        rows = state.schema.open_rows(file, None, weights, counts)
+        state.schema.require_weights(weights, sigma)
+        rows = state.schema.open_rows(file, None, weights, counts, stated_sigma(sigma))
         with progress_of(rows.source), single_threaded_blas():
             updated = Fit(updating.update(state, rows))
         show_fit(updated, as_json)

@@ -70,3 +70,27 @@ def require_distinct(outputs: list[Path | None], inputs: list[Any]) -> None:
         if not output.parent.is_dir() or output.is_dir():
             raise BasisfitError(f"cannot write {output}: it must be a file in a folder that exists")
         taken.append(output.resolve())
+
+
+Uncertainty = Annotated[
+    list[str] | None,
+    Option(
+        help="The known standard uncertainty of the target: a column or a number. "
+        "With an uncertain input too: y=uy,x=ux."
+    ),
+]
+
+
+def stated_sigma(options: list[str] | None) -> str | float | dict[str, str | float] | None:
+    """The argument ``sigma=``, from each ``--sigma``."""
+
+    def value(text: str) -> str | float:
+        try:
+            return float(text)
+        except ValueError:
+            return text.strip()
+
+    if not options or (len(options) == 1 and "=" not in options[0]):
+        return value(options[0]) if options else None
+    pairs = [pair.rpartition("=") for option in options for pair in option.split(",")]
+    return {column.strip() or "y": value(text) for column, _, text in pairs}

@@ -47,7 +47,9 @@ def fit_rows(request: Request, dataset: Dataset, look: Look, method: Method) -> 
     penalty = method.penalty_for(design)
 
     # Summarise the rows, and solve. Without a penalty, a further pass wins back the last digits.
-    digest, estimate, degrees = estimate_rows(design, dataset, look.survey, penalty, request.plan)
+    digest, estimate, degrees = estimate_rows(
+        design, dataset, look.survey, penalty, request.plan, method.noise.known_variance
+    )
     seen = dataset.survey if isinstance(dataset, Surveyed) and dataset.survey else look.survey
     for factor in digest.design.factors:
         factor.require_support(seen)

@@ -22,6 +22,7 @@ from basisfit.model.schema import (
 from basisfit.rows.computed import columns_of
 from basisfit.rows.opening import open_source
 from basisfit.rows.source import Source
+from basisfit.rows.uncertainties import sigma_arguments, uncertainties
 
 
 @dataclass(frozen=True)
@@ -55,17 +56,26 @@ def open_requests(
     weights: object = None,
     counts: object = None,
     missing: str = "drop",
+    *,
+    sigma: object = None,
+    auxiliary: tuple[str, ...] = (),
 ) -> tuple[Source, list[Request]]:
-    """Open the data once for all the formulas."""
+    """Open the data once for all the formulas, and for the ``auxiliary`` columns of the noise."""
     if not isinstance(missing, str) or missing not in ("drop", "error"):
         raise BasisfitError(f"missing must be 'drop' or 'error', not {missing!r}")
-    extra, named = split_arguments({"y": y, "weights": weights, "counts": counts})
+    if sigma is not None and weights is not None:
+        raise BasisfitError(
+            "give sigma for absolute uncertainties or weights for relative, not both"
+        )
+    given = {"y": y, "weights": weights, "counts": counts, **sigma_arguments(sigma)}
+    extra, named = split_arguments(given)
     wanted: dict[str, Kind | None] = {name: None for names in named.values() for name in names}
     families = [family for formula in formulas for family in families_of(formula.basis)]
     for formula in formulas:
         if "y" not in extra:
             wanted |= dict.fromkeys(columns_of(formula.targets))
     wanted |= dict.fromkeys(columns_of(v for family in families for v in family.variables))
+    wanted |= dict.fromkeys(auxiliary)
     others = any(family.takes_all_columns for family in families)
     # Read as text what is only ever a category. The others are labelled formula by formula.
     for name in set().union(*map(_named_categories, formulas)):
@@ -74,7 +84,19 @@ def open_requests(
     source = open_source(data, wanted, others=others, extra=extra)
     columns = {"y": (), "weights": (), "counts": (), **named, **source.extras}
     matrix = "y" in extra and _is_two_dimensional(y)
-    return source, [_request(f, source, columns, matrix, missing) for f in formulas]
+    requests = [_request(f, source, columns, matrix, missing) for f in formulas]
+    for place, request in enumerate(requests):
+        schema = _with_sigma(replace(request.schema, auxiliary=auxiliary), sigma, columns)
+        require_numbers(source, schema.roles)
+        requests[place] = replace(request, schema=schema)
+    return source, requests
+
+
+def _with_sigma(schema: Schema, sigma: object, columns: dict[str, tuple[str, ...]]) -> Schema:
+    if sigma is not None and len(schema.targets) > 1:
+        raise BasisfitError("sigma describes one output; give a list of formulas, one for each")
+    stated = uncertainties(sigma, columns, schema.target_columns, schema.numeric_columns)
+    return replace(schema, sigma=stated)
 
 
 def _named_categories(formula: Formula) -> set[str]:
@@ -135,7 +157,10 @@ def _request(
         )
     if len(targets) > MOST_OUTPUTS:
         raise BasisfitError(f"there are more than {MOST_OUTPUTS:,} outputs; fit them in groups")
-    reserved = {*measured_columns(targets, named), *columns["weights"], *columns["counts"]}
+    reserved = {
+        *measured_columns(targets, named),
+        *(name for key in columns.keys() - {"y"} for name in columns[key]),
+    }
     offered = tuple(name for name in source.names if name not in reserved)
 
     # In a formula the dot means the columns that no other term names.
@@ -167,7 +192,6 @@ def _request(
         columns=source.names,
         offsets=tuple(v for factors in planned for family in factors for v in family.offsets),
     )
-    require_numbers(source, schema.roles)
     if "pi" in source.names:
         _refuse_constant_pi(schema)
     return Request(schema, planned, formula.intercept, tuple(_sums_in_one_call(families)))
@@ -192,10 +216,10 @@ def _sums_in_one_call(families: Sequence[Family]) -> Iterator[Note]:
 
 
 def as_saved(schema: Schema, source: Source) -> Schema:
-    """Forget weights and counts that were given as values: later data has no such column."""
+    """Forget weights, sigma and counts that were given as values: later data has no such column."""
     return replace(
         schema,
-        weighted_apart="weights" in source.extras,
+        weighted_apart=bool(source.extras.keys() - {"y", "counts"}),
         weights=None if "weights" in source.extras else schema.weights,
         counts=None if "counts" in source.extras else schema.counts,
     )

@@ -35,6 +35,8 @@ def require_mergeable(state: State) -> None:
 
 def update(state: State, rows: SourceDataset) -> State:
     """The fit of the earlier rows and these, with λ chosen afresh."""
+    if state.schema.sigma and not rows.roles.sigma:
+        raise BasisfitError("this fit was given sigma, so give these rows sigma and not weights")
     dataset = dataset_for(rows.source, rows.roles)
     streaming = isinstance(dataset, StreamDataset)
     first = dataset.head if isinstance(dataset, StreamDataset) else dataset
@@ -54,6 +56,8 @@ def merge(states: Sequence[State]) -> State:
     first = states[0]
     for state in states:
         require_mergeable(state)
+        if state.noise != first.noise:
+            raise BasisfitError("some of the fits were given sigma; give it to all, or to none")
         if state.schema.targets != first.schema.targets:
             own, theirs = (listing(t.label for t in s.schema.targets) for s in (first, state))
             raise BasisfitError(f"the fits have different targets, {own} and {theirs}; rename one")
@@ -83,6 +87,7 @@ def _joint_schema(states: Sequence[State]) -> Schema:
             f"the fits have different columns of counts, {listing(counts)}; rename one"
         )
     apart = len(weights) > 1 or any(schema.weighted_apart for schema in schemas)
+    apart |= any(schema.sigma != schemas[0].sigma for schema in schemas)
     weight = None if apart else next(iter(weights), None)
     return replace(
         schemas[0], weights=weight, counts=next(iter(counts), None), weighted_apart=apart

@@ -9,6 +9,7 @@ from basisfit._types import Floats
 from basisfit.io.batch import Batch
 from basisfit.model.predictive import Predictive
 from basisfit.model.schema import Schema
+from basisfit.rows.rows import Rows
 from basisfit.rows.sample import Sample
 from basisfit.summary.summary import Summary
 
@@ -64,6 +65,10 @@ class Noise(ABC):
         """R² of the user's rows, given that of the summary's."""
         return of_summary
 
+    def typical_variance(self, summary: Summary) -> float:
+        """That of a new observation, over σ². By default it is a row of weight 1."""
+        return 1.0
+
     def description(self, sigma: Floats) -> dict[str, Any]:
         """What was estimated, as numbers, strings and lists of them."""
         return {}
@@ -86,6 +91,10 @@ class Noise(ABC):
     def branches(self, found: Predictive) -> CurveSet:
         """The curves in a distribution that `distribution` gave."""
         return CurveSet(found.mean[:, None], np.ones((len(found.mean), 1)), found.sd[:, None])
+
+    def error_bars(self, rows: Rows, column: str) -> tuple[Floats | None, Floats | None]:
+        """The stated uncertainty of each row along an input, and in its target."""
+        return None, None
 
     def at(self, batch: Batch) -> Floats:
         """What `distribution` needs to know of each row, shape (rows, ...)."""

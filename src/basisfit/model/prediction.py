@@ -91,7 +91,9 @@ def predictive(state: State, chunks: Iterable[Chunk]) -> Predictive:
         covariance = state.residual_products / np.sqrt(np.outer(state.freedom, state.freedom))
     plain = Predictive(
         mean=shaped(state, joined(means, outputs)),
-        sd=shaped(state, state.sigma * np.sqrt(1 + leverage)),
+        sd=shaped(
+            state, state.sigma * np.sqrt(state.noise.typical_variance(state.summary) + leverage)
+        ),
         mean_sd=shaped(state, state.sigma * np.sqrt(leverage)),
         extrapolated=np.concatenate([np.zeros(0, dtype=bool), *flags]),
         _freedom=state.freedom,
@@ -101,7 +103,7 @@ def predictive(state: State, chunks: Iterable[Chunk]) -> Predictive:
         _noise_covariance=covariance,
     )
     local = local or [state.noise.at(Batch(0, {}))]
-    found = state.noise.distribution(plain, state.sigma, np.concatenate(local))
+    found = state.noise.distribution(plain, state.noise_sd, np.concatenate(local))
     for variable in schema.offsets:
         found = found._shifted(np.asarray(inputs[variable.key]))
     return found

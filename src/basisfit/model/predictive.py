@@ -47,6 +47,7 @@ class Predictive:
     sd : ndarray
         σ√(1 + leverage): the uncertainty of the curve, and the noise of a row of weight 1.
         Under ``noise="varying"`` σ is the row's own; under ``"student"`` it is the t's scale.
+        After ``sigma=`` the noise is the geometric mean of those stated, and the t is normal.
     mean_sd : ndarray
         The uncertainty of the curve alone.
     extrapolated : ndarray of bool, shape (rows,)
@@ -150,7 +151,8 @@ class Predictive:
 
     @property
     def _degrees(self) -> Floats:
-        return self._freedom if self._tails is None else self._tails
+        """At 10¹⁵ a t is normal to rounding, and unlike infinity that suits its formulas."""
+        return np.minimum(self._freedom if self._tails is None else self._tails, 1e15)
 
     def _quantile(self, q: float) -> Floats:
         from scipy.special import stdtrit
@@ -169,7 +171,7 @@ class Predictive:
         if self._noise_covariance is not None:
             values, vectors = np.linalg.eigh(_correlation(self._noise_covariance))
             normal = normal @ (vectors * np.sqrt(np.maximum(values, 0))).T
-        freedom = self._freedom.min() if self._tails is None else np.fmin(self._tails, 1e300)
+        freedom = self._degrees.min() if self._tails is None else np.fmin(self._tails, 1e300)
         mixing = generator.chisquare(freedom, normal.shape[:2] + (1,) * (normal.ndim - 2))
         return self.mean + self.sd * normal / np.sqrt(mixing / freedom)
 

@@ -1,7 +1,7 @@
 """The columns that a model was fitted on, and how to find them in further data."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from basisfit._errors import BasisfitError
 from basisfit._plain import storable
@@ -12,6 +12,7 @@ from basisfit.rows.computed import columns_of
 from basisfit.rows.dataset import SourceDataset
 from basisfit.rows.opening import open_source
 from basisfit.rows.source import Source
+from basisfit.rows.uncertainties import Uncertainties, sigma_arguments, uncertainties
 
 
 @storable("schema")
@@ -30,9 +31,13 @@ class Schema:
     matrix
         Whether results keep an axis for the outputs.
     weighted_apart
-        Whether weights were given as values, so that further rows have no column of them.
+        Whether weights or sigma were given as values, so that further rows have no column of them.
     columns
         Every column of the data in order, for matching rows that come without a header.
+    sigma
+        The stated uncertainties; none where σ is estimated.
+    auxiliary
+        Columns that the noise reads in the fitted rows, and that a prediction does not need.
     offsets
         The inputs that are part of the curve as they are, with no weight.
     """
@@ -48,6 +53,8 @@ class Schema:
     missing: str = "drop"
     weighted_apart: bool = False
     columns: tuple[str, ...] = ()
+    sigma: Uncertainties = field(default_factory=dict)
+    auxiliary: tuple[str, ...] = ()
     offsets: tuple[Variable, ...] = ()
 
     @property
@@ -63,6 +70,11 @@ class Schema:
         return measured_columns(self.targets, self.input_columns)
 
     @property
+    def numeric_columns(self) -> list[str]:
+        """The inputs that are numbers or dates."""
+        return [name for name in self.input_columns if self.kinds[name] is not Kind.TEXT]
+
+    @property
     def time_columns(self) -> list[str]:
         """The inputs that could order the rows in time: the dates, or failing those the numbers."""
         dates, numbers = (
@@ -76,7 +88,7 @@ class Schema:
         """For reading rows like those that were fitted."""
         text = tuple(name for name, kind in self.kinds.items() if kind is Kind.TEXT)
         roles = Roles(self.inputs, self.targets, self.weights, self.counts, self.missing, text)
-        return replace(roles, offsets=self.offsets)
+        return replace(roles, offsets=self.offsets, sigma=self.sigma, auxiliary=self.auxiliary)
 
     def open_inputs(self, data: object, others: bool = False) -> SourceDataset:
         """Rows to predict at. One with a missing input is reported by its chunk, not refused."""
@@ -84,10 +96,20 @@ class Schema:
         return SourceDataset(source, Roles(self.inputs))
 
     def open_rows(
-        self, data: object, y: object = None, weights: object = None, counts: object = None
+        self,
+        data: object,
+        y: object = None,
+        weights: object = None,
+        counts: object = None,
+        sigma: object = None,
     ) -> SourceDataset:
         """Rows with their targets. Each of the others is values, a column's name, or as before."""
-        extra, named = split_arguments({"y": y, "weights": weights, "counts": counts})
+        if sigma is not None and (weights is not None or not self.sigma):
+            raise BasisfitError("sigma is for a fit that was given sigma, and in place of weights")
+        if sigma is None and weights is None and not self.weighted_apart:
+            sigma = self.sigma or None
+        given = {"y": y, "weights": weights, "counts": counts, **sigma_arguments(sigma)}
+        extra, named = split_arguments(given)
         before: dict[str, Sequence[str | None]] = {
             "y": self.target_columns,
             "weights": [self.weights],
@@ -98,7 +120,7 @@ class Schema:
                 named.setdefault(key, tuple(filter(None, names)))
         # Batches that come as (x, y) pairs bring their target with them.
         needed = [*self.input_columns, *(name for names in named.values() for name in names)]
-        source = self._open(data, needed, extra)
+        source = self._open(data, [*needed, *self.auxiliary], extra)
         columns = {**named, **source.extras}
         if len(columns["y"]) != len(before["y"]):
             raise BasisfitError(
@@ -111,17 +133,31 @@ class Schema:
             weights=weight,
             counts=count,
         )
+        stated = uncertainties(sigma, columns, self.target_columns, self.numeric_columns)
+        renamed = dict(
+            zip(
+                self.target_columns,
+                measured_columns(roles.targets, self.input_columns),
+                strict=True,
+            )
+        )
+        roles = replace(roles, sigma={renamed.get(c, c): u for c, u in stated.items()})
         require_numbers(source, roles)
         return SourceDataset(source, roles)
 
     @property
     def is_weighted(self) -> bool:
         """Whether the rows had relative precisions."""
-        return self.weights is not None or self.weighted_apart
+        return (self.weights is not None or self.weighted_apart) and not self.sigma
 
-    def require_weights(self, weights: object) -> None:
+    def require_weights(self, weights: object, sigma: object = None) -> None:
         """Refuse to guess at the weights of further rows."""
-        if self.weighted_apart and weights is None:
+        if self.weighted_apart and weights is None and sigma is None:
+            if self.sigma:
+                raise BasisfitError(
+                    "this fit has no one column or number for sigma, so these rows need their "
+                    "own; pass sigma, or 1/sigma² where only weights are taken"
+                )
             raise BasisfitError(
                 "this fit was given its weights as values, so these rows need theirs too; "
                 "pass weights, even if they are all ones"
@@ -179,9 +215,9 @@ def one_column(option: str, columns: Sequence[str]) -> str | None:
 
 def require_numbers(source: Source, roles: Roles) -> None:
     """Refuse text where only numbers make sense."""
-    for name in columns_of(roles.targets) + roles.multipliers:
+    for name in columns_of(roles.targets) + roles.multipliers + roles.sigma_columns:
         if source.kind(name) is Kind.TEXT:
             raise BasisfitError(
-                f"column {name!r} holds text, but a target or a weight must hold numbers; "
-                "name another column, or correct this one"
+                f"column {name!r} holds text, but a target or a weight must hold numbers, as must "
+                "sigma; name another column, or correct this one"
             )

@@ -12,6 +12,7 @@ from basisfit._plain import storable
 from basisfit._types import Floats
 from basisfit.bases.design import Design
 from basisfit.io.batch import Batch
+from basisfit.model.chi_square import ChiSquare
 from basisfit.model.noise import Noise
 from basisfit.model.schema import Schema
 from basisfit.rows.rows import Rows
@@ -71,7 +72,8 @@ class State:
     @cached_property
     def all_notes(self) -> tuple[Note, ...]:
         """Those of the reading, of the rows and of the solution."""
-        return (*self.notes, *self.digest.notes(), *self.estimate.notes)
+        misfit = self.chi_square.notes() if self.chi_square else ()
+        return (*self.notes, *self.digest.notes(), *misfit, *self.estimate.notes)
 
     @property
     def is_smoothed(self) -> bool:
@@ -79,15 +81,35 @@ class State:
         return self.penalty is not None and not self.penalty.on_weights and bool(self.estimate.lam)
 
     @cached_property
-    def freedom(self) -> Floats:
+    def residual_df(self) -> Floats:
         """N − edf for each output; NaN where too little is left to estimate the noise."""
         left = np.broadcast_to(self.summary.count - self.estimate.edf, self.summary.outputs)
         return np.where(left < LEAST_FREEDOM, np.nan, left)
 
     @cached_property
+    def freedom(self) -> Floats:
+        """The degrees of freedom of σ, and so of each t: infinite where σ is known."""
+        is_known = self.noise.known_variance is not None
+        return np.full(self.summary.outputs, np.inf) if is_known else self.residual_df
+
+    @cached_property
     def sigma(self) -> Floats:
-        """√(RSS / (N − edf))."""
+        """Of a row of weight 1: √(RSS / (N − edf)), unless it is known."""
+        if self.noise.known_variance is not None:
+            return np.full(self.summary.outputs, np.sqrt(self.noise.known_variance))
         return np.sqrt(self.estimate.rss / self.freedom)
+
+    @cached_property
+    def noise_sd(self) -> Floats:
+        """Of a new observation: σ, or what is typical of the uncertainties that were stated."""
+        return self.sigma * np.sqrt(self.noise.typical_variance(self.summary))
+
+    @cached_property
+    def chi_square(self) -> ChiSquare | None:
+        """None where σ was estimated, which leaves nothing to test."""
+        if (variance := self.noise.known_variance) is None:
+            return None
+        return ChiSquare(float(self.estimate.rss[0] / variance), float(self.residual_df[0]))
 
     @cached_property
     def residual_products(self) -> Floats:

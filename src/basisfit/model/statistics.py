@@ -88,4 +88,4 @@ def r_squared(state: State) -> Floats:
 
 def noise_description(state: State) -> dict[str, Any]:
     """The kind of noise and its parameters, as numbers, strings and lists of them."""
-    return {"kind": state.noise.keyword, **state.noise.description(state.sigma)}
+    return {"kind": state.noise.keyword, **state.noise.description(state.noise_sd)}

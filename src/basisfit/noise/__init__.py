@@ -7,6 +7,7 @@ from basisfit.bases.basis import Basis
 from basisfit.noise.ar1 import AR1Family
 from basisfit.noise.constant import ConstantFamily
 from basisfit.noise.family import NoiseFamily
+from basisfit.noise.known import KnownFamily
 from basisfit.noise.mixture import MixtureFamily
 from basisfit.noise.student import StudentFamily
 from basisfit.noise.varying import VaryingFamily
@@ -21,8 +22,17 @@ NOISE_FAMILIES: list[type[NoiseFamily]] = [
 _CHOICE = re.compile(r"(\w+)\s*(?:\((.*)\))?", re.DOTALL)
 
 
-def noise_family(noise: object) -> NoiseFamily:
-    """What the argument ``noise=`` asks for."""
+def noise_family(noise: object, sigma: object = None) -> NoiseFamily:
+    """What the arguments ``noise=`` and ``sigma=`` ask for."""
+    if sigma is not None:
+        if not isinstance(noise, str) or noise != ConstantFamily.keyword:
+            raise BasisfitError(
+                f"sigma states the noise, so there is none for noise={noise!r} to estimate; "
+                "leave out one of them, or give 1/sigma² as weights"
+            )
+        if isinstance(sigma, dict) and len(sigma) > 1:
+            raise BasisfitError("sigma takes the uncertainty of the target alone")
+        return KnownFamily()
     if isinstance(noise, Basis):
         return VaryingFamily(noise)
     families = {family.keyword: family for family in NOISE_FAMILIES}

@@ -44,6 +44,9 @@ class NoiseFamily(ABC):
 
     keyword: ClassVar[str]
     rereads_rows: ClassVar[bool] = True
+    known_variance: ClassVar[float | None] = None
+    # What it reads besides the model's own columns.
+    columns: tuple[str, ...] = ()
     has_one_curve = True
     resists_outliers = False
 

@@ -71,7 +71,7 @@ def tables(state: State) -> Iterator[Table]:
         ]
         yield Table((f"degree of {degrees.term}", "sigma", "BIC above best"), rows)
     beta = statistics.precision(state.summary.count, state.estimate.rss)
-    columns = (state.sigma, beta, statistics.r_squared(state))
+    columns = (state.noise_sd, beta, statistics.r_squared(state))
     rows = [(name, *(number(c[k], 6) for c in columns)) for k, name in enumerate(state.outputs)]
     yield Table(("output", "sigma", "beta", "R2"), _abridged(rows, _MOST_WEIGHTS))
 
@@ -80,9 +80,11 @@ def remarks(state: State) -> Iterator[str]:
     """The likelihood, and what one must know to use the weights."""
     aic, bic = map(number, statistics.information_criteria(state))
     yield f"log-likelihood {number(statistics.log_likelihood(state))}, AIC {aic}, BIC {bic}"
+    if state.chi_square:
+        yield str(state.chi_square)
     noise = state.noise
     if found := [
-        f"{key} {_listed(value)}" for key, value in noise.description(state.sigma).items()
+        f"{key} {_listed(value)}" for key, value in noise.description(state.noise_sd).items()
     ]:
         yield f"noise: {', '.join([noise.keyword, *found])}"
     if noise.remark:

@@ -119,7 +119,7 @@ def _every_weight(state: State) -> str:
 
 def _equations(state: State) -> Iterator[str]:
     """Short terms with their weights, and long ones as sums."""
-    design, sigma = state.design, number(state.sigma[0], 4)
+    design, sigma = state.design, number(state.noise_sd[0], 4)
     law = _text(state.noise.law(sigma, state.schema.is_weighted))
     if not state.noise.has_one_curve:
         yield f'<p class="equation">p({_text(state.outputs[0])} | x) = {law}</p>'

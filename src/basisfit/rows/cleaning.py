@@ -1,7 +1,7 @@
 """From a source's batches to usable rows: transforms, missing values, infinities and weights."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -14,6 +14,7 @@ from basisfit.io.batch import Batch, Labels
 from basisfit.io.labels import label_numbers
 from basisfit.rows.computed import Computable, columns_of, plus_offsets, with_computed
 from basisfit.rows.rows import Chunk, Rows
+from basisfit.rows.uncertainties import Uncertainties, with_uncertainties
 
 # Rows that must be copied are copied this many cells at a time.
 COPIED_CELLS = 1 << 21
@@ -30,7 +31,7 @@ class RowError(BasisfitError):
 
 @dataclass(frozen=True)
 class Roles:
-    """What each column of a source is for."""
+    """What each column of a source is for. Only the noise reads those that are ``auxiliary``."""
 
     inputs: tuple[Computable, ...]
     targets: tuple[Computable, ...] = ()
@@ -38,6 +39,8 @@ class Roles:
     counts: str | None = None
     missing: str = "drop"
     categories: tuple[str, ...] = ()
+    sigma: Uncertainties = field(default_factory=dict)
+    auxiliary: tuple[str, ...] = ()
     offsets: tuple[Computable, ...] = ()
 
     @cached_property
@@ -46,9 +49,15 @@ class Roles:
         return tuple(name for name in (self.weights, self.counts) if name is not None)
 
     @cached_property
+    def sigma_columns(self) -> tuple[str, ...]:
+        """The columns of standard uncertainties."""
+        return tuple(name for name in self.sigma.values() if isinstance(name, str))
+
+    @cached_property
     def columns(self) -> tuple[str, ...]:
         """Every column to be read."""
-        return tuple(dict.fromkeys(columns_of(self.inputs + self.targets) + self.multipliers))
+        others = self.multipliers + self.sigma_columns + self.auxiliary
+        return tuple(dict.fromkeys(columns_of(self.inputs + self.targets) + others))
 
     def target_values(self, batch: Batch) -> Floats:
         """What the weights are to fit: the targets less the offsets, shape (rows, outputs)."""
@@ -117,10 +126,12 @@ def _if_faultless(batch: Batch, roles: Roles) -> Chunk | None:
     labels = (batch[name] for name in roles.columns if name not in ranges)
     if (
         np.isfinite(list(ranges.values())).all()
-        and all(ranges[name][0] > 0 for name in roles.multipliers)
+        and all(ranges[name][0] > 0 for name in roles.multipliers + roles.sigma_columns)
         and all(column.codes.min() >= 0 for column in labels if isinstance(column, Labels))
     ):
-        return Chunk(_rows(batch, roles), batch.length, ranges=ranges)
+        rows = _rows(batch, roles)
+        if not (roles.sigma and _lacks_weight(rows).any()):
+            return Chunk(rows, batch.length, ranges=ranges)
     return None
 
 
@@ -128,7 +139,13 @@ def _rows(batch: Batch, roles: Roles) -> Rows:
     weights, counts = (
         None if name is None else np.asarray(batch[name]) for name in (roles.weights, roles.counts)
     )
+    if roles.sigma:
+        batch, weights = with_uncertainties(batch, roles.sigma, roles.targets[0])
     return Rows(batch, roles.target_values(batch), weights, counts)
+
+
+def _lacks_weight(rows: Rows) -> Mask:
+    return ~np.isfinite(rows.root_weights) | (rows.root_weights == 0)
 
 
 def _usable(batch: Batch, roles: Roles, first_row: int) -> Chunk:
@@ -164,6 +181,17 @@ def _usable(batch: Batch, roles: Roles, first_row: int) -> Chunk:
             name, needs = variable.fault(cells)
             problem = f"{cells[name]:g} cannot be transformed, as {needs}"
             raise RowError(name, first_row + row, f"{problem}; correct or empty the cell")
+    for column, name in roles.sigma.items():
+        if isinstance(name, str):  # an input may be exact in some rows, and a target may not
+            values, is_target = np.asarray(batch[name]), column not in columns_of(roles.inputs)
+            problem = "{value:g} cannot be a standard uncertainty; give one above 0, or empty the "
+            bad = (values < 0) | ((values == 0) & is_target)
+            refuse(bad & exists, name, problem + "cell to leave the row out")
+    if roles.sigma:
+        problem = (
+            "at {value:g} the target's uncertainty is 0 or infinite; correct or empty the cell"
+        )
+        refuse(_lacks_weight(_rows(batch, roles)) & complete, roles.targets[0].columns[0], problem)
     kept = np.flatnonzero(complete)
     usable = batch.take(kept)
     missing = int(exists.sum()) - len(kept)

@@ -28,6 +28,9 @@ class Computable(Protocol):
     def evaluate(self, batch: Batch | dict[str, float]) -> Floats:
         """Its values; not finite in a row that is out of bounds."""
 
+    def derivative(self, batch: Batch, column: str) -> Floats:
+        """Its slope along one of its columns."""
+
     def fault(self, row: dict[str, float]) -> tuple[str, str]:
         """For such a row: the column to blame, and what is needed of it."""
 

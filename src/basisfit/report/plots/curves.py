@@ -52,6 +52,9 @@ def along(quantity: Quantity, axis: Input, groups: Input | None, ax: Axes) -> No
         positions, values = axis.positions(batch)[own], quantity.observed[own]
         positions = positions + offset + room * 0.7 * _jitter(len(values))
         x = marks.coordinates(axis, positions)
+        stated = scene.state.noise.error_bars(scene.sample.rows, axis.name)
+        across, upward = (None if u is None else u[own] for u in stated)
+        marks.error_bars(ax, axis, positions, values, across, upward, colour if groups else ROWS)
         marks.dots(ax, x, values, colour if groups else ROWS, crowd=batch.length)
         in_view.append(values)
     if quantity.observed is not None:

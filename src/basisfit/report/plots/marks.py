@@ -75,6 +75,25 @@ def dots(ax: Axes, x: Any, y: Floats, colour: Any = ROWS, crowd: int = 0, **styl
     )
 
 
+def error_bars(
+    ax: Axes,
+    axis: Input,
+    x: Floats,
+    y: Floats,
+    across: Floats | None,
+    upward: Floats | None,
+    colour: str,
+) -> None:
+    """One standard uncertainty each way, unless the rows are so many that bars would hide them."""
+    if len(y) > _MOST_VECTOR_POINTS:
+        return
+    style: dict[str, Any] = {"colors": colour, "linewidth": 0.9, "alpha": 0.7, "zorder": 2}
+    if upward is not None:
+        ax.vlines(coordinates(axis, x), y - upward, y + upward, **style)
+    if across is not None:
+        ax.hlines(y, coordinates(axis, x - across), coordinates(axis, x + across), **style)
+
+
 def swatch(colour: str = ROWS) -> Any:
     """A point for a legend, which stays legible however faint the rows are."""
     from matplotlib.lines import Line2D
