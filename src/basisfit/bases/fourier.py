@@ -66,6 +66,16 @@ class Fourier(Family):
                 "lowest and highest values count as the same point; give period="
             )
             look.notes.append(Note("period-guessed", message))
+        elif high - low > period:  # otherwise the phases not seen lie outside the range
+            phases = np.unique(np.round(look.distinct_points([variable])[:, 0] / period % 1, 6))
+            gaps = np.diff(phases, append=phases[0] + 1)
+            # Nothing holds the highest harmonic in a gap that is wider than half its wave.
+            if gaps.max() > max(0.5 / self.harmonics, 2.5 * np.median(gaps)):
+                message = (
+                    f"{self!r} has no rows in {gaps.max():.0%} of its period, so predictions at "
+                    "those phases may be wild; lower harmonics=, or predict only at phases seen"
+                )
+                look.notes.append(Note("unseen-phase", message))
         return FourierTerm(variable, period, self.harmonics)
 
 
