@@ -90,7 +90,7 @@ def test_huge_bases_are_refused_before_any_large_allocation(rng, basis):
 
 def test_an_identifier_column_is_refused():
     rows = {"id": np.char.add("row ", np.arange(20_000).astype(str)), "y": np.zeros(20_000)}
-    with pytest.raises(bf.BasisfitError, match=r"'id' has at least.*limit"):
+    with pytest.raises(bf.BasisfitError, match=r"'id' has a different value in each"):
         bf.fit("y ~ id", rows)
 
 

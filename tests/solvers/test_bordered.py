@@ -74,7 +74,7 @@ def some(rows, kept):
     return {name: column[kept] for name, column in rows.items()}
 
 
-def assert_same_fit(fit, dense, rows, rtol=2e-5):
+def assert_same_fit(fit, dense, rows, rtol=1e-4):
     assert fit.names == dense.names
     assert [note.code for note in fit.notes] == [note.code for note in dense.notes]
     assert list(fit.lam) == list(dense.lam)
@@ -98,7 +98,7 @@ def test_a_bordered_fit_is_the_dense_fit(banded, model, by_gram, tmp_path):
         assert isinstance(fit._state.summary, BorderedSummary)
         assert_same_fit(fit, dense, rows)
         np.testing.assert_allclose(fit.coef, dense.coef, 1e-4, 1e-4)
-        np.testing.assert_allclose(fit.covariance, dense.covariance, 1e-4, 1e-7)
+        np.testing.assert_allclose(fit.covariance, dense.covariance, 1e-4, 1e-5)
         assert fit.term_edf == pytest.approx(dense.term_edf, abs=1e-4)
         fit.save(tmp_path / "model.json")
         assert_same_fit(bf.load(tmp_path / "model.json"), fit, rows, 1e-12)

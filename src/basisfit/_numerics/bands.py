@@ -89,6 +89,10 @@ class Band(ABC):
         border = np.vstack([cross, np.zeros((len(prior), cross.shape[1]))])
         return self._reduce(LocalRows.stacked([self.rows, prior]), border, self.size, self.length)
 
+    def solved_rows(self, rows: csr_array, right: Floats) -> Floats:
+        """rows · B⁻¹ · right."""
+        return rows @ self.solve(right)
+
     @staticmethod
     @abstractmethod
     def _reduce(
@@ -107,7 +111,7 @@ class Band(ABC):
 @storable("block-diagonal")
 @dataclass(frozen=True, eq=False)
 class BlockDiagonal(Band):
-    """A full triangle for each run."""
+    """A full triangle for each run. A border that is sparse stays so."""
 
     @staticmethod
     def _reduce(
@@ -137,6 +141,9 @@ class BlockDiagonal(Band):
 
     def solve(self, right: Floats, transposed: bool = False) -> Floats:
         return (self._inverse.T if transposed else self._inverse) @ right
+
+    def solved_rows(self, rows: csr_array, right: Floats) -> Floats:
+        return (rows @ self._inverse) @ right
 
     def variances(self, functionals: csr_array) -> Floats:
         return (functionals @ self._inverse).power(2).sum(1)

@@ -62,6 +62,11 @@ class LocalRows:
         return LocalRows(self.starts - overhang, values[:, :bandwidth].copy())
 
 
+def in_full(matrix: Floats | csr_array) -> Floats:
+    """The matrix with its zeros, if it was sparse."""
+    return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
+
+
 def sparse_rows(columns: Integers, values: Floats, size: int) -> csr_array:
     """The matrix of ``size`` columns whose row i holds ``values[i]`` at ``columns[i]``."""
     ends = np.arange(len(values) + 1) * values.shape[1]
@@ -112,3 +117,8 @@ class SparseMatrix:
     def matrix(self) -> csr_array:
         """The form to compute with."""
         return csr_array((self.values, (self.rows, self.columns)), self.shape)
+
+
+def stored(matrix: Floats | csr_array) -> Floats | SparseMatrix:
+    """A matrix in the form that a model file holds."""
+    return matrix if isinstance(matrix, np.ndarray) else SparseMatrix.of(matrix)

@@ -115,11 +115,11 @@ def is_flat(low: float, high: float) -> bool:
 def sorted_levels(levels: Iterable[str]) -> tuple[str, ...]:
     """Numbers by value, so that 10 follows 9, and then words."""
 
-    def order(level: str) -> tuple[float, str]:
+    def order(level: str) -> float:
         try:
-            value = float(level)
+            value = math.inf if level[:1].isalpha() else float(level)
         except ValueError:
-            value = math.inf
-        return (value if math.isfinite(value) else math.inf), level
+            return math.inf
+        return value if math.isfinite(value) else math.inf
 
-    return tuple(sorted(levels, key=order))
+    return tuple(sorted(sorted(levels), key=order))

@@ -42,7 +42,8 @@ class ProductTerm(Term):
     factors: tuple[Term, ...]
 
     def __post_init__(self) -> None:
-        require_few_functions(self.size, self.label, MOST_LOCAL_FUNCTIONS)
+        if self.categories:
+            require_few_functions(self.size, self.label, MOST_LOCAL_FUNCTIONS)
         if self.size > MOST_FUNCTIONS and self.local_form is None:
             require_few_functions(self.size, self.label)
 

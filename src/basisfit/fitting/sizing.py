@@ -9,10 +9,9 @@ from basisfit._types import Floats
 from basisfit.bases.basis import Family
 from basisfit.bases.design import Design
 from basisfit.bases.freezing import Plan, freeze
-from basisfit.bases.term import Term
+from basisfit.bases.term import WIDE_FROM, Term
 from basisfit.formula.variable import Variable
-from basisfit.io.batch import Batch, Labels
-from basisfit.io.labels import without_unused
+from basisfit.io.batch import Labels
 from basisfit.rows.rows import Rows
 from basisfit.rows.survey import Look
 from basisfit.solvers.penalties import Smooth
@@ -52,7 +51,7 @@ def choose_sizes(planned: Plan, look: Look, intercept: bool, smoothed: bool, row
     }
     if not ladders:
         return planned
-    sample, quiet, chosen = look.sample, replace(look, notes=[]), list(planned)
+    sample, quiet, chosen = look.sample, _as_sampled(look), list(planned)
     for _ in range(2):
         partial, unexplained = [sample.targets], -np.inf
         if len(planned) > 1:
@@ -74,8 +73,6 @@ def choose_sizes(planned: Plan, look: Look, intercept: bool, smoothed: bool, row
 
 def _pilot(design: Design, sample: Rows, look: Look) -> tuple[list[Floats], float]:
     """Each term's partial residuals, and the mean log RSS of the fit that they come from."""
-    if design.wide:  # most of whose levels may be missing from the sample
-        design = design.with_factors(lambda term: _on_levels_in(sample.batch, term))
     if design.wide:
         summary = by_local_qr(design, gram_shift(design.border[0], sample), sample)
     else:  # a pilot needs no more than a Gram matrix's digits
@@ -94,11 +91,13 @@ def _pilot(design: Design, sample: Rows, look: Look) -> tuple[list[Floats], floa
     return partial, float(np.log(estimate.rss + 1e-300).mean())
 
 
-def _on_levels_in(batch: Batch, term: Term) -> Term:
-    columns = {variable: batch[variable.key] for variable in term.categories}
-    return term.with_categories(
-        {v: without_unused(c).levels for v, c in columns.items() if isinstance(c, Labels)}
-    )
+def _as_sampled(look: Look) -> Look:
+    """For trials: with no notes, and of a wide category only the levels that the sample has."""
+    levels = dict(look.survey.levels)
+    for key, column in look.sample.batch.loose.items():
+        if isinstance(column, Labels) and len(levels[key]) >= WIDE_FROM:
+            levels[key] = frozenset(map(column.levels.__getitem__, np.unique(column.codes)))
+    return replace(look, survey=replace(look.survey, levels=levels), notes=[])
 
 
 class _Trial(NamedTuple):

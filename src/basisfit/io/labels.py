@@ -82,6 +82,8 @@ def label_series(series: pl.Series) -> Labels:
 def label_numbers(values: NDArray[Any]) -> Labels:
     """Label numbers by their shortest text."""
     distinct, codes = np.unique(values, return_inverse=True)
+    if values.dtype.kind in "iu":
+        return Labels(codes, tuple(map(str, distinct.tolist())))
     return relabel(codes, [number_text(value) for value in distinct])
 
 

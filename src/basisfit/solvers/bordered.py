@@ -6,11 +6,12 @@ from dataclasses import replace
 from itertools import compress
 
 import numpy as np
+from scipy.linalg import block_diag
 from scipy.sparse import csr_array, hstack
 
 from basisfit._numerics.bands import Band
 from basisfit._numerics.double_double import DoubleDouble
-from basisfit._numerics.local_rows import LocalRows, SparseMatrix
+from basisfit._numerics.local_rows import LocalRows, SparseMatrix, stored
 from basisfit._numerics.qr import squared_norms, triangular_factor
 from basisfit._types import Floats
 from basisfit.bases.design import Design, distinct
@@ -29,6 +30,8 @@ from basisfit.summary.bordered import BorderedSummary
 
 # QR loses ε√λ, so this far above the λ that would make one function stiff, five digits are left.
 _MOST_STIFFENING = 1e14
+# A sparse product does about a twentieth of BLAS's sums in a second, so it gains below this share.
+_SPARSE = 0.05
 
 
 class BorderedProblem:
@@ -69,18 +72,14 @@ class BorderedProblem:
             free, penalised[0] = free[:, wide.unit is not None :], 0
         free, null = self._independent(band, typical, cross, corner, free)
         border = np.hstack([free, penalised])
-        both = np.block(
-            [
-                [border, -self._start],
-                [np.zeros((summary.outputs, border.shape[1])), np.eye(summary.outputs)],
-            ]
-        )
-        cross, corner = cross @ both, corner @ both
-        information = (squared_norms(cross) + squared_norms(corner))[
-            free.shape[1] : -summary.outputs
-        ]
-        floor = DEPENDENT**2 * summary.total_weight
-        border_range = lam_range(np.maximum(information, floor), self.directions.prior.diagonals)
+        both = block_diag(border, np.eye(summary.outputs))
+        both[: len(border), border.shape[1] :] = -self._start
+        is_sparse = np.count_nonzero(cross) < _SPARSE * cross.size and band.bandwidth == band.length
+        cross = csr_array(cross) @ csr_array(both) if is_sparse else cross @ both
+        corner = corner @ both
+        squares = (cross * cross).sum(0) + squared_norms(corner)
+        information = squares[free.shape[1] : border.shape[1]] + DEPENDENT**2 * summary.total_weight
+        border_range = lam_range(information, self.directions.prior.diagonals)
 
         self.rank = int((~held.mask).sum()) - len(local.rows) + free.shape[1]
         self.equations = BorderedEquations(
@@ -173,7 +172,9 @@ class BorderedProblem:
             weights=weights,
             coef=design.layout.named(converted),
             covariances=tuple(
-                BorderedCovariance(p.band, p.cross, p.root, lift, gauge.moves, gauge.conditions)
+                BorderedCovariance(
+                    p.band, stored(p.cross), p.root, lift, gauge.moves, gauge.conditions
+                )
                 for p in posteriors
             ),
             rss=np.concatenate([posterior.rss for posterior in posteriors]),

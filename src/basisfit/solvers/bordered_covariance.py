@@ -36,7 +36,7 @@ class BorderedCovariance(Covariance):
     """
 
     band: Band
-    cross: Floats
+    cross: SparseMatrix | Floats
     root: Floats
     lift: SparseMatrix
     null: Floats
@@ -44,7 +44,8 @@ class BorderedCovariance(Covariance):
 
     @cached_property
     def _border_root(self) -> Floats:
-        return np.vstack([-self.band.solve(self.cross) @ self.root, self.root])
+        cross = self.cross.matrix if isinstance(self.cross, SparseMatrix) else self.cross
+        return np.vstack([self.band.solve(cross) @ -self.root, self.root])
 
     def _of_unknowns(self, vectors: Floats) -> Floats:
         """The covariance of z, times some vectors."""

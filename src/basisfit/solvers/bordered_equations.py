@@ -10,11 +10,11 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import blas, lapack, solve_triangular
+from scipy.linalg import lapack, solve_triangular
 from scipy.sparse import csr_array
 
 from basisfit._numerics.bands import Band
-from basisfit._numerics.local_rows import LocalRows
+from basisfit._numerics.local_rows import LocalRows, in_full
 from basisfit._numerics.qr import invert_triangular, squared_norms, triangular_factor
 from basisfit._types import Floats, Integers
 from basisfit.solvers.evidence import Derivatives, Equations, Likelihood, Posterior
@@ -49,12 +49,13 @@ class BorderedEquations(Equations):
     ----------
     cross, corner
         C and D: the ``free`` directions' columns, the penalised ones', and then the targets'.
+        C is sparse where two wide groupings are crossed.
     floor
         For each output, the sum of squares that rounding alone would leave.
     """
 
     band: Band
-    cross: Floats
+    cross: Floats | csr_array
     corner: Floats
     free: int
     local: LocalPrior
@@ -65,6 +66,9 @@ class BorderedEquations(Equations):
     middle: Floats
     highest: Floats
     _latest: BorderedPosterior | None = field(default=None, init=False)
+    # From half of each function's freedom, even the quickest wave that they can follow is seen.
+    starts = np.zeros(1)
+    resolution = 1e-5  # which leaves a standard deviation five digits
 
     @property
     def size(self) -> int:
@@ -118,9 +122,10 @@ class BorderedPosterior(Posterior):
         if len(prior.rows):
             self.band, cross, moved = self.band.with_prior(self.penalty, cross)
 
-        factor = None if by_qr else self._by_cholesky(equations.corner_gram + moved.T @ moved, size)
+        gram = equations.corner_gram + in_full(moved.T @ moved)
+        factor = None if by_qr else self._by_cholesky(gram, size)
         if factor is None:
-            rows = self._whitened(np.vstack([equations.corner, moved]), size)
+            rows = self._whitened(np.vstack([equations.corner, in_full(moved)]), size)
             identity = np.eye(size, rows.shape[1])[self._free :]
             factor = triangular_factor(np.vstack([rows, identity]))[:size]
         self._factor, self.cross = factor[:, :size], cross[:, :size]
@@ -159,7 +164,7 @@ class BorderedPosterior(Posterior):
     def _inverse(self) -> Floats:
         return invert_triangular(self._factor)
 
-    @property
+    @cached_property
     def root(self) -> Floats:
         """A root of the covariance of u."""
         return self._unwhitened(self._inverse)
@@ -172,14 +177,9 @@ class BorderedPosterior(Posterior):
     @cached_property
     def row_freedom(self) -> Floats:
         """The degrees of freedom left to each row of the local prior: one less its leverage."""
-        rows, size = self.penalty.matrix(self.band.size), len(self._factor)
-        leverages = self.band.variances(rows)
-        if size and len(self.penalty):
-            through_border = self._whitened(rows @ self.band.solve(self.cross), size)
-            leverages += squared_norms(
-                blas.dtrmm(1.0, self._inverse, through_border.T, trans_a=True, overwrite_b=True)
-            )
-        return 1 - leverages
+        rows = self.penalty.matrix(self.band.size)
+        through_border = self.band.solved_rows(rows, self.cross) @ self.root
+        return 1 - self.band.variances(rows) - squared_norms(through_border.T)
 
     @property
     def border_freedom(self) -> Floats:
@@ -190,17 +190,21 @@ class BorderedPosterior(Posterior):
     def freedom(self) -> Floats:
         """The degrees of freedom that each λ controls."""
         shares, contrasts = self._whitening.shares, self._whitening.contrasts
-        root = self._inverse[self._free :]
-        before, after = (squared_norms(contrasts(part).T) for part in (np.eye(len(root)), root))
-        return np.r_[self._prior.summed(self.row_freedom), shares @ (before - after)]
+        after = squared_norms(contrasts(self._inverse[self._free :]).T)
+        border = shares @ (squared_norms(self._contrasts.T) - after)
+        return np.r_[self._prior.summed(self.row_freedom), border]
+
+    @cached_property
+    def _contrasts(self) -> Floats:
+        """The border's, as a matrix."""
+        return self._whitening.contrasts(np.eye(len(self._v) - self._free))
 
     def derivatives(self) -> Derivatives:
         shares, contrasts = self._whitening.shares, self._whitening.contrasts
-        identity = np.eye(len(self._v) - self._free)
         slopes, curvatures = [], []
         for local, border in zip(self.contrasts.T, contrasts(self._v[self._free :]).T, strict=True):
             slopes.append(np.r_[self._prior.summed(local**2), shares @ border**2])
-            forces = (shares * border) @ contrasts(identity)
+            forces = (shares * border) @ self._contrasts
             curvatures.append(np.diag(slopes[-1]) - 2 * self._responses(local, forces))
         return Derivatives(np.stack(slopes, -1), np.stack(curvatures, -1), -self.freedom, None)
 
@@ -219,7 +223,7 @@ class BorderedPosterior(Posterior):
             halves += csr_array((half, places), halves.shape)
         forces = np.vstack(
             [
-                -self._whitened(halves @ self.cross, len(self._factor)),
+                -self._whitened(in_full(halves @ self.cross), len(self._factor)),
                 np.pad(border_forces, ((0, 0), (self._free, 0))),
             ]
         )

@@ -83,8 +83,13 @@ class Posterior(ABC):
 
 
 class Equations(ABC):
-    """A penalised least-squares problem, and the range of each ln λ; see `lam_range`."""
+    """A penalised least-squares problem, and the range of each ln λ; see `lam_range`.
 
+    Where a solution is costly, ``starts`` can be fewer, and the search can end at a step in ln λ
+    that is under ``resolution``.
+    """
+
+    starts, resolution = _STARTS, 0.0
     likelihood: Likelihood
     lowest: Floats
     middle: Floats
@@ -115,8 +120,12 @@ def maximise_evidence(equations: Equations) -> tuple[Floats, bool]:
         return log_lam, True
     lowest, highest = np.minimum(equations.lowest, log_lam), equations.highest
     deviance, gainless = equations.deviance(posterior), 0
+    taken = earlier = np.zeros_like(log_lam)
     for _ in range(_MOST_STEPS):
-        gradient, hessian, freedom = _derivatives(equations.likelihood, posterior)
+        derivatives = posterior.derivatives()
+        gradient, hessian, freedom = _derivatives(equations.likelihood, posterior, derivatives)
+        if derivatives.complexity_curvatures is None:
+            hessian, earlier = _with_secants(hessian, taken, gradient - earlier), gradient
         # Toward either end the slope fades with the block's freedom, so it is judged against that.
         moving = np.abs(gradient) > _FLAT * np.clip(freedom, 1e-5, 1)
         moving &= np.where(gradient > 0, log_lam > lowest, log_lam < highest)
@@ -124,12 +133,14 @@ def maximise_evidence(equations: Equations) -> tuple[Floats, bool]:
             return log_lam, True
         step, rounding = np.zeros_like(log_lam), _ROUNDING * abs(deviance)
         step[moving] = _newton_step(gradient[moving], hessian[moving][:, moving], freedom[moving])
+        if np.abs(step).max() < equations.resolution:
+            return log_lam, True
         for shortening in range(_MOST_SHORTENINGS):
             trial = np.clip(log_lam + step / 3**shortening, lowest, highest)
             found = equations.at(trial)
             gain = deviance - equations.deviance(found)
             if found is not None and gain > -rounding:
-                log_lam, posterior, deviance = trial, found, deviance - gain
+                taken, log_lam, posterior, deviance = trial - log_lam, trial, found, deviance - gain
                 gainless += gain < rounding
                 break
         else:  # what remains to be gained is below the deviance's own rounding
@@ -141,7 +152,7 @@ def _best_start(equations: Equations) -> tuple[Floats, Posterior | None]:
     """The best common multiple of the typical λ, since the evidence can have several maxima."""
     best, least, since = (equations.middle, None), np.inf, 0
     held = equations.lowest >= equations.highest
-    for shift in _STARTS:
+    for shift in equations.starts:
         log_lam = np.where(held, equations.highest, equations.middle + shift)
         posterior, since = equations.at(log_lam), since + 1
         if (deviance := equations.deviance(posterior)) < least:
@@ -151,19 +162,37 @@ def _best_start(equations: Equations) -> tuple[Floats, Posterior | None]:
     return best
 
 
-def _derivatives(likelihood: Likelihood, posterior: Posterior) -> tuple[Floats, Floats, Floats]:
+def _derivatives(
+    likelihood: Likelihood, posterior: Posterior, derivatives: Derivatives
+) -> tuple[Floats, Floats, Floats]:
     """The deviance's gradient and Hessian, and the degrees of freedom that each λ controls."""
-    rss_slopes, rss_curvatures, complexity_slopes, complexity_curvatures = posterior.derivatives()
+    rss_slopes, rss_curvatures, complexity_slopes, complexity_curvatures = derivatives
     slope, relative_curvature = likelihood.derivatives(posterior.penalised_rss)
     slope = slope / len(slope)
     misfit_slopes, hessian = rss_slopes @ slope, rss_curvatures @ slope
     gradient = misfit_slopes + complexity_slopes
-    if complexity_curvatures is None:
-        hessian = (hessian + np.diag(misfit_slopes)) / 2 + np.diag(np.abs(gradient))
-    else:
-        hessian += complexity_curvatures
-    hessian += (rss_slopes * slope) @ (rss_slopes * relative_curvature).T
-    return gradient, hessian, -complexity_slopes
+    shared = (rss_slopes * slope) @ (rss_slopes * relative_curvature).T
+    if complexity_curvatures is not None:
+        return gradient, hessian + complexity_curvatures + shared, -complexity_slopes
+    # The two slopes that must balance are nearly powers of λ, so the average information is
+    # scaled to give Newton's step on the logarithm of their ratio.
+    ratios = np.clip(-complexity_slopes / (misfit_slopes + 1e-300), 1e-12, 1e12)
+    scales = np.sqrt(np.divide(ratios - 1, np.log(ratios), out=ratios.copy(), where=ratios != 1))
+    information = (hessian + np.diag(misfit_slopes)) / 2 + shared
+    return gradient, information * np.outer(scales, scales), -complexity_slopes
+
+
+def _with_secants(information: Floats, step: Floats, change: Floats) -> Floats:
+    """The average information, with each λ's curvature as the gradient's last change showed it.
+
+    For a term of few degrees of freedom the two can differ by half, and the search would creep.
+    """
+    expected, own = information @ step, np.diagonal(information) * step
+    # Only a short step shows the curvature here, and only if the other λ did little to the slope.
+    telling = (np.abs(step) < 1) & (np.abs(expected - own) < np.abs(own) / 2)
+    scales = np.ones(len(step))
+    scales[telling] = np.sqrt(np.clip(change[telling] / expected[telling], 1 / 4, 4))
+    return information * np.outer(scales, scales)
 
 
 def _newton_step(gradient: Floats, hessian: Floats, freedom: Floats) -> Floats:
@@ -176,5 +205,7 @@ def _newton_step(gradient: Floats, hessian: Floats, freedom: Floats) -> Floats:
     np.fill_diagonal(scaled, 1)
     values, axes = np.linalg.eigh(scaled)
     axes *= scales[:, None]
-    longest = _LONGEST_STEP / np.abs(axes).max(0)
-    return -axes @ np.clip(gradient @ axes / np.maximum(np.abs(values), _FLAT), -longest, longest)
+    # Only a flat axis is cut short on its own: two firm ones may have to cancel in one λ.
+    longest = np.where(np.abs(values) < 0.1, _LONGEST_STEP / np.abs(axes).max(0), np.inf)
+    step = -axes @ np.clip(gradient @ axes / np.maximum(np.abs(values), _FLAT), -longest, longest)
+    return step / max(np.abs(step).max() / _LONGEST_STEP, 1)
