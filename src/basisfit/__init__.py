@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from basisfit.fitting.online.rules import LMS, NLMS, RLS
     from basisfit.io.file import File
     from basisfit.model.predictive import Predictive
+    from basisfit.model.table import Table
     from basisfit.solvers.path import Path
     from basisfit.solvers.penalties import ElasticNet, Lasso, Lq, Penalty, Ridge, Smooth
 
@@ -73,6 +74,7 @@ __all__ = [
     "Smooth",
     "Solution",
     "Spline",
+    "Table",
     "Tanh",
     "fit",
     "load",
@@ -103,6 +105,7 @@ _HOMES = {
     "fitting.online.rules": "LMS NLMS RLS",
     "io.file": "File",
     "model.predictive": "Predictive",
+    "model.table": "Table",
     "solvers.path": "Path",
     "solvers.penalties": "ElasticNet Lasso Lq Penalty Ridge Smooth",
 }

@@ -19,7 +19,7 @@ _PRINTING_ERROR = 0.05
 
 
 @dataclass(frozen=True)
-class Table:
+class TextTable:
     """The first column holds names, and the others numbers."""
 
     header: tuple[str, ...]
@@ -59,7 +59,7 @@ def overview(state: State) -> str:
     return f"{sizes}, edf {number(state.estimate.edf.mean(), 4)}; {method}"
 
 
-def tables(state: State) -> Iterator[Table]:
+def tables(state: State) -> Iterator[TextTable]:
     """The weights, the penalised terms, any comparison of degrees, and the noise."""
     yield from _weights(state)
     if state.is_smoothed:
@@ -69,11 +69,11 @@ def tables(state: State) -> Iterator[Table]:
             (f"{degree}{' (chosen)' * bool(score == 0)}", number(sigma, 5), f"{score:.1f}")
             for degree, (sigma, score) in enumerate(zip(degrees.sigma, degrees.score, strict=True))
         ]
-        yield Table((f"degree of {degrees.term}", "sigma", "BIC above best"), rows)
+        yield TextTable((f"degree of {degrees.term}", "sigma", "BIC above best"), rows)
     beta = statistics.precision(state.summary.count, state.estimate.rss)
     columns = (state.noise_sd, beta, statistics.r_squared(state))
     rows = [(name, *(number(c[k], 6) for c in columns)) for k, name in enumerate(state.outputs)]
-    yield Table(("output", "sigma", "beta", "R2"), _abridged(rows, _MOST_WEIGHTS))
+    yield TextTable(("output", "sigma", "beta", "R2"), _abridged(rows, _MOST_WEIGHTS))
 
 
 def remarks(state: State) -> Iterator[str]:
@@ -103,7 +103,7 @@ def remarks(state: State) -> Iterator[str]:
         yield from filter(None, _remarks_on_terms(state))
 
 
-def _weights(state: State) -> Iterator[Table]:
+def _weights(state: State) -> Iterator[TextTable]:
     design = state.design
     # A long run of smooth weights says less than its term's line in the table below.
     listed, smoothed = np.ones(design.size, dtype=bool), state.is_smoothed
@@ -120,17 +120,17 @@ def _weights(state: State) -> Iterator[Table]:
         ]
         if rows:
             title = output if len(state.outputs) > 1 else ""
-            yield Table(("term", "weight", "std. error"), _abridged(rows, _MOST_WEIGHTS), title)
+            yield TextTable(("term", "weight", "std. error"), _abridged(rows, _MOST_WEIGHTS), title)
 
 
-def _penalised_terms(state: State) -> Table:
+def _penalised_terms(state: State) -> TextTable:
     design, lam = state.design, state.estimate.lam
     sizes = dict(zip(design.labels, (term.size for term in design.terms), strict=True))
     rows: list[tuple[str, ...]] = []
     for label, edf in state.estimate.term_edf.items():
         own = [lam[key] for key in lam if key == label or key.startswith(f"{label}: ")]
         rows.append((label, str(sizes[label]), _span(edf), ", ".join(map(_span, own))))
-    return Table(("penalised term", "size", "edf", "lambda"), _abridged(rows, _MOST_WEIGHTS))
+    return TextTable(("penalised term", "size", "edf", "lambda"), _abridged(rows, _MOST_WEIGHTS))
 
 
 def _listed(value: Any) -> str:

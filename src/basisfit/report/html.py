@@ -12,7 +12,8 @@ import numpy as np
 from basisfit._errors import BasisfitError, Note
 from basisfit.model import statistics
 from basisfit.model.state import State
-from basisfit.report.content import Table, number, overview, remarks, tables, weight_digits
+from basisfit.model.table import html_text as _text
+from basisfit.report.content import TextTable, number, overview, remarks, tables, weight_digits
 from basisfit.report.plots import effects
 from basisfit.report.plots.canvas import ALONE_SIZE, PANEL_SIZE, Drawing
 from basisfit.report.plots.path import path_drawing
@@ -75,11 +76,6 @@ def _styles(name: str) -> str:
     return files("basisfit.report").joinpath(name).read_text(encoding="utf-8")
 
 
-def _text(text: str) -> str:
-    # In an element of its own, a dollar sign cannot start a notebook's MathJax.
-    return escape(printable(text)).replace("$", "<span>$</span>")
-
-
 def _notes(notes: Iterable[Note]) -> str:
     return "".join(
         f'<p class="note"><b>{_text(note.code)}</b> {_text(note.message)}</p>' for note in notes
@@ -91,7 +87,7 @@ def _numbers(state: State) -> str:
     return laid_out + "".join(f'<p class="aside">{_text(line)}</p>' for line in remarks(state))
 
 
-def _table(table: Table) -> str:
+def _table(table: TextTable) -> str:
     title = f"<caption>{_text(table.title)}</caption>" if table.title else ""
     header = "".join(f"<th>{_text(cell)}</th>" for cell in table.header)
     rows = "".join(
@@ -112,7 +108,7 @@ def _every_weight(state: State) -> str:
             (name, repr(float(coef[j, k])), number(stderr[j, k], 4))
             for j, name in enumerate(state.design.names)
         ]
-        parts.append(_table(Table(("term", "weight", "std. error"), rows, output)))
+        parts.append(_table(TextTable(("term", "weight", "std. error"), rows, output)))
     summary = f"<summary>Every weight, in full ({coef.size:,})</summary>"
     return f"<details>{summary}{''.join(parts)}</details>"
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from basisfit._errors import Note, printable
 from basisfit.model.state import State
-from basisfit.report.content import Table, overview, remarks, tables
+from basisfit.report.content import TextTable, overview, remarks, tables
 
 _WIDTH = 100  # fits half of a wide screen
 
@@ -33,7 +33,7 @@ def _shortened(cell: str) -> str:
     return cell if len(cell) <= 2 * _WIDTH else f"{cell[:24]} ... {cell[-24:]}"
 
 
-def _laid_out(table: Table) -> str:
+def _laid_out(table: TextTable) -> str:
     rows = [[_shortened(printable(cell)) for cell in row] for row in (table.header, *table.rows)]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = [
