@@ -11,6 +11,7 @@ from basisfit.api.fit import Fit, announced
 from basisfit.bases.basis import Basis
 from basisfit.fitting import updating
 from basisfit.fitting.method import Method
+from basisfit.fitting.named_values import checked_bounds, checked_start
 from basisfit.fitting.pipeline import fit_request
 from basisfit.fitting.request import as_formula, open_requests
 from basisfit.formula.condition import parse_condition
@@ -34,6 +35,8 @@ class _Options(TypedDict, total=False):
     counts: ArrayLike | None
     missing: Literal["drop", "error"]
     where: str | None
+    start: Mapping[str, Any] | None
+    bounds: Mapping[str, Sequence[Any]] | None
 
 
 @overload
@@ -60,14 +63,16 @@ def fit(
     counts: ArrayLike | None = None,
     missing: Literal["drop", "error"] = "drop",
     where: str | None = None,
+    start: Mapping[str, Any] | None = None,
+    bounds: Mapping[str, Sequence[Any]] | None = None,
 ) -> Fit | tuple[Fit, ...]:
     """Fit t = wᵀφ(x) + ε by minimising RSS/2 + (λ/2) · penalty(w).
 
     Parameters
     ----------
     model : str, basis or list of them
-        A formula such as ``"y ~ a + spline(b)"``, or a basis. A list reads the data once and
-        gives a tuple of independent fits.
+        A formula such as ``"y ~ a + spline(b)"``, an equation such as ``"y = a*exp(-t/tau)"``, or
+        a basis. A list reads the data once and gives a tuple of independent fits.
     data
         An array, a dict of columns, a pandas, polars or Arrow table, a path or glob, a `File`,
         an iterable of batches, or a Dask array or frame.
@@ -89,6 +94,11 @@ def fit(
         What to do with an incomplete row.
     where : str, optional
         Fit only the rows that meet a condition, such as ``"site == 'A' and x > 0"``.
+    start : dict, optional
+        A first value for each parameter in which the model is not linear. Two may go without.
+        In a ``~`` formula, the names here and in ``bounds`` are the parameters.
+    bounds : dict, optional
+        ``(low, high)`` for named weights and parameters, with None for no limit.
 
     Returns
     -------
@@ -101,12 +111,14 @@ def fit(
     >>> fit.predict([4]).round(9)
     array([17.])
     """
-    method = Method(penalty, noise_family(noise, sigma))
+    method = Method(
+        penalty, noise_family(noise, sigma), checked_start(start), checked_bounds(bounds)
+    )
     if intercept not in (True, False):
         raise BasisfitError(f"intercept must be True or False, not {intercept!r}")
     several = isinstance(model, list | tuple) and len(model) > 0
     models = list(model) if several and isinstance(model, list | tuple) else [model]
-    formulas = [as_formula(one, bool(intercept)) for one in models]
+    formulas = [as_formula(one, bool(intercept), method.start, method.bounds) for one in models]
     if where is not None:
         data = Subset(data, parse_condition(where))
     source, requests = open_requests(

@@ -13,7 +13,7 @@ from basisfit._plain import storable
 from basisfit._types import Floats
 from basisfit.bases.term import Term
 from basisfit.formula.equation import Equation
-from basisfit.formula.expression import ONE, ZERO, Expression
+from basisfit.formula.expression import ONE, ZERO, Call, Expression, Name
 from basisfit.formula.parameter import as_parameters
 from basisfit.formula.variable import Variable
 from basisfit.formula.writer import WeightedSum, Writer
@@ -43,7 +43,11 @@ class EquationTerm(Term):
     @cached_property
     def offsets(self) -> tuple[Variable, ...]:
         weightless = self.equation.functions[-1]
-        return () if weightless == ZERO else (self._fixed(weightless),)
+        if weightless == ZERO:
+            return ()
+        if set(weightless.names).isdisjoint(self.equation.columns):  # a variable needs a column
+            weightless += Call("*", (ZERO, Name(self.equation.columns[0])))
+        return (self._fixed(weightless),)
 
     @cached_property
     def computed(self) -> tuple[Variable, ...]:

@@ -1,7 +1,8 @@
 """The families that a formula can name, and the step from its tree to them."""
 
 import inspect
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 from typing import Any
 
 from basisfit._errors import BasisfitError, listing
@@ -15,10 +16,13 @@ from basisfit.bases.offset import Offset
 from basisfit.bases.pca import PCA
 from basisfit.bases.polynomial import Polynomial
 from basisfit.bases.random import Random
+from basisfit.bases.searched import Searched
 from basisfit.bases.sigmoid import Sigmoid, Tanh
 from basisfit.bases.spline import Spline
 from basisfit.formula.dialects import OPTION_SPELLINGS
+from basisfit.formula.equating import WrittenEquation, parse_equation
 from basisfit.formula.expression import Expression, Name
+from basisfit.formula.parameter import as_parameters, parameters_in
 from basisfit.formula.syntax import ModelTree, TermCall, parse_model
 from basisfit.formula.variable import Variable
 
@@ -43,16 +47,42 @@ _CONSTANTS = {"None": None, "True": True, "False": False, "TRUE": True, "FALSE":
 
 @dataclass(frozen=True)
 class Formula:
-    """What a formula says: the targets (none if it has no ``~``), the terms, the intercept."""
+    """What a formula says: the targets (none if it has no ``~``), the terms, the intercept.
+
+    An ``equation`` has no terms until the data shows which of its names are columns. ``started``
+    and ``bounded`` are the names that the caller gave values for.
+    """
 
     targets: tuple[Variable, ...]
     basis: Basis
     intercept: bool
+    equation: WrittenEquation | None = None
+    started: tuple[str, ...] = ()
+    bounded: tuple[str, ...] = ()
 
 
-def parse(text: str) -> Formula:
-    """Parse a formula, or raise an error that says where it goes wrong."""
-    return from_tree(parse_model(text, FAMILIES))
+def parse(text: str, parameters: Collection[str] = ()) -> Formula:
+    """Parse a formula in which these names are parameters, or say where it goes wrong."""
+    if equation := parse_equation(text, FAMILIES):
+        return Formula((Variable(equation.left),), Basis([]), False, equation)
+    return from_tree(_with_parameters(parse_model(text, FAMILIES), parameters))
+
+
+def _with_parameters(tree: ModelTree, names: Collection[str]) -> ModelTree:
+    """A name that is a whole variable stays a column: a bound on it is on its weight."""
+    whole = [value for product in tree.products for call in product for value in call.arguments]
+    parameters = as_parameters({name: 1 for name in names if Name(name) not in whole})
+
+    def marked(value: Any) -> Any:
+        if isinstance(value, list | tuple):
+            return type(value)(map(marked, value))
+        return value.substitute(parameters) if isinstance(value, Expression) else value
+
+    products = [
+        tuple(TermCall(c.keyword, marked(c.arguments), marked(c.options)) for c in product)
+        for product in tree.products
+    ]
+    return replace(tree, products=products)
 
 
 def from_tree(tree: ModelTree) -> Formula:
@@ -87,6 +117,8 @@ def _argument(value: Any) -> Any:
         return value
     if value.names:
         return Variable(value)
+    if parameters_in(value):
+        return Searched.of(value)
     number = float(value.evaluate({}))
     return int(number) if number.is_integer() and abs(number) < 2**53 else number
 

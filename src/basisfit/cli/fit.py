@@ -12,6 +12,7 @@ from basisfit._numerics.threads import single_threaded_blas
 from basisfit.api.fit import Fit
 from basisfit.cli.cluster import on_cluster
 from basisfit.cli.console import progress_of, say
+from basisfit.cli.named_values import stated_bounds, stated_start
 from basisfit.cli.options import (
     Data,
     Json,
@@ -63,6 +64,13 @@ def fit(
     weights: Annotated[str | None, Option(help="The column of relative precisions.")] = None,
     counts: Annotated[str | None, Option(help="The column of repeats.")] = None,
     missing: Annotated[str, Option(help="For an incomplete row: drop or error.")] = "drop",
+    start: Annotated[
+        list[str] | None, Option(help="A first value for a parameter, as tau=5; may be repeated.")
+    ] = None,
+    bounds: Annotated[
+        list[str] | None,
+        Option(help="Limits on a weight or parameter, as a=0:5 or a=0: ; may be repeated."),
+    ] = None,
     output: SavedAs = None,
     plot: Annotated[Path | None, Option(help="Draw the fit to a PNG, SVG or PDF file.")] = None,
     report: Annotated[Path | None, Option(help="Write a self-contained HTML report.")] = None,
@@ -82,7 +90,7 @@ def fit(
     options |= {"standardize": standardize or None, "contiguous": contiguous or None}
     chosen = _penalty(penalty, options | {"shared": None if shared else False})
     stated = stated_sigma(sigma)
-    method = Method(chosen, noise_family(noise, stated))
+    method = Method(chosen, noise_family(noise, stated), stated_start(start), stated_bounds(bounds))
     opened: Any = file
     if formula is None:
         opened, formula = _two_columns(
@@ -90,7 +98,7 @@ def fit(
             [weights, counts, *map(str, sigma_arguments(stated).values()), *method.noise.columns],
         )
     source, (request,) = open_requests(
-        [as_formula(formula)],
+        [as_formula(formula, True, method.start, method.bounds)],
         opened,
         None,
         weights,

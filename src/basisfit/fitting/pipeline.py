@@ -3,11 +3,13 @@
 from dataclasses import replace
 from typing import NamedTuple
 
+from basisfit._errors import BasisfitError
 from basisfit.bases.design import Design
 from basisfit.bases.freezing import freeze
 from basisfit.fitting.estimation import estimate_rows
 from basisfit.fitting.looking import first_look
 from basisfit.fitting.method import Method
+from basisfit.fitting.nonlinear.search import fit_parameters
 from basisfit.fitting.refinement import refined
 from basisfit.fitting.refitting import Refitting
 from basisfit.fitting.request import Request, as_saved
@@ -32,6 +34,8 @@ class Fitted(NamedTuple):
 
 def fit_request(request: Request, source: Source, method: Method) -> Fitted:
     """Fit one model to an open source."""
+    if request.searched:
+        return Fitted(*fit_parameters(request, source, method, fit_request))
     if not source.repeatable:
         method.require_one_pass()
     dataset, look = first_look(request, source, method.needs_length)
@@ -64,6 +68,11 @@ def fit_rows(request: Request, dataset: Dataset, look: Look, method: Method) -> 
 
 def frozen_design(request: Request, look: Look, smoothed: bool, streaming: bool = False) -> Design:
     """Choose any open sizes, and freeze the basis."""
+    if request.searched:
+        raise BasisfitError(
+            f"{request.schema.formula} has parameters to search for, which takes several passes "
+            "over the rows; find them with fit, and write their values into the formula"
+        )
     rows = look.survey.length * (_STREAM_ALLOWANCE if streaming else 1)
     if any(family.is_scattered for factors in request.plan for family in factors):
         look = look.resampled_by_value()

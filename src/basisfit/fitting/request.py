@@ -1,14 +1,19 @@
 """From the arguments of `fit` to the columns to read and the terms to build."""
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from basisfit._errors import BasisfitError, Note, listing
 from basisfit._limits import MOST_OUTPUTS, require_few_functions
 from basisfit.bases.basis import Basis, Family, families_of
+from basisfit.bases.equation import EquationTerm
 from basisfit.bases.formula import Formula, parse
 from basisfit.bases.freezing import Plan, plan
+from basisfit.bases.frozen import Frozen
+from basisfit.bases.searched import AUTOMATIC
 from basisfit.formula.arithmetic import PI
+from basisfit.formula.equation import Equation
 from basisfit.formula.variable import Variable
 from basisfit.io.batch import Kind
 from basisfit.model.schema import (
@@ -33,15 +38,31 @@ class Request:
     plan: Plan
     intercept: bool
     notes: tuple[Note, ...] = ()
+    equation: Equation | None = None
+    searched: tuple[str, ...] = ()
+
+    def with_plan(self, planned: Plan) -> "Request":
+        """For terms of the same columns, in which nothing is left to search for."""
+        families = [family for factors in planned for family in factors]
+        inputs = tuple(dict.fromkeys(v for family in families for v in family.variables))
+        offsets = tuple(v for family in families for v in family.offsets)
+        schema = replace(self.schema, inputs=inputs, offsets=offsets)
+        return replace(self, schema=schema, plan=planned, searched=())
 
 
-def as_formula(model: object, intercept: bool = True) -> Formula:
+def as_formula(
+    model: object, intercept: bool = True, started: Iterable[str] = (), bounded: Iterable[str] = ()
+) -> Formula:
     """A formula's text parsed, or a basis taken as a formula with no target."""
-    if isinstance(model, str):
-        formula = parse(model)
-        return replace(formula, intercept=formula.intercept and intercept)
-    if isinstance(model, Basis):
-        return Formula((), model, intercept)
+    started, bounded = tuple(started), tuple(bounded)
+    if isinstance(model, str | Basis):
+        formula = (
+            Formula((), model, True)
+            if isinstance(model, Basis)
+            else parse(model, started + bounded)
+        )
+        intercept = formula.intercept and intercept
+        return replace(formula, intercept=intercept, started=started, bounded=bounded)
     hint = "; add () to make one" if isinstance(model, type) else ""
     raise BasisfitError(
         "the model comes first, as a formula such as 'y ~ spline(x)' or a basis such as "
@@ -85,11 +106,33 @@ def open_requests(
     columns = {"y": (), "weights": (), "counts": (), **named, **source.extras}
     matrix = "y" in extra and _is_two_dimensional(y)
     requests = [_request(f, source, columns, matrix, missing) for f in formulas]
+    _require_parameters(formulas, requests)
     for place, request in enumerate(requests):
         schema = _with_sigma(replace(request.schema, auxiliary=auxiliary), sigma, columns)
         require_numbers(source, schema.roles)
         requests[place] = replace(request, schema=schema)
     return source, requests
+
+
+def _require_parameters(formulas: Sequence[Formula], requests: Sequence[Request]) -> None:
+    """Refuse a start for what no model has as a parameter, and a parameter that is a column."""
+    known = [
+        name for r in requests for name in (r.equation.parameters if r.equation else r.searched)
+    ]
+    known += ["period"] * (AUTOMATIC.name in known)
+    for name in formulas[0].started + formulas[0].bounded:
+        is_started = name in formulas[0].started
+        if name in requests[0].schema.columns and (is_started or name in known):
+            raise BasisfitError(
+                f"{name!r} is a column of the data, so it cannot be a parameter too; give the "
+                "parameter another name"
+            )
+        if is_started and name not in known:
+            names = [name for name in known if name != AUTOMATIC.name]
+            raise BasisfitError(
+                f"start names {name!r}, which is not a parameter of the model; "
+                + (f"its parameters are {listing(names)}" if names else "use it in the formula")
+            )
 
 
 def _with_sigma(schema: Schema, sigma: object, columns: dict[str, tuple[str, ...]]) -> Schema:
@@ -145,6 +188,12 @@ def _request(
     matrix: bool,
     missing: str,
 ) -> Request:
+    equation = formula.equation and formula.equation.on(
+        source.names, formula.started, formula.bounded
+    )
+    if equation:
+        unknown = dict.fromkeys(equation.parameters, math.nan)
+        formula = replace(formula, basis=Frozen(EquationTerm(equation, unknown)))
     families = families_of(formula.basis)
     named = set(columns_of(variable for family in families for variable in family.variables))
     named_twice = "y" not in source.extras and formula.targets and columns["y"]
@@ -179,8 +228,9 @@ def _request(
     planned = plan(formula.basis, list(map(Variable, rest)), kinds, formula.intercept)
     inputs = (v for factors in planned for family in factors for v in family.variables)
     terms = ["0"] * (not formula.intercept) + [repr(formula.basis)] * bool(families)
+    text = f"{' + '.join(t.as_term() for t in targets)} ~ {' + '.join(terms)}"
     schema = Schema(
-        formula=f"{' + '.join(t.as_term() for t in targets)} ~ {' + '.join(terms)}",
+        formula=f"{targets[0].formula} = {equation.expression.text()}" if equation else text,
         inputs=tuple(dict.fromkeys(inputs)),
         targets=targets,
         kinds=dict(sorted(kinds.items())),
@@ -194,7 +244,9 @@ def _request(
     )
     if "pi" in source.names:
         _refuse_constant_pi(schema)
-    return Request(schema, planned, formula.intercept, tuple(_sums_in_one_call(families)))
+    notes = tuple(_sums_in_one_call(families))
+    searched = equation.searched if equation else [n for f in families for n in f.parameters]
+    return Request(schema, planned, formula.intercept, notes, equation, tuple(searched))
 
 
 def _refuse_constant_pi(schema: Schema) -> None:

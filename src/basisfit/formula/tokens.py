@@ -24,7 +24,7 @@ _HINTS = {
     **dict.fromkeys(["|", "||"], _GROUPS),
     ":": "an interaction is a * b, so write {before} * {after}, which holds each alone too; "
     "the bare product of two numbers is I({before}*{after})",
-    "=": "write ~ between the target and its terms",
+    "=": "write one ~ between the target and its terms, or one = in an equation",
 }
 _AWKWARD = "put backticks round a name with spaces or symbols, as in `flow (l/s)`"
 
