@@ -23,7 +23,7 @@ from basisfit.io.formats.splitting import lines_of, split_regular, split_rows
 from basisfit.io.formats.workbook import WORKBOOK_SIGNATURES, find_sheet
 from basisfit.io.labels import label_texts
 from basisfit.io.naming import ColumnRequest
-from basisfit.io.storage import LONGEST_LINE, Storage
+from basisfit.io.storage import BLOCK_BYTES, LONGEST_LINE, Storage
 from basisfit.io.table.body import Body
 from basisfit.io.table.dialect import Dialect, Remarks, find_dialect
 from basisfit.io.table.layout import HEAD_ROWS, Row
@@ -79,7 +79,10 @@ class FileTable:
             above = 0 if peek else storage.part.lines
             blocks = _without_lines(storage.blocks(peek=peek), dialect.layout.start - above)
             above = max(above, dialect.layout.start)
-            yield from read_blocks(blocks, dialect, body, above, ahead=not storage.live)
+            parts = ((block, False) for block in blocks) if storage.live else _with_tail(blocks)
+            # A peek is given up halfway, and a pool left to the garbage collector can deadlock.
+            is_brief = peek or storage.live or 0 < storage.size < BLOCK_BYTES
+            yield from read_blocks(parts, dialect, body, above, threads=not is_brief)
         body.close()
         if self._file.encoding is None and storage.decoder.encoding == "cp1252":
             self._remarks["encoding"] = (
@@ -88,9 +91,9 @@ class FileTable:
 
 
 def read_blocks(
-    blocks: Iterator[bytes], dialect: Dialect, body: Body, above: int, *, ahead: bool
+    blocks: Iterator[tuple[bytes, bool]], dialect: Dialect, body: Body, above: int, *, threads: bool
 ) -> Iterator[Cells]:
-    """Turn blocks that follow ``above`` lines into columns. A live stream cannot be read ahead."""
+    """Turn blocks that follow ``above`` lines into columns. Each says if it is the file's tail."""
 
     def split(part: tuple[bytes, bool]) -> tuple[bytes, list[pl.Series] | None]:
         block, is_tail = part
@@ -99,7 +102,7 @@ def read_blocks(
     def more() -> list[str]:
         return lines_of(next(parts, [b""])[0])
 
-    parts = map_ahead(split, _with_tail(blocks)) if ahead else (split((b, False)) for b in blocks)
+    parts = map_ahead(split, blocks) if threads else map(split, blocks)
     for block, columns in parts:
         if columns and not body.waiting:
             count = len(columns[0])
@@ -116,20 +119,16 @@ def _gathered(rows: Iterable[Row], dialect: Dialect) -> Iterator[Cells]:
     """These rows as columns. Those above a malformed one come before its error."""
     lines: list[int] = []
     columns: dict[int, list[str]] = {place: [] for place in dialect.marks}
-    fault = None
     try:
         for row in rows:
             lines.append(row.line)
             for place, column in columns.items():
                 column.append(row.cells[place])
-    except BasisfitError as error:
-        fault = error
-    if lines:
-        run = range(lines[0], lines[-1] + 1)
-        numbers = run if len(run) == len(lines) else np.array(lines, dtype=np.int64)
-        yield Cells([*map(label_texts, columns.values())], numbers, dialect)
-    if fault:
-        raise fault
+    finally:
+        if lines:
+            run = range(lines[0], lines[-1] + 1)
+            numbers = run if len(run) == len(lines) else np.array(lines, dtype=np.int64)
+            yield Cells([*map(label_texts, columns.values())], numbers, dialect)
 
 
 def _before_fault(rows: Iterable[Row]) -> list[Row]:

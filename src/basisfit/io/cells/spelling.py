@@ -35,6 +35,7 @@ _MISSING_VALUES = {word.lower() for word in MISSING_WORDS} | {
 _WORDS = {"true": 1.0, "false": 0.0} | {
     sign + word: float(sign + "inf") for sign in ("", "+", "-") for word in ("inf", "infinity", "∞")
 }
+# Full-width forms lie this far above their ASCII twins.
 _PLAIN_CHARACTERS = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | str.maketrans(
     "−–’\u00a0\u202f\u2009\u3000", "--'    "
 )

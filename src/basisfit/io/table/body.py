@@ -137,7 +137,7 @@ class Body:
             return True
         if any(is_value(cells[at]) for at in numeric if at < len(cells)):
             return False
-        is_short = len(cells) < self._dialect.width
+        is_short = len(cells) < self._dialect.width or first in FOOTNOTES
         return is_short or (apart if place not in numeric else len(numeric) > 1)
 
     def _admit(self, row: Row) -> Row:

@@ -47,6 +47,7 @@ class Merit(NamedTuple):
     counted: bool  # names went to columns by their number, and not by their alignment
     share_of_values: float
     several_columns: bool
+    rows_kept: int
 
 
 @dataclass(frozen=True)
@@ -116,9 +117,11 @@ def find_layout(
         while body and len(units) < _HEADER_ROWS - 1 and _is_annotation(body[0].cells, numeric):
             units.append(body.pop(0))
         start = (units or [rows[at]])[-1].last_line
-        is_plain &= not _COMMENT.match(rows[at].text) and at + len(units) + 1 >= (first or 0)
+        is_comment = _COMMENT.match(rows[at].text)
+        is_plain &= not is_comment and at + len(units) + 1 >= (first or 0)
+        is_prose = is_comment and len(names) != usual
         # Only a plain header stands in the way of columns that are asked for by position.
-        if request.is_positional and not (found or header or is_plain):
+        if not (found or header) and (is_prose or (request.is_positional and not is_plain)):
             return find_layout(rows, request, False, spaced=spaced)
     width, judged = len(names), [row.cells for row in body[:_JUDGED_ROWS]]
     filled = width if at is None else filled_width(names)
@@ -127,7 +130,8 @@ def find_layout(
     share = round(sum(map(is_value, cells)) / max(1, len(cells)), 1)
     regular = 2 * len(even) >= len(judged) and (width > 1 or share > 0 or not judged)
     regular &= at is not None or sum(not _COMMENT.match(row.text) for row in above) <= len(body)
-    merit = Merit(found, regular, at is not None and share > 0, at not in aligned, share, width > 1)
+    headed, kept = at is not None and share > 0, len(even) - start * (at is None)
+    merit = Merit(found, regular, headed, at not in aligned, share, width > 1, kept)
     title = None if at is None else rows[at]._replace(cells=names)
     spans = spans if len(spans) == width else ()
     return Layout(title, width, usual, start, numeric, spans, merit, above, units)
