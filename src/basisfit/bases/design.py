@@ -105,6 +105,18 @@ class Design:
         return {name: value for term in self.terms for name, value in term.searched.items()}
 
     @cached_property
+    def optional_columns(self) -> tuple[str, ...]:
+        """The groups that only random terms read, without which a row is of the population."""
+        fixed = {
+            c
+            for term in self.terms
+            if not term.is_random
+            for v in term.variables
+            for c in v.columns
+        }
+        return tuple(v.column for v in self.categories if v.column not in fixed)
+
+    @cached_property
     def layout(self) -> WeightLayout:
         """How working weights become reported ones."""
         return WeightLayout(self.terms, self.intercept)
@@ -208,6 +220,21 @@ class Design:
                     by_variable = term.derivative(batch, variable)
                     chain = variable.derivative(batch, column)
                     matrix[:, 1:][:, columns] += by_variable * chain[:, None]
+        return matrix
+
+    def slope_functionals(self, batch: Batch, column: str) -> Functionals:
+        """`derivative`, sparse as `functionals` is, and with NaN where it is not finite."""
+        border, places = self.border
+        slopes = border.derivative(batch, column)
+        slopes[~np.isfinite(slopes)] = np.nan
+        if self.wide is None:
+            return slopes
+        matrix = sparse_rows(np.broadcast_to(places, slopes.shape), slopes, 1 + self.size)
+        for variable in {v for place in self.wide.places for v in self.terms[place].variables}:
+            if column in variable.columns:
+                chain = np.nan_to_num(variable.derivative(batch, column), True, *[np.nan] * 3)
+                local = self.wide.rows(batch, variable).scaled(chain)
+                matrix += local.matrix(self.wide.size) @ self.wide.functions
         return matrix
 
     def combine(self, batch: Batch, weights: Floats, shift: Floats, offset: Floats) -> Floats:

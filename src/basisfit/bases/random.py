@@ -148,9 +148,9 @@ class RandomTerm(PiecewiseTerm):
         return pieces
 
     def locate(self, batch: Batch) -> tuple[Integers, Floats]:
-        numbers = self.groups[0].positions(batch)
-        for group in self.groups[1:]:
-            inner = group.positions(batch)
+        numbers = np.zeros(batch.length, dtype=np.intp)
+        for group in self.groups:
+            inner = group.positions(batch) if group.variable.key in batch.loose else -1
             numbers = np.where(inner < 0, -1, numbers * group.size + inner)
         values = self.slope.values(batch) if self.slope else np.ones(batch.length)
         return np.where(numbers < 0, self.size, numbers), values
@@ -174,10 +174,10 @@ class RandomTerm(PiecewiseTerm):
 
     def written(self, out: Writer) -> WeightedSum:
         shape = [group.size for group in self.groups]
-        levels = [out.level_or_next(group.variable.column, group.levels) for group in self.groups]
+        levels = [out.level(g.variable.column, g.levels, or_unknown=True) for g in self.groups]
 
         def table(weights: Floats) -> Floats:
-            return np.pad(weights.reshape(shape), (0, 1))
+            return np.pad(weights.reshape(shape), (1, 0))
 
         if self.slope is None:
             return lambda w: w.mapped(table)(*levels)

@@ -58,6 +58,8 @@ def _header(state: State, out: "_Program", original: bool) -> Iterator[str]:
     for column, name in out.names.items():
         yield f"Argument {name}: column {quoted(column)}, {_meaning(state, column, out)}"
     yield "A missing number or an unknown level gives NaN."
+    if state.design.optional_columns:
+        yield "An unknown level of a random term's group gives the population's prediction."
 
 
 def _meaning(state: State, column: str, out: "_Program") -> str:
@@ -110,13 +112,15 @@ class _Program(Writer):
             self._give_up(self.syntax.unless_finite, value)
         return value
 
-    def level(self, column: str, levels: Sequence[str]) -> Code:
+    def level(self, column: str, levels: Sequence[str], or_unknown: bool = False) -> Code:
         if (numbers := as_numbers(levels)) is None:
             self.texts.add(column)
             find, table = "find_text", self._table(self.syntax.texts, levels, self.syntax.string)
         else:
             find, table = "find_number", self._numbers(numbers)
         index = self._search(find, table, len(levels), self.names[column])
+        if or_unknown:
+            return self.code(f"({index.text} + 1)")
         self._give_up(self.syntax.unless_found, index)
         return index
 

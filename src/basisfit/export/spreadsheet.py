@@ -110,7 +110,7 @@ class _Sheet(Writer):
         self.conditions[f"ISNUMBER({self._cells[name]})"] = None
         return self.code(self._cells[name])
 
-    def level(self, column: str, levels: Sequence[str]) -> Code:
+    def level(self, column: str, levels: Sequence[str], or_unknown: bool = False) -> Code:
         place, texts = self._cells[column], [_text(level) for level in levels]
         ranks = _array(np.arange(1.0, len(levels) + 1))
         if (numbers := as_numbers(levels)) is not None:
@@ -121,6 +121,8 @@ class _Sheet(Writer):
         else:
             tests = (f"EXACT({place},{text})*{rank}" for rank, text in enumerate(texts, 1))
             index = f"({'+'.join(tests)})"
+        if or_unknown:
+            return self.code(f"({index}+1)")
         self.conditions[index] = None
         return self.code(index)
 

@@ -125,8 +125,11 @@ class Writer(ABC):
         """A numeric column. A missing value must give no number."""
 
     @abstractmethod
-    def level(self, column: str, levels: Sequence[str]) -> Code:
-        """The index of a category's value. An unknown one must give no number."""
+    def level(self, column: str, levels: Sequence[str], or_unknown: bool = False) -> Code:
+        """The index of a category's value. An unknown one must give no number.
+
+        With ``or_unknown``, the index among the levels with "any other" put before them.
+        """
 
     @abstractmethod
     def call(self, function: str, *arguments: Code) -> Code:

@@ -20,6 +20,9 @@ from basisfit.model.predictive import Predictive
 from basisfit.model.state import State
 from basisfit.rows.computed import columns_of
 
+# 32 MB: the most that the rows of a block may take, however many functions there are.
+_MOST_CELLS = 1 << 22
+
 
 def integral(
     state: State, lower: object, upper: object, column: str | None, at: object, term: str | None
@@ -41,7 +44,9 @@ def integral(
     means, leverage = np.full((2, len(a), state.summary.outputs), np.nan)
     outside = np.zeros(len(a), dtype=bool)
     usable = np.flatnonzero(~np.isnan(a) & ~np.isnan(b) & (places >= 0))
-    for block in blocks(len(usable), block_length(len(part.places))):
+    for block in blocks(
+        len(usable), min(block_length(len(part.places)), 1 + _MOST_CELLS // len(part.places))
+    ):
         rows = usable[block]
         low, high = np.minimum(a[rows], b[rows]), np.maximum(a[rows], b[rows])
         others, length = held.take(places[rows]), (b[rows] - a[rows])[:, None]

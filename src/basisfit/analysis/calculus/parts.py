@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from basisfit._errors import BasisfitError, listing
+from basisfit._numerics.local_rows import Functionals, in_full
 from basisfit._types import Floats, Mask
 from basisfit.bases.design import Design
 from basisfit.formula.variable import Variable
@@ -39,8 +40,8 @@ class Part:
     constant
         1 where the constant's weight belongs to the part, and else 0.
     borrowed
-        For the term that carries the level of a model with no intercept: the functional of all
-        the working weights that goes with the constant's.
+        A functional of all the working weights that goes with the constant's: for the term that
+        carries the level of a model with no intercept, and for the mean of a wide term.
     """
 
     state: State
@@ -58,13 +59,22 @@ class Part:
 
     @classmethod
     def term(cls, state: State, position: int) -> Part:
-        """One term. Beside an intercept only its departure from its mean is determined."""
+        """One term. Beside an intercept only its departure from its mean is determined.
+
+        A random term is measured from its population's mean, which is zero.
+        """
         design, summary = state.design, state.summary
         columns = np.arange(design.size)[design.slices[position]]
         own, places = Design((design.terms[position],), design.intercept), np.r_[0, columns + 1]
+        if design.terms[position].is_random:
+            return cls(state, own, places, np.zeros(own.size), 0.0)
         if design.intercept:
             means = summary.design_shift[columns] + summary.offsets[columns]
-            return cls(state, own, places, means, 0.0)
+            if own.wide is None:
+                return cls(state, own, places, means, 0.0)
+            centring = np.zeros(summary.width)  # as a shift, it would fill every row
+            centring[places] = np.r_[-1, -means]
+            return cls(state, own, places, np.zeros(own.size), 1.0, centring)
         origins, carrier = _origins(design)
         if position != carrier:
             return cls(state, own, places, origins[columns], 0.0)
@@ -81,31 +91,42 @@ class Part:
     @property
     def offset(self) -> Floats:
         """What was taken off the targets."""
-        return self.constant * self.state.summary.target_shift
+        share = self.constant + (0 if self.borrowed is None else self.borrowed[0])
+        return share * self.state.summary.target_shift
 
-    def evaluate(self, batch: Batch) -> Floats:
+    def evaluate(self, batch: Batch) -> Functionals:
         """What the weights multiply at each row."""
-        matrix = self.design.evaluate(batch, self.shift)
-        matrix[:, 0] = self.constant
+        matrix = self.design.functionals(batch, self.shift)
+        matrix[:, [0]] = self.constant
         return matrix
 
     def known(self, batch: Batch) -> Floats:
         """What ``offset(...)`` terms add at each row, shape (rows, 1)."""
         return plus_offsets(np.zeros((batch.length, 1)), batch, self.design.offsets)
 
-    def moments(self, functionals: Floats, span: float = 1.0) -> tuple[Floats, Floats, Mask]:
+    def moments(self, functionals: Functionals, span: float = 1.0) -> tuple[Floats, Floats, Mask]:
         """Each row times the weights: its value, its leverage, and whether it is undetermined."""
-        places = self.places
-        if self.borrowed is not None:
-            functionals, own = np.outer(functionals[:, 0], self.borrowed), functionals
-            functionals[:, places], places = own, np.arange(len(self.borrowed))
-        estimate, count = self.state.estimate, len(functionals)
-        means = functionals @ estimate.weights[places]
-        undetermined = np.zeros(count, dtype=bool)
+        state, places, borrowed = self.state, self.places, self.borrowed
+        estimate, levels = state.estimate, in_full(functionals[:, [0]])
+        if borrowed is not None and state.design.wide is None:  # summed first, so nothing cancels
+            functionals, own = levels * borrowed, functionals
+            functionals[:, places] += own
+            places, borrowed = np.arange(len(borrowed)), None
+
+        def times(vectors: Floats) -> Floats:
+            product = functionals @ vectors[places]
+            return product if borrowed is None else product + levels * (borrowed @ vectors)
+
+        leverage = state.leverage(functionals, places)
+        if borrowed is not None and estimate.covariances:
+            # (f + b) C (f + b)ᵀ = f C fᵀ + (f + b) C bᵀ + f C bᵀ
+            between = np.column_stack([one.times(borrowed) for one in estimate.covariances])
+            added = levels * (times(between) + functionals @ between[places])
+            leverage = np.maximum(leverage + added, 0)
+        undetermined = np.zeros(len(levels), dtype=bool)
         if estimate.null.size:
-            reach = span * np.abs(functionals @ estimate.null[places])
-            undetermined = (reach > estimate.null_tolerance).any(1)
-        return means, self.state.leverage(functionals, places), undetermined
+            undetermined = (span * np.abs(times(estimate.null)) > estimate.null_tolerance).any(1)
+        return times(estimate.weights), leverage, undetermined
 
     def outside(self, batch: Batch) -> Mask:
         """Whether an input of the part lies beyond the fitted rows."""

@@ -1,9 +1,11 @@
 """The slope of the curve, and each term's share of it, at given rows."""
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 
 import numpy as np
 
+from basisfit._numerics.local_rows import Functionals, in_full
 from basisfit._numerics.threads import blocks
 from basisfit._types import Floats
 from basisfit.analysis.calculus.line import moving_column
@@ -26,7 +28,10 @@ def contributions(state: State, new: object) -> dict[str, Predictive]:
         found[name] = _level(state, chunks)
     for position, label in enumerate(design.labels):
         part = Part.term(state, position)
-        found[label] = _at_rows(part, chunks, part.evaluate, part.known, f"{{}}: {label}")
+        unseen = partial(state.unseen_leverage, places=[position])
+        found[label] = _at_rows(
+            part, chunks, part.evaluate, part.known, f"{{}}: {label}", 1, unseen
+        )
     return found
 
 
@@ -38,10 +43,9 @@ def derivative(state: State, new: object, column: str | None, term: str | None) 
     # A slope times the column's range is on the scale of a row, as "undetermined" needs.
     low, high = state.digest.ranges[column]
 
-    def slopes(batch: Batch) -> Floats:
+    def slopes(batch: Batch) -> Functionals:
         with np.errstate(invalid="ignore"):  # sqrt has no slope at 0
-            matrix = part.design.derivative(batch, column)
-        return np.where(np.isfinite(matrix), matrix, np.nan)
+            return part.design.slope_functionals(batch, column)
 
     def known(batch: Batch) -> Floats:
         moving = (v for v in part.design.offsets if column in v.columns)
@@ -54,7 +58,11 @@ def derivative(state: State, new: object, column: str | None, term: str | None) 
 def _level(state: State, chunks: Sequence[Chunk]) -> Predictive:
     """What is left when every term is centred: the curve's mean over the fitted rows."""
     whole, summary = Part.whole(state), state.summary
-    mean, leverage, _ = whole.moments(np.r_[1, summary.offsets[: summary.width - 1]][None])
+    typical = np.r_[1, summary.offsets[: summary.width - 1]]
+    for term, columns in zip(state.design.terms, state.design.slices, strict=True):
+        if term.is_random:
+            typical[1:][columns] = -summary.design_shift[columns]
+    mean, leverage, _ = whole.moments(typical[None])
     ones = joined([chunk.spread(np.ones((len(chunk.rows), 1))) for chunk in chunks], 1)
     inside = np.zeros(len(ones), dtype=bool)
     return distribution(state, ones * (mean + whole.offset), ones * leverage, inside, "{}: mean")
@@ -67,6 +75,7 @@ def _at_rows(
     known: Callable[[Batch], Floats],
     label: str,
     span: float = 1.0,
+    unseen: Callable[[Batch], Floats | float] = lambda _: 0.0,
 ) -> Predictive:
     outputs = part.state.summary.outputs
     means, leverages, flags = [], [], [np.zeros(0, dtype=bool)]
@@ -74,13 +83,13 @@ def _at_rows(
         batch = chunk.rows.batch
         mean, leverage = np.empty((2, batch.length, outputs))
         outside = part.outside(batch)
-        for rows in blocks(batch.length, block_length(part.state.summary.width)):
+        for rows in blocks(batch.length, block_length(part.design.row_entries)):
             matrix = functionals(batch.take(rows))
             mean[rows], leverage[rows], undetermined = part.moments(matrix, span)
-            mean[rows] += matrix[:, :1] * part.offset
+            mean[rows] += in_full(matrix[:, [0]]) * part.offset
             outside[rows] |= undetermined
         means.append(chunk.spread(mean + known(batch)))
-        leverages.append(chunk.spread(leverage))
+        leverages.append(chunk.spread(leverage + unseen(batch)))
         flags.append(chunk.spread(outside, fill=False))
     mean, leverage = joined(means, outputs), joined(leverages, outputs)
     return distribution(part.state, mean, leverage, np.concatenate(flags), label)

@@ -12,6 +12,7 @@ import numpy as np
 from basisfit._errors import BasisfitError
 from basisfit.report.plots import curves, marks, mixture, surface
 from basisfit.report.plots.canvas import MOST_PANELS, Drawing, Panel, first_outputs
+from basisfit.report.plots.groups import random_effects
 from basisfit.report.plots.quantity import Quantity
 from basisfit.report.plots.scene import Input, Scene
 
@@ -26,18 +27,23 @@ def fit_drawing(scene: Scene) -> Drawing:
     if not shows_whole(scene):
         return terms_drawing(scene)
     outputs, remark = first_outputs(len(scene.state.outputs), MOST_PANELS)
-    inputs = list(scene.inputs.values())
-    return Drawing([_panel(Quantity.whole(scene, k), inputs) for k in outputs], remark)
+    panels = [_panel(Quantity.whole(scene, k), scene.fixed_inputs) for k in outputs]
+    if groups := scene.state.design.optional_columns:
+        caption = f"the population; bands are for a new {marks.plain(' and '.join(groups), 30)}"
+        panels = [partial(_captioned, caption, panel) for panel in panels]
+    return Drawing(panels, remark)
 
 
 def shows_whole(scene: Scene) -> bool:
     """Whether the "fit" plot is of the whole model rather than of its terms."""
-    inputs = list(scene.inputs.values())
+    inputs = scene.fixed_inputs
     if len(inputs) != 2:
-        return len(inputs) < 2
+        return len(inputs) == 1 or not scene.inputs
     if any(0 < len(axis.levels) <= curves.MOST_GROUPS for axis in inputs):
         return True
-    return any(len(scene.inputs_of(term)) == 2 for term in scene.state.design.terms)
+    return any(
+        len(scene.inputs_of(term)) == 2 and not term.is_random for term in scene.state.design.terms
+    )
 
 
 def terms_drawing(scene: Scene) -> Drawing:
@@ -55,7 +61,9 @@ def terms_drawing(scene: Scene) -> Drawing:
             filter(None, [f"the {MOST_PANELS} largest of {len(terms):,} terms", remark])
         )
     panels = [
-        _panel(Quantity.term(scene, output, place), scene.inputs_of(terms[place]))
+        partial(random_effects, scene, output, place)
+        if terms[place].is_random
+        else _panel(Quantity.term(scene, output, place), scene.inputs_of(terms[place]))
         for output in outputs
         for place in largest_terms(scene, output)
     ]
@@ -64,10 +72,12 @@ def terms_drawing(scene: Scene) -> Drawing:
 
 def largest_terms(scene: Scene, output: int) -> list[int]:
     """The positions of as many terms as there is room for, by their spread over the rows."""
-    # Without its first row and column, R stands for the centred columns of Φ.
-    centred = scene.state.summary.design[1:, 1:]
-    weights = scene.state.estimate.weights[1:, output]
-    spreads = [np.linalg.norm(centred[:, own] @ weights[own]) for own in scene.state.design.slices]
+    summary, slices = scene.state.summary, scene.state.design.slices
+    centred = np.zeros((summary.width, len(slices)))
+    for place, own in enumerate(slices):
+        centred[1:][own, place] = scene.state.estimate.weights[1:][own, output]
+    centred[0] = -summary.offsets[: summary.width - 1] @ centred[1:]
+    spreads = np.linalg.norm(summary.image(centred), axis=0)
     return sorted(np.argsort(np.negative(spreads), kind="stable")[:MOST_PANELS].tolist())
 
 
@@ -85,7 +95,7 @@ def _panel(quantity: Quantity, inputs: Sequence[Input]) -> Panel:
             return partial(surface.contours, quantity, across, up)
     if quantity.observed is not None:
         return partial(curves.against_fitted, quantity)
-    return partial(_section, partial(curves.along, quantity, ordered[0], None))
+    return partial(_captioned, marks.HELD, partial(curves.along, quantity, ordered[0], None))
 
 
 def _mixture_drawing(scene: Scene) -> Drawing:
@@ -94,11 +104,14 @@ def _mixture_drawing(scene: Scene) -> Drawing:
         return Drawing([partial(mixture.branches, quantity, inputs[0])])
     # The rows lie at other values of the other inputs, so they do not belong on a section.
     quantity = replace(quantity, observed=None)
-    panels = [partial(_section, partial(mixture.branches, quantity, axis)) for axis in inputs]
+    panels = [
+        partial(_captioned, marks.HELD, partial(mixture.branches, quantity, axis))
+        for axis in inputs
+    ]
     remark = f"the first {MOST_PANELS} of {len(inputs):,} inputs" * (len(inputs) > MOST_PANELS)
     return Drawing(panels[:MOST_PANELS], remark)
 
 
-def _section(panel: Panel, ax: Axes) -> None:
+def _captioned(caption: str, panel: Panel, ax: Axes) -> None:
     panel(ax)
-    marks.caption(ax, marks.HELD)
+    marks.caption(ax, caption)

@@ -6,9 +6,11 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from basisfit._errors import BasisfitError
-from basisfit._types import Floats
+from basisfit._types import Floats, Integers
+from basisfit.bases.design import Design
 from basisfit.bases.term import Term
 from basisfit.report.plots import marks, surface
 from basisfit.report.plots.canvas import MOST_PANELS, Drawing
@@ -37,8 +39,8 @@ def _term(scene: Scene, position: int, ax: Axes) -> None:
     design = scene.state.design
     term, name = design.terms[position], design.labels[position]
     inputs = sorted(scene.inputs_of(term), key=lambda axis: bool(axis.levels))
-    shown = np.unique(np.linspace(0, term.size - 1, min(term.size, _MOST_FUNCTIONS)).astype(int))
-    if len(shown) < term.size:
+    shown = _spread(np.arange(term.size))
+    if len(shown) < term.size and not term.is_wide:
         marks.caption(ax, f"{len(shown)} of {term.size:,} functions")
     if len(inputs) == 2 and not inputs[1].levels:
         marks.caption(ax, f"{marks.plain(name, 30)}, at 80% of each peak")
@@ -46,7 +48,16 @@ def _term(scene: Scene, position: int, ax: Axes) -> None:
         return
     axis = inputs[0]
     grid = axis.grid(scene.points(axis))
-    values = term.evaluate_user(scene.batch({axis.name: grid}))[:, shown]
+    grid = grid[:_MOST_FUNCTIONS] if axis.levels and term.is_wide else grid
+    # The basis has no population, so a group is held at a level as any category is.
+    held = {other.name: np.full(len(grid), scene.typical[other.name]) for other in inputs[1:]}
+    batch = scene.batch({axis.name: grid, **held})
+    if term.is_wide:
+        matrix = csr_array(Design((term,)).functionals(batch, np.zeros(term.size)))[:, 1:]
+        values = matrix[:, _spread(np.unique(matrix.nonzero()[1]))].toarray()
+        marks.caption(ax, f"{values.shape[1]} of {term.size:,} functions")
+    else:
+        values = term.evaluate_user(batch)[:, shown]
     heights = _heights(values)
     if len(heights) and heights.max() > _UNLIKE * heights.min() and not term.is_penalised:
         values = values / heights
@@ -59,10 +70,16 @@ def _term(scene: Scene, position: int, ax: Axes) -> None:
     ]
     if len(inputs) > 1:
         marks.caption(ax, marks.HELD)
-    marks.scale(ax, axis)
+    marks.scale(ax, axis.first_levels(len(grid)))
     marks.label(ax, marks.axis_name(axis), f"functions of {name}")
     if term.size <= _MOST_NAMED and not term.is_penalised:
         marks.legend(ax, list(zip(lines, term.names, strict=True)))
+
+
+def _spread(functions: Integers) -> Integers:
+    """As many as can be shown, evenly through them."""
+    places = np.linspace(0, len(functions) - 1, min(len(functions), _MOST_FUNCTIONS))
+    return functions[np.unique(places.astype(int))]
 
 
 def _outlines(

@@ -47,6 +47,15 @@ class Input:
         """A category's levels; none for a number."""
         return self.category.levels if self.category else ()
 
+    def first_levels(self, count: int) -> Input:
+        """A category's axis as far as this many levels; a number's as it is."""
+        return Input.of_levels(self.name, self.levels[:count]) if self.category else self
+
+    @staticmethod
+    def of_levels(name: str, levels: tuple[str, ...]) -> Input:
+        """A category's axis."""
+        return Input(name, 0, len(levels) - 1, CategoricalTerm(Variable(name), levels))
+
     def grid(self, points: int) -> Floats:
         """Positions from end to end, evenly spaced as drawn."""
         if self.category:
@@ -95,13 +104,19 @@ class Scene:
     def inputs(self) -> dict[str, Input]:
         """Each column that the basis uses, reaching over the fitted rows and those shown."""
         design = self.state.design
-        categories = {v.column: CategoricalTerm(v, own) for v, own in design.categories.items()}
+        categories = {v.column: own for v, own in design.categories.items()}
         return {
-            name: Input(name, 0, len(categories[name].levels) - 1, categories[name])
+            name: Input.of_levels(name, categories[name])
             if name in categories
             else self._numeric(name)
             for name in columns_of(design.variables)
         }
+
+    @property
+    def fixed_inputs(self) -> list[Input]:
+        """The inputs that the population's curve has: all but the groups of random terms."""
+        groups = self.state.design.optional_columns
+        return [axis for name, axis in self.inputs.items() if name not in groups]
 
     def _numeric(self, name: str) -> Input:
         state = self.state
@@ -130,7 +145,7 @@ class Scene:
         """How fine a grid must be to follow the quickest function along this axis."""
         bends = [0.0]
         for factor in self.state.design.factors:
-            if axis.name in columns_of(factor.variables):
+            if axis.name in columns_of(factor.variables) and not factor.is_random:
                 period = _period(factor, axis)
                 bends.append(factor.size * ((axis.high - axis.low) / period if period else 1))
         return int(np.clip(10 * max(bends), _FEWEST_POINTS, _MOST_POINTS))
@@ -146,10 +161,15 @@ class Scene:
         return typical
 
     def batch(self, positions: Mapping[str, Floats]) -> Batch:
-        """Rows at these positions of some inputs, with the others at their typical ones."""
+        """Rows at these positions of some inputs, with the others at their typical ones.
+
+        A random term's group has no typical level, so such rows are of its population.
+        """
         length = len(next(iter(positions.values()), [0]))
         columns: dict[str, Column] = {}
         for name, axis in self.inputs.items():
+            if name in self.state.design.optional_columns and name not in positions:
+                continue
             values = positions[name] if name in positions else np.full(length, self.typical[name])
             is_text = axis.category is not None
             columns[name] = Labels(values.astype(np.int32), axis.levels) if is_text else values
