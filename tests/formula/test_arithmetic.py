@@ -279,3 +279,16 @@ def test_a_mistake_is_given_our_spelling(formula, message):
 def test_one_spline_of_two_columns_says_that_it_is_a_sum():
     (note,) = bf.fit("y ~ spline(x, z)", ROWS).notes
     assert "sum spline(x) + spline(z); for a surface write spline(x) * spline(z)" in note.message
+
+
+def test_extrapolation_is_judged_on_the_users_columns():
+    square = bf.fit("y ~ x^2", {"x": [-1, 1, 2, 4], "y": [1, 2, 3, 9]})
+    assert square.predictive([-3, 0, 3]).extrapolated.tolist() == [True, False, False]
+    assert square.derivative([-3, 0]).extrapolated.tolist() == [True, False]
+    product = bf.fit("y ~ I(x*z)", {"x": [1, 2, 4], "z": [4, 3, 1], "y": [1, 2, 4]})
+    assert product.predictive({"x": [2, 4], "z": [2.5, 4]}).extrapolated.tolist() == [False, True]
+
+
+def test_among_several_columns_the_one_at_zero_is_blamed():
+    with pytest.raises(bf.BasisfitError, match=r"'z', row 2: 0 \(with x = 5\) cannot"):
+        bf.fit("y ~ log(x*z)", {"x": [1, 5, 2], "z": [1, 0, 3], "y": [1, 2, 3]})

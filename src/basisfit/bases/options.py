@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from basisfit._errors import BasisfitError
-from basisfit._limits import MOST_FUNCTIONS
+from basisfit._limits import LARGEST_MAGNITUDE, MOST_FUNCTIONS
 from basisfit._types import EPSILON
 from basisfit.bases.searched import AUTOMATIC, Searched
 from basisfit.formula.variable import Variable
@@ -42,7 +42,16 @@ def position(owner: str, option: str, value: Any) -> float:
         days = math.nan
     if not math.isfinite(days):
         raise BasisfitError(f"{owner}: {option} takes finite numbers or dates, not {value!r}")
+    _require_squarable(owner, option, max(abs(days), 1))
     return days
+
+
+def _require_squarable(owner: str, option: str, size: float) -> None:
+    if not 1 / LARGEST_MAGNITUDE <= size <= LARGEST_MAGNITUDE:
+        raise BasisfitError(
+            f"{owner}: {option} has a size of {size:g}, whose square is beyond floating point; "
+            "use other units"
+        )
 
 
 def is_list(value: object) -> bool:
@@ -66,6 +75,7 @@ def interval(owner: str, value: Any) -> Domain | None:
     ends = positions(owner, "domain", value)
     if len(ends) != 2 or not 0 < ends[1] - ends[0] < math.inf:
         raise BasisfitError(f"{owner}: domain must be (low, high) with low < high, not {value!r}")
+    _require_squarable(owner, "domain", ends[1] - ends[0])
     return ends[0], ends[1]
 
 
@@ -86,6 +96,7 @@ def length(owner: str, option: str, value: Any) -> float | str:
         days = math.nan
     if not 0 < days < math.inf:
         raise BasisfitError(f"{owner}: {option} must be a positive number, not {value!r}")
+    _require_squarable(owner, option, days)
     return value
 
 

@@ -114,7 +114,8 @@ class Variable:
         )
         blamed = failed.arguments[-1] if failed.function == "/" else failed
         subject = failed.text(str) if failed.depth > 1 or failed.arguments[1:] else failed.function
-        return (blamed.names or self.columns)[0], f"{subject} needs {failed.operation.needs}"
+        column = min(blamed.names or self.columns, key=lambda name: row[name] > 0)
+        return column, f"{subject} needs {failed.operation.needs}"
 
 
 @upgrades("variable")

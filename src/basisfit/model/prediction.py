@@ -13,7 +13,7 @@ from basisfit.model.original import OriginalScale
 from basisfit.model.predictive import Predictive
 from basisfit.model.schema import Schema
 from basisfit.model.state import State
-from basisfit.rows.computed import columns_of, plus_offsets
+from basisfit.rows.computed import columns_of, outside_ranges, plus_offsets
 from basisfit.rows.rows import Chunk
 from basisfit.rows.survey import Ranges
 
@@ -125,13 +125,7 @@ def uncertainty(
         )
         if estimate.null.size:
             outside[rows] = (np.abs(matrix @ estimate.null) > estimate.null_tolerance).any(1)
-        for variable in state.design.variables:
-            if variable.key in state.digest.ranges:
-                values, (low, high) = (
-                    np.asarray(block[variable.key]),
-                    state.digest.ranges[variable.key],
-                )
-                outside[rows] |= (values < low) | (values > high)
+        outside[rows] |= outside_ranges(block, state.design.variables, state.digest.ranges)
 
     run_all(work, blocks(batch.length, block_length(state.design.row_entries)))
     return leverage, outside

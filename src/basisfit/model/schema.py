@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from basisfit._errors import BasisfitError
 from basisfit._plain import storable
@@ -57,7 +58,7 @@ class Schema:
     auxiliary: tuple[str, ...] = ()
     offsets: tuple[Variable, ...] = ()
 
-    @property
+    @cached_property
     def input_columns(self) -> tuple[str, ...]:
         """The columns that prediction needs, in the order that the data had them."""
         used = set(columns_of(self.inputs))

@@ -179,7 +179,9 @@ def _usable(batch: Batch, roles: Roles, first_row: int) -> Chunk:
             row = int(bad.argmax())
             cells = {name: np.asarray(batch[name])[row] for name in variable.columns}
             name, needs = variable.fault(cells)
-            problem = f"{cells[name]:g} cannot be transformed, as {needs}"
+            others = ", ".join(f"{n} = {value:g}" for n, value in cells.items() if n != name)
+            beside = f" (with {others})" * bool(others)
+            problem = f"{cells[name]:g}{beside} cannot be transformed, as {needs}"
             raise RowError(name, first_row + row, f"{problem}; correct or empty the cell")
     for column, name in roles.sigma.items():
         if isinstance(name, str):  # an input may be exact in some rows, and a target may not

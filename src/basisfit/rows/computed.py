@@ -1,12 +1,12 @@
 """What the reading of rows needs to know of a model's variables."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Protocol
 
 import numpy as np
 
-from basisfit._types import Floats
+from basisfit._types import Floats, Mask
 from basisfit.io.batch import Batch
 
 
@@ -53,3 +53,20 @@ def plus_offsets(
     for variable in offsets:
         values = values + sign * np.asarray(batch[variable.key])[:, None]
     return values
+
+
+def outside_ranges(
+    batch: Batch, variables: Iterable[Computable], ranges: Mapping[str, tuple[float, float]]
+) -> Mask:
+    """Whether a column of each row, or a combination of several, lies past the fitted rows.
+
+    A function of one column does not say: x² is in range at −x too, and out of it near 0.
+    """
+    outside = np.zeros(batch.length, dtype=bool)
+    for variable in variables:
+        is_settled = len(variable.columns) == 1 and variable.columns[0] in ranges
+        for key in variable.columns if is_settled else (*variable.columns, variable.key):
+            if key in ranges:
+                values, (low, high) = np.asarray(batch[key]), ranges[key]
+                outside |= (values < low) | (values > high)
+    return outside

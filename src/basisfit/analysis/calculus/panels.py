@@ -57,8 +57,9 @@ def resolve(
     right: Floats,
     rounding: Floats,
     tolerance: float = 1e-13,
+    most: int = MOST_PANELS,
 ) -> Iterator[Panels]:
-    """Cover the intervals with panels, in no order.
+    """Cover the intervals with panels, in no order, cutting ``most`` more at the most.
 
     ``function`` returns a column for each entry of ``rounding``, its absolute error.
     """
@@ -66,7 +67,7 @@ def resolve(
     at_once = max(_CELLS_AT_ONCE // (_POINTS * max(len(rounding), 16)), 1)
     largest = np.zeros((given, len(rounding)))
     for halvings in range(_MOST_HALVINGS + 1):
-        if len(left) > given + MOST_PANELS:
+        if len(left) > given + most:
             raise BasisfitError(
                 f"the curve changes too quickly along {line.column!r} to be followed; "
                 "use a shorter range or smoother functions"

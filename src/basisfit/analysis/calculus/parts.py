@@ -15,7 +15,7 @@ from basisfit.io.batch import Batch
 from basisfit.model.prediction import shaped
 from basisfit.model.predictive import Predictive
 from basisfit.model.state import State
-from basisfit.rows.computed import plus_offsets
+from basisfit.rows.computed import outside_ranges, plus_offsets
 
 # Powers that are this large beside their own variation would cost a sum of terms six digits. Where
 # another term can carry the constant, such a polynomial is measured about its rows instead of 0.
@@ -130,13 +130,7 @@ class Part:
 
     def outside(self, batch: Batch) -> Mask:
         """Whether an input of the part lies beyond the fitted rows."""
-        outside = np.zeros(batch.length, dtype=bool)
-        for variable in self.design.variables:
-            if variable.key in self.state.digest.ranges:
-                low, high = self.state.digest.ranges[variable.key]
-                values = np.asarray(batch[variable.key])
-                outside |= (values < low) | (values > high)
-        return outside
+        return outside_ranges(batch, self.design.variables, self.state.digest.ranges)
 
 
 def distribution(

@@ -74,6 +74,8 @@ def _remedy(state: State, axis: Axis) -> str:
     term = max(others, key=lambda term: (term.is_penalised, term.size))
     if term.size_option and not term.is_penalised:
         return f"give {term.label} more than {term.size_option}, or use {spline}"
+    if term.offsets:
+        return f"add {spline}"
     return _enlarged(state, term) or f"use {spline} in place of {term.label}"
 
 
@@ -81,7 +83,7 @@ def _joint_remedy(state: State, shape: Pattern) -> str:
     for term in terms_of(state, shape):
         if remedy := _enlarged(state, term):
             return remedy
-    product = " * ".join(_written(axis) for axis in shape.axes)
+    product = " * ".join(a.variable.as_term() if a.variable else a.label for a in shape.axes)
     return f"add their product, {product}"
 
 

@@ -105,7 +105,7 @@ class Section:
         """Ascending points between which each of the function's columns is monotone."""
         edges = cuts(self.state.design.terms, self.line, low, high, most)
         rounding = np.full(columns, self.rounding)
-        panels = resolve(function, self.line, edges[:-1], edges[1:], rounding, tolerance)
+        panels = resolve(function, self.line, edges[:-1], edges[1:], rounding, tolerance, most)
         return np.unique(np.concatenate([edges, *(some.turning_points() for some in panels)]))
 
     @cached_property

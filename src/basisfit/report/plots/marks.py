@@ -124,7 +124,7 @@ def _phase_unit(axis: Input) -> tuple[float, str]:
 
 def scale(ax: Axes, axis: Input, vertical: bool = False) -> None:
     """Tick an axis as dates, levels or logarithms, as its column requires."""
-    from matplotlib import dates
+    from matplotlib import dates, ticker
 
     ticked = ax.yaxis if vertical else ax.xaxis
     if axis.levels:
@@ -140,6 +140,10 @@ def scale(ax: Axes, axis: Input, vertical: bool = False) -> None:
         ticked.set_major_formatter(dates.ConciseDateFormatter(locator))
     elif axis.is_log:
         (ax.set_yscale if vertical else ax.set_xscale)("log")
+        if axis.high < 100 * axis.low:  # matplotlib's labels for so few decades run together
+            ticked.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))
+            ticked.set_major_formatter("{x:g}")
+            ticked.set_minor_formatter("")
 
 
 def keep_in_view(ax: Axes, values: Floats) -> None:
