@@ -162,3 +162,18 @@ def test_help_imports_no_numerical_library():
     out, _, modules = in_new_process("--help")
     assert all(name in out for name in ("fit", "predict", "invert", "export", "stream"))
     assert "numpy" not in modules
+
+
+def test_where_chooses_the_rows_to_fit_to_add_and_to_predict(run):
+    rows = pd.read_csv("rows.csv")
+    run("fit", "rows.csv", "1/y ~ x^2", "--where", "g == 'q'", "-o", "m.json")
+    assert run("update", "m.json", "rows.csv", "--where", "g != 'q' and x < 1.5")[0] == 0
+    used = rows[(rows.g == "q") | (rows.x < 1.5)]
+    line = np.polyfit(used.x**2, 1 / used.y, 1)
+    out = run("predict", "m.json", "rows.csv", "--where", "day > '2024-04-16'", "--original")[1]
+    table, expected = pd.read_csv(io.StringIO(out)), 1 / np.polyval(line, rows.x[-3:] ** 2)
+    assert_allclose(table["median"], expected)
+    assert ((table.lower < table["median"]) & (table["median"] < table.upper)).all()
+    namespace = {}
+    exec(run("export", "m.json", "python", "--original")[1], namespace)
+    assert_allclose(namespace["predict"](2.0), expected[-1])

@@ -57,6 +57,12 @@ def test_a_first_cell_that_is_a_word_does_not_turn_numbers_into_categories(run):
         run(["x,y\noops,1\n", "2,5\n"])
 
 
+def test_where_passes_over_the_other_rows(run):
+    text = "id,x,y\nb,9,0\na,0,1\na,1,3\nb,9,0\na,2,5\n"
+    _, *rows = run([text], "--where", "id == 'a'")
+    np.testing.assert_allclose(np.array(rows, dtype=float), [[0, 1, 0], [1, 3, 1], [2, 5, 5]])
+
+
 def test_text_stays_text(run):
     assert run(["x,y\n=SUM(A1),1\n"])[1][0] == "'=SUM(A1)"
 
