@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from basisfit._errors import Note
 from basisfit._types import Floats
 from basisfit.bases.basis import Family
 from basisfit.bases.design import Design
@@ -37,6 +38,8 @@ _WORTH_GROWING, _WORTH_ROOM = 0.5, 50.0
 _MOST_USED = 0.85
 # In ln RSS: a pilot that leaves half as much again as the best term has misled the others.
 _WORTH_REPEATING = float(np.log(1.5))
+# A judgement: a swing is missed if it is this share of the variance, and noise a like share of it.
+_MISSED = 0.2
 
 
 def choose_sizes(planned: Plan, look: Look, intercept: bool, smoothed: bool, rows: float) -> Plan:
@@ -67,6 +70,7 @@ def choose_sizes(planned: Plan, look: Look, intercept: bool, smoothed: bool, row
         if len(trials) == 1 or gain < _WORTH_REPEATING:
             break
     for place in ladders:
+        look.notes += _unfollowed(trials[place], replace(sample, targets=partial[place]))
         chosen[place] = (chosen[place][0].refined(look, rows / len(sample)),)
     return chosen
 
@@ -117,6 +121,20 @@ def _best(ladders: list[list[Family]], look: Look, rows: Rows, smoothed: bool) -
     roomier = [t for t in trials[1:3] if t.scores.mean() < trials[0].scores.mean() + _WORTH_ROOM]
     candidates = roomier or trials[:1]
     return next((trial for trial in candidates if trial.used <= _MOST_USED), candidates[-1])
+
+
+def _unfollowed(trial: _Trial, rows: Rows) -> list[Note]:
+    """Say if the best size misses most of what neighbouring rows show to be no noise."""
+    variable = trial.family.variables[0]
+    is_missed = _neighbour_variance(rows, variable) < _MISSED * trial.variance
+    is_missed &= trial.variance > _MISSED * rows.targets.var(0) * np.mean(rows.root_weights**2)
+    if not is_missed.any() or len(np.unique(np.asarray(rows.batch[variable.key]))) < len(rows) / 2:
+        return []
+    message = (
+        f"the rows swing along {variable.label} faster than any size that was tried can follow; "
+        "give a larger size=, or add fourier() with the period of the cycle"
+    )
+    return [Note("too-fast", message)]
 
 
 def _less_free_part(term: Term, rows: Rows) -> Floats:

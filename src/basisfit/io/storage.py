@@ -140,9 +140,15 @@ class Storage:
                 self.zipped = stream.peek(2)[:2] == b"\x1f\x8b"
                 if self.zipped:
                     stream = stack.enter_context(gzip.open(stream))
-                if at := part.start:
-                    stream.seek(at)
-                while piece := stream.read(min(size, part.stop - at)):
+                at, extra = part.start, 0
+                while True:
+                    if size == BLOCK_BYTES and self.repeatable and not self.zipped:
+                        # A piece that ends with a line reaches polars without being copied.
+                        stream.seek(at + size)
+                        extra = len(stream.readline(size))
+                        stream.seek(at)
+                    if not (piece := stream.read(min(size + extra, part.stop - at))):
+                        return
                     at += len(piece)
                     yield piece
         except (EOFError, zlib.error, gzip.BadGzipFile):
@@ -191,7 +197,8 @@ class Decoder:
             piece = piece if count else piece.removeprefix(codecs.BOM_UTF8)
             # A final CR may be half of a CRLF.
             if end := 1 + piece.rfind(b"\n") or 1 + piece.rfind(b"\r", 0, -1):
-                yield _without_lone_returns(b"".join([rest, memoryview(piece)[:end]]))
+                lines = b"".join([rest, memoryview(piece)[:end]]) if rest else piece[:end]
+                yield _without_lone_returns(lines)
                 rest = b""
             rest += piece[end:]
             if len(rest) > LONGEST_LINE:

@@ -74,15 +74,17 @@ def information_criteria(state: State) -> tuple[float, float]:
     return deviance + 2 * parameters, deviance + float(np.log(state.summary.count)) * parameters
 
 
+def fits_constant(state: State) -> bool:
+    """Whether the model's functions can add up to a constant."""
+    size = state.design.size
+    about_zero, about_mean = map(state.summary.sums_of_squares, (False, True))
+    has_constant_column = (about_mean[:size] < 1e-28 * about_zero[:size]).any()
+    return bool(state.design.layout.spans_constant or has_constant_column)
+
+
 def r_squared(state: State) -> Floats:
     """About the mean, or about zero for a model that cannot fit a constant."""
-    size, (about_zero, about_mean) = (
-        state.design.size,
-        map(state.summary.sums_of_squares, (False, True)),
-    )
-    has_constant_column = (about_mean[:size] < 1e-28 * about_zero[:size]).any()
-    centred = state.design.layout.spans_constant or has_constant_column
-    totals = (about_mean if centred else about_zero)[size:]
+    totals = state.summary.sums_of_squares(fits_constant(state))[state.design.size :]
     return state.noise.r_squared(1 - state.estimate.rss / np.where(totals > 0, totals, np.nan))
 
 

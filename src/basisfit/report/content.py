@@ -55,7 +55,8 @@ def overview(state: State) -> str:
     method = "maximum likelihood" if penalty is None else repr(penalty)
     if lam and penalty is not None and penalty.on_weights and not penalty.rule.is_given:
         method += f" chose lambda {_span(next(iter(lam.values())))}"
-    sizes = f"{state.summary.count:,.15g} rows, {len(state.design.names)} weights"
+    rows, weights = state.summary.count, len(state.design.names)
+    sizes = f"{rows:,.15g} row{'s' * (rows != 1)}, {weights} weight{'s' * (weights != 1)}"
     return f"{sizes}, edf {number(state.estimate.edf.mean(), 4)}; {method}"
 
 
@@ -73,7 +74,8 @@ def tables(state: State) -> Iterator[TextTable]:
     beta = statistics.precision(state.summary.count, state.estimate.rss)
     columns = (state.noise_sd, beta, statistics.r_squared(state))
     rows = [(name, *(number(c[k], 6) for c in columns)) for k, name in enumerate(state.outputs)]
-    yield TextTable(("output", "sigma", "beta", "R2"), _abridged(rows, _MOST_WEIGHTS))
+    r2 = "R2" if statistics.fits_constant(state) else "R2 about zero"
+    yield TextTable(("output", "sigma", "beta", r2), _abridged(rows, _MOST_WEIGHTS))
 
 
 def remarks(state: State) -> Iterator[str]:

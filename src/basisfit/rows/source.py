@@ -70,3 +70,24 @@ class Source(ABC):
         A local source is one partition. A distributed one sends ``work`` to its rows.
         """
         return work(self.batches(names), 0)
+
+
+class Relay(Source):
+    """A source that answers as ``whole`` does, wherever a subclass does not answer for itself."""
+
+    def __init__(self, whole: Source) -> None:
+        self.whole, self.names = whole, whole.names
+        self.named, self.extras = whole.named, whole.extras
+
+    def kind(self, name: str) -> Kind:
+        return self.whole.kind(name)
+
+    def batches(self, names: Sequence[str]) -> Iterator[Batch]:
+        return self.whole.batches(names)
+
+    @property
+    def notes(self) -> tuple[Note, ...]:
+        return self.whole.notes
+
+    def locate(self, row: int) -> str:
+        return self.whole.locate(row)

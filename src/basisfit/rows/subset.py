@@ -14,7 +14,7 @@ from basisfit._errors import BasisfitError, Note
 from basisfit._types import Integers, Mask
 from basisfit.io.batch import Batch, Kind
 from basisfit.rows.cleaning import RowError
-from basisfit.rows.source import Source
+from basisfit.rows.source import Relay, Source
 
 Result = TypeVar("Result")
 
@@ -57,19 +57,15 @@ class Subset:
             raise BasisfitError(f"{error} (in a condition, text needs quotes: g == 'A')") from None
 
 
-class SubsetSource(Source):
+class SubsetSource(Relay):
     """The rows of ``whole`` that pass a test."""
 
     def __init__(self, whole: Source, test: RowTest) -> None:
-        self.whole, self.test = whole, test
-        self.names, self.named, self.extras = whole.names, whole.named, whole.extras
+        super().__init__(whole)
         self.repeatable, self.in_memory = whole.repeatable, whole.in_memory
-        self.distributed = whole.distributed
+        self.distributed, self.test = whole.distributed, test
         self._kinds = {name: whole.kind(name) for name in test.columns}
         self._latest = _Sieve(test, self._kinds)
-
-    def kind(self, name: str) -> Kind:
-        return self.whole.kind(name)
 
     @property
     def notes(self) -> tuple[Note, ...]:

@@ -84,12 +84,13 @@ _YEAR_AND_PART = re.compile(r"([12]\d{3})(?:[-/m](\d\d)|[- ]?q([1-4]))")
 _MONTH_NAMES = (
     "january february march april may june july august september october november december"
 )
+# A month is written in three letters, in four as in Sept, or in full.
 _MONTHS = {
     name[:letters]: number
     for number, name in enumerate(_MONTH_NAMES.split(), 1)
     for letters in (3, 4, 9)
 }
-_EPOCH = date(1970, 1, 1).toordinal()
+_EPOCH = date(1970, 1, 1).toordinal()  # Unix's
 
 
 class Exact(str):

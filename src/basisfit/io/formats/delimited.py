@@ -39,15 +39,16 @@ def find_separator(
             continue
         # Spaces may lie inside cells, so they never overrule what tabs or semicolons split well.
         if spaced and any(
-            merit.regular and merit.counted and (merit.found or mark in "\t;")
+            each.merit.regular and each.width > 1 and (each.merit.found or mark in "\t;|")
             for mark, each in layouts.items()
-            if (merit := each.merit).several_columns
+            if mark not in SPACED
         ):
             break
         rows = list(split_rows(lines, skip, separator))
         if layout := find_layout(rows, request, file.header, spaced=spaced):
             layouts[separator] = layout
-            if separator == STAMPS and layout.header is None and layout.merit.share_of_values == 1:
+            is_bare = layout.header is None and (request.is_positional or not request.wanted)
+            if separator == STAMPS and is_bare and layout.merit.share_of_values == 1:
                 break
     if not layouts:
         below = f" below line {skip}" if skip else ""

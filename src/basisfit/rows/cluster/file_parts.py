@@ -16,8 +16,7 @@ from functools import partial
 from itertools import accumulate, pairwise
 from typing import Any
 
-from basisfit._errors import BasisfitError, Note
-from basisfit.io.batch import Batch, Kind
+from basisfit._errors import BasisfitError
 from basisfit.io.cells.readers import ValueReader
 from basisfit.io.file import File, option
 from basisfit.io.formats.workbook import WORKBOOK_SIGNATURES
@@ -27,6 +26,7 @@ from basisfit.io.storage import ByteRange, Storage
 from basisfit.io.table.dialect import Remarks
 from basisfit.rows.cluster.partitioned import Opener, Partitioned, as_task
 from basisfit.rows.files.text import FileSource
+from basisfit.rows.source import Relay
 
 PART_BYTES = 2**26  # Dask's own largest block for CSV
 _NOT_QUOTES_OR_LINE_ENDS = bytes(set(range(256)) - set(b'"\n'))
@@ -66,13 +66,14 @@ class _Decisions:
     encoding: str | None
 
 
-class FileParts(Partitioned):
+class FileParts(Relay, Partitioned):
     """The rows of a `FileSource`, read by workers."""
 
     def __init__(self, local: FileSource) -> None:
         import dask
 
-        self._local, self.names, self.named = local, local.names, local.named
+        super().__init__(local)
+        self._local = local
         self._shared = [Shared.of(storage.path) for storage in local.storages]
         spans = [_spans(storage, local.file) for storage in local.storages]
         scan = dask.delayed(_count_lines, pure=False)
@@ -84,19 +85,6 @@ class FileParts(Partitioned):
                 above = accumulate(counts, initial=0)
                 parts = [ByteRange(*span, lines) for span, lines in zip(own, above, strict=False)]
             self.parts += [as_task((number, *part), "part") for part in parts]
-
-    def kind(self, name: str) -> Kind:
-        return self._local.kind(name)
-
-    def batches(self, names: Sequence[str]) -> Iterator[Batch]:
-        return self._local.batches(names)
-
-    def locate(self, row: int) -> str:
-        return self._local.locate(row)
-
-    @property
-    def notes(self) -> tuple[Note, ...]:
-        return self._local.notes
 
     def opener(self, names: Sequence[str]) -> Opener:
         local = self._local

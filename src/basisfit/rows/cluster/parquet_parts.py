@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial
 
-from basisfit._errors import BasisfitError, Note
-from basisfit.io.batch import Batch, Kind
+from basisfit._errors import BasisfitError
 from basisfit.io.engine import pl, polars_errors
 from basisfit.io.file import File
 from basisfit.io.naming import ColumnRequest
@@ -15,32 +14,22 @@ from basisfit.rows.cluster.dask_data import Partition
 from basisfit.rows.cluster.file_parts import Shared
 from basisfit.rows.cluster.partitioned import Opener, Partitioned, as_task
 from basisfit.rows.files.parquet import scan_parquet
-from basisfit.rows.source import Source
+from basisfit.rows.source import Relay, Source
 
 PART_ROWS = 2**21  # 16 MB a column: long beside a task's overhead, small beside a worker's memory
 
 
-class ParquetParts(Partitioned):
+class ParquetParts(Relay, Partitioned):
     """The rows of ``local``, which is these files opened on the client."""
 
     def __init__(self, local: Source, file: File) -> None:
-        self._local, self.names = local, local.names
+        super().__init__(local)
         self.parts = []
         for storage in map(Storage, expand(file)):
             if storage.zipped or not storage.repeatable:
                 raise BasisfitError(f"workers cannot share {storage.label}; save it, unzipped")
             shared = Shared.of(storage.path)
             self.parts += [as_task((shared, *run), "part") for run in _runs(storage)]
-
-    def kind(self, name: str) -> Kind:
-        return self._local.kind(name)
-
-    def batches(self, names: Sequence[str]) -> Iterator[Batch]:
-        return self._local.batches(names)
-
-    @property
-    def notes(self) -> tuple[Note, ...]:
-        return self._local.notes
 
     def opener(self, names: Sequence[str]) -> Opener:
         return partial(_open_run, ColumnRequest({name: self.kind(name) for name in names}))
