@@ -58,11 +58,11 @@ class OriginalScale:
 
         One that lies past a pole, as 1/T = 0 is, stands for no limit at all.
         """
-        directions = np.empty((len(own), len(self.columns)))
+        signs = np.empty((len(own), len(self.columns)))
         for k, (target, column) in enumerate(zip(self.schema.targets, self.columns, strict=True)):
             slope, beside = target.expression.derivative(column), self._beside(target)
-            directions[:, k] = np.sign(slope.evaluate({**beside, column: self._ordinary(column)}))
-        directions = directions.reshape(own.shape)
+            signs[:, k] = np.sign(slope.evaluate({**beside, column: self._ordinary(column)}))
+        directions = signs.reshape(own.shape)
         values = np.where(directions < 0, opposite(), own) if (directions < 0).any() else own
         undone, middle = self.undo(values), self.undo(centre)
         side = directions * np.sign(values - centre)

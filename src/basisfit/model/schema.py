@@ -9,7 +9,7 @@ from basisfit._plain import storable
 from basisfit.formula.variable import Variable
 from basisfit.io.batch import Kind
 from basisfit.rows.cleaning import Roles
-from basisfit.rows.computed import columns_of
+from basisfit.rows.computed import Computable, columns_of
 from basisfit.rows.dataset import SourceDataset
 from basisfit.rows.opening import open_source
 from basisfit.rows.source import Source
@@ -178,7 +178,7 @@ class Schema:
         )
 
 
-def measured_columns(targets: Sequence[Variable], inputs: Collection[str]) -> tuple[str, ...]:
+def measured_columns(targets: Sequence[Computable], inputs: Collection[str]) -> tuple[str, ...]:
     """See `Schema.target_columns`."""
     return tuple(name for target in targets for name in target.columns if name not in inputs)
 
