@@ -54,7 +54,7 @@ def geometry(state: State, dataset: Dataset) -> Geometry:
     """Project these rows' targets on the state's basis."""
     dataset = dataset if dataset.repeatable else Dataset(dataset.chunks())
     (digest,) = digest_groups(state.design, dataset, survey(dataset))
-    estimate = solve(digest.design, digest.summary, digest.ranges, None)
+    estimate = solve(digest.design, digest.summary, digest.ranges, None, constrained=False)
     projected = replace(
         state, digest=digest, estimate=estimate, penalty=None, noise=ConstantNoise()
     )

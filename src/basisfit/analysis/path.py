@@ -12,6 +12,11 @@ def lam_path(state: State, output: int | None) -> Path:
     outputs = state.summary.outputs
     if output is not None and output not in range(outputs):
         raise BasisfitError(f"output must be from 0 to {outputs - 1}, not {output!r}")
+    if any(state.estimate.binding.values()):
+        raise BasisfitError(
+            "a path is that of the weights left free, and a constraint binds in this fit; "
+            "take the path of the same model without it"
+        )
     with single_threaded_blas():
         ranges, variance = state.digest.ranges, state.noise.known_variance
         objective = Objective(state.design, state.summary, ranges, state.penalty, variance)

@@ -11,7 +11,7 @@ from basisfit.api.fit import Fit, announced
 from basisfit.bases.basis import Basis
 from basisfit.fitting import updating
 from basisfit.fitting.method import Method
-from basisfit.fitting.named_values import checked_bounds, checked_start
+from basisfit.fitting.named_values import checked_bounds, checked_points, checked_start
 from basisfit.fitting.pipeline import fit_request
 from basisfit.fitting.request import as_formula, open_requests
 from basisfit.formula.condition import parse_condition
@@ -37,6 +37,7 @@ class _Options(TypedDict, total=False):
     where: str | None
     start: Mapping[str, Any] | None
     bounds: Mapping[str, Sequence[Any]] | None
+    through: Sequence[Mapping[str, Any]] | None
 
 
 @overload
@@ -65,6 +66,7 @@ def fit(
     where: str | None = None,
     start: Mapping[str, Any] | None = None,
     bounds: Mapping[str, Sequence[Any]] | None = None,
+    through: Sequence[Mapping[str, Any]] | None = None,
 ) -> Fit | tuple[Fit, ...]:
     """Fit t = wᵀφ(x) + ε by minimising RSS/2 + (λ/2) · penalty(w).
 
@@ -99,6 +101,8 @@ def fit(
         In a ``~`` formula, the names here and in ``bounds`` are the parameters.
     bounds : dict, optional
         ``(low, high)`` for named weights and parameters, with None for no limit.
+    through : list of dict, optional
+        Points that the curve must pass through, each with every input and target by name.
 
     Returns
     -------
@@ -112,7 +116,11 @@ def fit(
     array([17.])
     """
     method = Method(
-        penalty, noise_family(noise, sigma), checked_start(start), checked_bounds(bounds)
+        penalty,
+        noise_family(noise, sigma),
+        checked_start(start),
+        checked_bounds(bounds),
+        checked_points(through),
     )
     if intercept not in (True, False):
         raise BasisfitError(f"intercept must be True or False, not {intercept!r}")

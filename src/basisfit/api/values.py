@@ -46,6 +46,11 @@ class FitValues:
         own = (name for term in self._state.design.terms for name in term.parameters)
         return {name: float(self.coef[self.names.index(name)]) for name in own}
 
+    @property
+    def constraints(self) -> dict[str, bool]:
+        """Each shape, point and bound, and whether it binds: whether the fit differs for it."""
+        return dict(self._state.estimate.binding)
+
     @cached_property
     def stderr(self) -> Floats:
         """Their standard errors; NaN for a weight that the rows do not determine."""

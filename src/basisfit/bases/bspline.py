@@ -9,6 +9,7 @@ from basisfit._numerics.kernel import kernel, uniform, worth_compiling
 from basisfit._numerics.local_rows import LocalRows, sparse_rows
 from basisfit._plain import storable
 from basisfit._types import EPSILON, Floats, Integers
+from basisfit.bases.shapes import SHAPES, level_tails, sign_rows
 from basisfit.bases.term import LocalForm, OneInputTerm, PenaltyBlock, PiecewiseTerm, horner
 from basisfit.formula.variable import Variable
 from basisfit.formula.writer import Code, WeightedSum, Weights, Writer
@@ -29,7 +30,8 @@ class SplineTerm(OneInputTerm, PiecewiseTerm):
     ``periodic``, and otherwise repeat the ends.
 
     The axis is cut into segments: one below the domain, its intervals, and one above. In segment
-    s, u = (x − ``origins[s]``) · ``rates[s]``. The outer pieces are tangents.
+    s, u = (x − ``origins[s]``) · ``rates[s]``. The outer pieces are tangents, or level where
+    a tangent could take a positive curve below zero.
     """
 
     variable: Variable
@@ -38,6 +40,7 @@ class SplineTerm(OneInputTerm, PiecewiseTerm):
     evenly_spaced: bool
     periodic: bool = False
     smoothed: bool = True
+    shaped: tuple[str, ...] = ()
     keyword = "spline"
     sums_to_one = True
     precedence = 1
@@ -104,6 +107,7 @@ class SplineTerm(OneInputTerm, PiecewiseTerm):
         top = pieces[-1].copy()
         pieces[[0, -1], 2:] = 0
         pieces[-1, 0], pieces[-1, 1:2] = top.sum(0), np.arange(self.degree + 1) @ top
+        pieces[np.array([0, -1])[list(level_tails(self.shaped))], 1:] = 0
         return pieces
 
     @cached_property
@@ -211,6 +215,22 @@ class SplineTerm(OneInputTerm, PiecewiseTerm):
             return total
 
         return polynomial
+
+    def shape_rows(self) -> list[tuple[str, Floats, bool]]:
+        if not self.shaped:
+            return []
+        pieces = np.zeros((*self.pieces.shape[:2], self.size))
+        np.put_along_axis(pieces, self.columns[:, None], self.pieces, axis=2)
+        real = np.r_[True, np.diff(self.breaks) > 0, True]  # a repeated knot has an empty interval
+        found = []
+        for shape in self.shaped:
+            order, sign = SHAPES[shape]
+            found.append(
+                (shape, sign * sign_rows(pieces[real], self.rates[real], order), not order)
+            )
+        if "positive" in self.shaped and not any(level_tails(self.shaped)):
+            found.append(("positive", np.vstack([-pieces[0, 1], pieces[-1, 1]]), False))
+        return found
 
     @property
     def is_penalised(self) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -21,6 +21,7 @@ from basisfit._numerics.local_rows import Functionals, sparse_rows
 from basisfit._numerics.threads import blocks, run_all
 from basisfit._plain import storable
 from basisfit._types import Floats, Integers
+from basisfit.bases.constraints import Constraints
 from basisfit.bases.layout import WeightLayout
 from basisfit.bases.term import Categories, Term
 from basisfit.bases.wide import WideTerms
@@ -50,6 +51,7 @@ class Design:
 
     terms: tuple[Term, ...]
     intercept: bool = True
+    constraints: Constraints = field(default_factory=Constraints)
 
     def __post_init__(self) -> None:
         if self.size <= MOST_FUNCTIONS:
@@ -115,6 +117,11 @@ class Design:
             for c in v.columns
         }
         return tuple(v.column for v in self.categories if v.column not in fixed)
+
+    @cached_property
+    def is_constrained(self) -> bool:
+        """Whether it has ``constraints``, or some term a shape."""
+        return self.constraints != Constraints() or any(f.shaped for f in self.factors)
 
     @cached_property
     def layout(self) -> WeightLayout:

@@ -11,6 +11,7 @@ from typing import Self
 
 import numpy as np
 
+from basisfit._errors import BasisfitError
 from basisfit._limits import MOST_FUNCTIONS, MOST_LOCAL_FUNCTIONS, require_few_functions
 from basisfit._numerics.local_rows import LocalRows
 from basisfit._plain import storable
@@ -197,6 +198,18 @@ class ProductTerm(Term):
             penalty=next((LocalRows(p.starts + with_constant, p.values) for p in penalties), None),
         )
 
+    def shape_rows(self) -> list[tuple[str, Floats, bool]]:
+        """Each factor's shape, at every level or B-spline of the others."""
+        found = []
+        for factor in self.factors:
+            for shape, rows, is_level in factor.shape_rows():
+                parts = [rows if f is factor else _extremes(f, factor) for f in self.factors]
+                shape += f" in {factor.arguments}" * (
+                    len(self.variables) > len(self.categories) + 1
+                )
+                found.append((shape, kronecker(parts), is_level))
+        return found
+
     def rounding(self, ranges: Ranges) -> Floats:
         own = [np.r_[[0.0] * (not f.sums_to_one), f.rounding(ranges)] for f in self.factors]
         return reduce(np.add.outer, own).ravel()[self.skipped :]
@@ -230,6 +243,18 @@ class ProductTerm(Term):
 def _written_factor(factor: Term, out: Writer) -> WeightedSum:
     own = factor.written(out)
     return own if factor.sums_to_one else lambda w: w(0) + own(w.mapped(lambda table: table[1:]))
+
+
+def _extremes(factor: Term, shaped: Term) -> Floats:
+    """Rows of which a factor's part in a product is always a weighted mean."""
+    if factor.sums_to_one:
+        return np.eye(factor.size)
+    if not factor.categories:
+        raise BasisfitError(
+            f"{shaped.label} cannot keep its shape in a product with {factor.label}, which has no "
+            "bound; multiply it only by categories and splines"
+        )
+    return np.maximum(np.eye(factor.size + 1), np.eye(1, factor.size + 1))
 
 
 def kronecker(matrices: Iterable[Floats]) -> Floats:

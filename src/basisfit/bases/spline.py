@@ -12,6 +12,7 @@ from basisfit.bases import options
 from basisfit.bases.basis import Family
 from basisfit.bases.bspline import SplineTerm
 from basisfit.bases.searched import is_searched, searched_in, waves
+from basisfit.bases.shapes import checked_shapes
 from basisfit.bases.sizes import SizedFamily
 from basisfit.bases.term import Term
 from basisfit.formula.expression import Expression
@@ -43,6 +44,9 @@ class Spline(SizedFamily):
     period : float or str, optional
         Makes the spline repeat, starting from 0 or from the start of ``domain``. ``"auto"``
         finds the period.
+    shape : str or list of str, optional
+        ``"increasing"``, ``"decreasing"``, ``"convex"``, ``"concave"`` or ``"positive"``. It holds
+        for every x, between the rows and past them.
 
     Examples
     --------
@@ -64,6 +68,7 @@ class Spline(SizedFamily):
         knots: str | Sequence[Any] | Floats | None = None,
         domain: Sequence[Any] | None = None,
         period: float | str | None = None,
+        shape: str | Sequence[str] | None = None,
     ) -> None:
         super().__init__(*columns)
         self.degree = options.whole_number("spline", "degree", degree, 0, MOST_SPLINE_DEGREE)
@@ -83,6 +88,8 @@ class Spline(SizedFamily):
             self.knots = tuple(sorted(options.positions("spline", "knots", knots)))
         self.domain = options.interval("spline", domain)
         self.period = None if period is None else options.length("spline", "period", period)
+        held = () if shape is None else checked_shapes(shape, self.degree, period is not None)
+        self.shape = held[0] if len(held) == 1 else held or None
 
     @property
     def _overlap(self) -> int:
@@ -132,7 +139,10 @@ class Spline(SizedFamily):
         even = self.knots in (None, "uniform")
         # A knot that is searched for marks a feature, which smoothing would only blunt.
         smoothed = not is_searched(self.knots)
-        return SplineTerm(variable, self.degree, breaks, even, self.period is not None, smoothed)
+        shaped = (self.shape,) if isinstance(self.shape, str) else self.shape or ()
+        return SplineTerm(
+            variable, self.degree, breaks, even, self.period is not None, smoothed, shaped
+        )
 
     def ladders(self, look: Look) -> list[list[Family]]:
         if self.knots is not None or not self.is_open:

@@ -103,6 +103,8 @@ class Term(ABC):
         Whether it is one variable as it is, and whether its weights depend on the inputs' units.
     is_random
         Whether its weights are draws from a population, whose variance is σ²/λ.
+    shaped
+        The shapes that it is held to, such as ``"increasing"``.
     is_shown
         False where it adds nothing to the curve but uncertainty, which other terms `share_of`.
     """
@@ -110,6 +112,7 @@ class Term(ABC):
     keyword: ClassVar[str]
     sums_to_one = is_column = has_units = is_random = False
     is_shown = True
+    shaped: tuple[str, ...] = ()
 
     @property
     @abstractmethod
@@ -308,6 +311,13 @@ class Term(ABC):
     def require_support(self, survey: Survey) -> None:
         """Refuse rows, all of which the survey has seen, from which it cannot be estimated."""
         return None
+
+    def shape_rows(self) -> list[tuple[str, Floats, bool]]:
+        """For each shape in `shaped`: its name, and rows R with R · weights ≥ 0.
+
+        The last item says that R gives the term's values, to which the intercept is added.
+        """
+        return []
 
     def penalty_blocks(self) -> list[PenaltyBlock]:
         """The penalties that smoothing applies; none for a term that it leaves alone."""

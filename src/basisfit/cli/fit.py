@@ -12,7 +12,7 @@ from basisfit._numerics.threads import single_threaded_blas
 from basisfit.api.fit import Fit
 from basisfit.cli.cluster import on_cluster
 from basisfit.cli.console import progress_of, say
-from basisfit.cli.named_values import stated_bounds, stated_start
+from basisfit.cli.named_values import stated_bounds, stated_points, stated_start
 from basisfit.cli.options import (
     Data,
     Json,
@@ -71,6 +71,9 @@ def fit(
         list[str] | None,
         Option(help="Limits on a weight or parameter, as a=0:5 or a=0: ; may be repeated."),
     ] = None,
+    through: Annotated[
+        list[str] | None, Option(help="A point to pass through, as x=0,y=0; may be repeated.")
+    ] = None,
     output: SavedAs = None,
     plot: Annotated[Path | None, Option(help="Draw the fit to a PNG, SVG or PDF file.")] = None,
     report: Annotated[Path | None, Option(help="Write a self-contained HTML report.")] = None,
@@ -90,7 +93,13 @@ def fit(
     options |= {"standardize": standardize or None, "contiguous": contiguous or None}
     chosen = _penalty(penalty, options | {"shared": None if shared else False})
     stated = stated_sigma(sigma)
-    method = Method(chosen, noise_family(noise, stated), stated_start(start), stated_bounds(bounds))
+    method = Method(
+        chosen,
+        noise_family(noise, stated),
+        stated_start(start),
+        stated_bounds(bounds),
+        stated_points(through),
+    )
     opened: Any = file
     if formula is None:
         opened, formula = _two_columns(

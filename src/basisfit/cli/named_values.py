@@ -1,4 +1,4 @@
-"""The options ``--start`` and ``--bounds``."""
+"""The options ``--start``, ``--bounds`` and ``--through``."""
 
 import re
 
@@ -22,9 +22,14 @@ def stated_bounds(options: list[str] | None) -> dict[str, tuple[float, float]]:
     return checked_bounds(pairs)
 
 
+def stated_points(options: list[str] | None) -> tuple[dict[str, str], ...]:
+    """From ``x=0,y=0``, once for each point."""
+    return tuple(_by_name("--through", "x=0,y=0", [text]) for text in options or ())
+
+
 def _by_name(option: str, example: str, options: list[str] | None) -> dict[str, str]:
     found: dict[str, str] = {}
-    for pair in (pair for text in options or () for pair in re.split(r",(?=\s*\w+\s*=)", text)):
+    for pair in (pair for text in options or () for pair in re.split(r",(?=[^,=]+=)", text)):
         name, _, value = map(str.strip, pair.rpartition("="))
         if not name or name in found:
             raise BasisfitError(f"{option} {pair}: write each name once, as in {example}")

@@ -13,7 +13,7 @@ from basisfit.report.text import report
 
 _KEYS = (
     *("formula", "outputs", "names", "coef", "parameters", "stderr", "covariance"),
-    *("n", "rank", "edf", "term_edf", "lam", "rss", "beta", "shared_beta", "sigma"),
+    *("n", "rank", "edf", "term_edf", "lam", "constraints", "rss", "beta", "shared_beta", "sigma"),
     *("noise", "noise_covariance", "log_likelihood", "aic", "bic", "r2", "chi2", "chi2_p", "notes"),
 )
 

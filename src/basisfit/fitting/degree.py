@@ -5,6 +5,7 @@ import numpy as np
 from basisfit.bases.freezing import Plan
 from basisfit.fitting.sizing import bic
 from basisfit.model.state import DegreeComparison
+from basisfit.solvers.constrained import ConflictError
 from basisfit.solvers.least_squares import output_scales
 from basisfit.solvers.penalties import Smooth
 from basisfit.solvers.solve import solve
@@ -23,7 +24,12 @@ def choose_degrees(planned: Plan, digest: Digest) -> tuple[Digest, tuple[DegreeC
         for nested in terms[place].nested():
             terms[place] = nested
             trials.append(trial := digest.under(digest.design.with_terms(terms)))
-            estimate = solve(trial.design, trial.summary, trial.ranges, Smooth())
+            try:
+                estimate = solve(trial.design, trial.summary, trial.ranges, Smooth())
+            except ConflictError:  # too low a degree for the constraints
+                sigmas.append(np.nan)
+                scores.append(np.inf)
+                continue
             edf, rss = float(estimate.edf[0]), estimate.rss
             sigmas.append(np.sqrt(rss.mean() / max(count - edf, 1)))
             scores.append(bic(count, rss + floor, edf).mean() if trial.design.names else np.inf)

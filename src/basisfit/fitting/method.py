@@ -1,6 +1,6 @@
 """How a model is to be fitted: the caller's choices beside the formula and the rows."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from basisfit._errors import BasisfitError
@@ -18,6 +18,7 @@ class Method:
     noise: NoiseFamily = field(default_factory=lambda: noise_family("constant"))
     start: Mapping[str, float] = field(default_factory=dict)
     bounds: Mapping[str, tuple[float, float]] = field(default_factory=dict)
+    through: Sequence[Mapping[str, object]] = ()
 
     def __post_init__(self) -> None:
         is_auto = isinstance(self.penalty, str) and self.penalty == "auto"

@@ -1,4 +1,4 @@
-"""The arguments ``start`` and ``bounds``, which give numbers to the names in a model."""
+"""The arguments ``start``, ``bounds`` and ``through``, which give values by name."""
 
 import math
 import numbers
@@ -38,6 +38,15 @@ def checked_bounds(bounds: object) -> dict[str, tuple[float, float]]:
             )
         limits[name] = (low, high)
     return limits
+
+
+def checked_points(through: Any) -> tuple[dict[str, Any], ...]:
+    """One value for each name, in each point."""
+    points = through if isinstance(through, list | tuple) else [through] * (through is not None)
+    found = tuple(dict(_items("through", point, "[{'x': 0, 'y': 0}]")) for point in points)
+    for name in (name for point in found for name, value in point.items() if is_list(value)):
+        raise BasisfitError(f"through: {name!r} takes one value; give a dict for each point")
+    return found
 
 
 def _items(argument: str, given: object, example: str) -> list[tuple[str, Any]]:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from basisfit._errors import BasisfitError
 from basisfit.bases.design import Design
 from basisfit.bases.freezing import freeze
+from basisfit.fitting.constraining import constrained
 from basisfit.fitting.estimation import estimate_rows
 from basisfit.fitting.looking import first_look
 from basisfit.fitting.method import Method
@@ -46,8 +47,9 @@ def fit_request(request: Request, source: Source, method: Method) -> Fitted:
 
 def fit_rows(request: Request, dataset: Dataset, look: Look, method: Method) -> Fitted:
     """Fit rows that have been looked at. An outer search may call this again and again."""
-    # Size the terms, and freeze them.
+    # Size the terms, freeze them, and put any constraints on them.
     design = frozen_design(request, look, method.penalty is not None, not dataset.repeatable)
+    design = constrained(design, request.schema, method)
     penalty = method.penalty_for(design)
 
     # Summarise the rows, and solve. Without a penalty, a further pass wins back the last digits.

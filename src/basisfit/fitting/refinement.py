@@ -28,6 +28,8 @@ def refined(digest: Digest, estimate: Estimate, dataset: Dataset, length: int) -
     """The maximum-likelihood estimate improved, if that is cheap enough and converges."""
     if digest.design.wide:  # every cell of its Φ would be worked on, though nearly all are zero
         return estimate
+    if any(estimate.binding.values()):  # the step would lead back to the free minimum
+        return estimate
     design, summary, root = digest.design, digest.summary, estimate.covariances[0].dense_root()
     cells = length * summary.width * summary.outputs
     condition = np.sqrt(squared_norms(summary.design) @ squared_norms(root.T))

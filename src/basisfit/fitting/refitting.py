@@ -37,7 +37,7 @@ class Refitting:
         survey = replace(survey, sample=replace(survey.sample, rows=rows))
         quiet = replace(self.look, survey=survey, notes=[])
         sized = choose_sizes(self.plan, quiet, intercept, plain.penalty is not None, survey.length)
-        design = freeze(sized, quiet, intercept)
+        design = replace(freeze(sized, quiet, intercept), constraints=plain.design.constraints)
         if not plain.degrees:
             return design, plain
         digest = Digest(design, by_householder(design, rows), survey.ranges)

@@ -67,6 +67,12 @@ def merge(states: Sequence[State]) -> State:
                     f"column {name!r} holds a {kind} in one fit and a {other} in another; "
                     "give it the same form in both"
                 )
+        labels = [one.estimate.binding.keys() for one in (first, state)]
+        if labels[0] != labels[1] or state.design.constraints != first.design.constraints:
+            own, theirs = (listing(each) or "none" for each in labels)
+            raise BasisfitError(
+                f"the fits have different constraints, {own} and {theirs}; fit them with the same"
+            )
     digest = reduce(Digest.merge, (state.digest for state in states))
     for state in states:
         if state.penalty != first.penalty:

@@ -35,10 +35,10 @@ def covariances(state: State) -> Floats:
 
 
 def rank(state: State) -> int:
-    """Of Φ, whatever the penalty."""
+    """Of Φ, whatever the penalty and constraints."""
     estimate = state.estimate
-    if state.penalty is not None:
-        estimate = solve(state.design, state.summary, state.digest.ranges, None)
+    if state.penalty is not None or estimate.binding:
+        estimate = solve(state.design, state.summary, state.digest.ranges, None, constrained=False)
     return round(float(estimate.edf[0]))
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from basisfit._errors import listing
 from basisfit.io.batch import Kind
 from basisfit.model import statistics
 from basisfit.model.state import State
@@ -91,6 +92,9 @@ def remarks(state: State) -> Iterator[str]:
         yield f"noise: {', '.join([noise.keyword, *found])}"
     if noise.remark:
         yield noise.remark
+    for kind, binds in (("binding", True), ("met without binding", False)):
+        if labels := [label for label, own in state.estimate.binding.items() if own == binds]:
+            yield f"constraints {kind}: {listing(labels)}"
     if len(state.outputs) > _MOST_OUTPUTS:
         yield f"Weights are shown for the first {_MOST_OUTPUTS} outputs; coef and --json have all."
     for name, kind in state.schema.kinds.items():

@@ -148,6 +148,7 @@ def _equations(state: State) -> Iterator[str]:
 
 def _pictures(scene: Scene) -> Iterator[tuple[str, str]]:
     several = len(scene.state.design.terms) > 1 and scene.state.noise.has_one_curve
+    has_path = bool(scene.state.estimate.lam) and not any(scene.state.estimate.binding.values())
     wanted = [
         ("Fit", effects.fit_drawing, True),
         ("Terms", effects.terms_drawing, several and effects.shows_whole(scene)),
@@ -155,7 +156,7 @@ def _pictures(scene: Scene) -> Iterator[tuple[str, str]]:
         (
             "Choice of λ",
             path_drawing,
-            bool(scene.state.estimate.lam) and scene.state.noise.has_one_curve,
+            has_path and scene.state.noise.has_one_curve,
         ),
     ]
     for title, drawing_of, applies in wanted:

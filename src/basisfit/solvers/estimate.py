@@ -40,6 +40,8 @@ class Estimate:
         As in `ReducedProblem`, the last as positions.
     infinite_lam
         The keys of ``lam`` that the rule took to the top of their range: a variance of zero.
+    binding
+        For each constraint's label, whether it holds the estimate back.
     curves
         Kept only for the rules whose scores cannot be had again from the summary.
     """
@@ -57,6 +59,7 @@ class Estimate:
     term_edf: dict[str, Floats] = field(default_factory=dict)
     curves: tuple[ScoreCurve, ...] = ()
     notes: tuple[Note, ...] = ()
+    binding: dict[str, bool] = field(default_factory=dict)
 
 
 @upgrades("estimate")

@@ -10,6 +10,7 @@ from basisfit.bases.design import Design
 from basisfit.rows.survey import Ranges
 from basisfit.solvers import notes
 from basisfit.solvers.bordered import BorderedProblem
+from basisfit.solvers.constrained import ConstrainedProblem
 from basisfit.solvers.covariance import DenseCovariance
 from basisfit.solvers.criteria import Criterion
 from basisfit.solvers.estimate import Estimate, PenalisedSolution
@@ -28,17 +29,24 @@ def solve(
     variance: float | None = None,
     parts: Sequence[Summary] = (),
     leave_one_out: Criterion | None = None,
+    constrained: bool = True,
 ) -> Estimate:
-    """Estimate the weights, and λ if the penalty leaves it to a rule.
+    """Estimate the weights and λ, under the design's constraints unless ``constrained`` is False.
 
     ``variance`` is the known variance of the noise in a row of weight 1, or None to estimate it.
     A rule that needs folds is given their summaries as ``parts``, and ``"loo"`` its criterion.
     """
     penalty = NO_PENALTY if penalty is None or penalty.lam == 0 else penalty
-    if isinstance(summary, BorderedSummary) and penalty.keeps_bands:
-        return BorderedProblem(design, summary, ranges, penalty, variance).estimate()
-    objective = Objective(design, summary, ranges, penalty, variance)
-    return _estimate(objective, objective.solutions(parts, leave_one_out))
+
+    def free(penalty: Penalty) -> Estimate:
+        if isinstance(summary, BorderedSummary) and penalty.keeps_bands:
+            return BorderedProblem(design, summary, ranges, penalty, variance).estimate()
+        objective = Objective(design, summary, ranges, penalty, variance)
+        return _estimate(objective, objective.solutions(parts, leave_one_out))
+
+    if not (constrained and design.is_constrained):
+        return free(penalty)
+    return ConstrainedProblem(design, summary, variance).estimate(penalty, free)
 
 
 def _estimate(objective: Objective, solutions: list[PenalisedSolution]) -> Estimate:

@@ -45,6 +45,11 @@ def begin(
     for family in filter(_needs_rows, families):
         _require_enough_rows(family, look)
     design, outputs = freeze(plan, look, request.intercept), len(request.schema.targets)
+    if design.is_constrained:
+        raise BasisfitError(
+            "a learner moves its weights row by row, and cannot keep a shape; drop shape=, or use "
+            "fit and update"
+        )
     memory = (
         Recursion.begin(rule, design, outputs)
         if isinstance(rule, RLS)
