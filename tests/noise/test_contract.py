@@ -11,6 +11,7 @@ from basisfit.rows import sample
 
 FORMULA = "y ~ spline(x, size=10)"
 KINDS = ["varying", "student", "ar1", "mixture(2)"]
+KINDS += ["varying + ar1", "student + varying", "student + ar1"]
 NEW = {"x": np.linspace(0.02, 0.98, 9)}
 
 
@@ -18,15 +19,12 @@ def draw(kind, n=300, seed=0):
     """Rows whose noise is of this kind."""
     rng = np.random.default_rng(seed)
     x, e = np.linspace(0, 1, n), rng.standard_normal(n)
-    if kind == "ar1":
+    tails, branches = rng.standard_t(3, n), rng.choice([-5, 5], n)
+    e = tails if "student" in kind else e + branches * ("mixture" in kind)
+    if "ar1" in kind:
         for i in range(1, n):
             e[i] = 0.6 * e[i - 1] + 0.8 * e[i]
-    others = {
-        "varying": e * (0.3 + 2 * x),
-        "student": rng.standard_t(3, n),
-        "mixture(2)": e + rng.choice([-5, 5], n),
-    }
-    return {"x": x, "y": np.sin(2 * np.pi * x) + 0.1 * others.get(kind, e)}
+    return {"x": x, "y": np.sin(2 * np.pi * x) + 0.1 * e * (0.3 + 2 * x) ** ("varying" in kind)}
 
 
 @pytest.fixture(scope="module", params=KINDS)
@@ -149,6 +147,9 @@ def test_what_cannot_be_fitted_is_refused(kind):
         ("laplace", "noise must be"),
         (None, "noise must be"),
         ("student(3)", "no option"),
+        ("ar1 + ar1", "once each"),
+        ("mixture + ar1", "not possible"),
+        ("student +", "noise must be"),
         ("mixture(0)", "from 1 to"),
         ("ar1(when)", "'when' to be a numeric or date input"),
         ("varying(spline(z))", "'z', which is not an input"),

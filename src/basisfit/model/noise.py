@@ -40,18 +40,21 @@ class Noise(ABC):
         σ² where the user has stated it; None where it is estimated from the residuals.
     parameters
         Degrees of freedom in addition to those of the curve and of σ.
+    inflation
+        The factor by which the covariance of the weights was scaled past (ΦᵀWΦ + S)⁻¹.
     remark, sd_remark
         What a reader must know of the report's numbers, and of a predicted ``sd``.
     """
 
-    keyword: ClassVar[str]
+    keyword: str
     is_white: ClassVar[bool] = False
     has_one_curve: ClassVar[bool] = True
     averages_out: ClassVar[bool] = True
     known_variance: ClassVar[float | None] = None
     remark: ClassVar[str] = ""
-    sd_remark: ClassVar[str] = ""
+    sd_remark: str = ""
     parameters: float = 0.0
+    inflation: float = 1.0
 
     @abstractmethod
     def law(self, sigma: str, weighted: bool) -> str:

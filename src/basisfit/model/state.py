@@ -143,7 +143,7 @@ class State:
 
     def residuals(self, rows: Rows) -> Floats:
         """√w · (t − mean), shape (rows, outputs)."""
-        return (rows.targets - self.mean(rows.batch)) * rows.root_weights[:, None]
+        return rows.whitened(rows.targets - self.mean(rows.batch))
 
     def standardised(self, sample: Sample) -> Floats:
         """Residuals that are independent standard normal if the model is right.

@@ -5,6 +5,7 @@ import re
 from basisfit._errors import BasisfitError, listing
 from basisfit.bases.basis import Basis
 from basisfit.noise.ar1 import AR1Family
+from basisfit.noise.combined import CombinedFamily
 from basisfit.noise.constant import ConstantFamily
 from basisfit.noise.family import NoiseFamily
 from basisfit.noise.known import KnownFamily
@@ -35,11 +36,29 @@ def noise_family(noise: object, sigma: object = None) -> NoiseFamily:
         return KnownFamily()
     if isinstance(noise, Basis):
         return VaryingFamily(noise)
+    parts = [
+        _one_family(part) for part in (_summands(noise) if isinstance(noise, str) else [noise])
+    ]
+    return CombinedFamily(parts) if parts[1:] else parts[0]
+
+
+def _summands(text: str) -> list[str]:
+    """The text, cut at each + outside brackets."""
+    parts: list[str] = []
+    for piece in text.split("+"):
+        outside = re.sub("`[^`]*`", "", parts[-1]) if parts else ""
+        is_open = outside.count("(") > outside.count(")")
+        parts.append(f"{parts.pop()}+{piece}" if is_open else piece)
+    return parts
+
+
+def _one_family(noise: object) -> NoiseFamily:
     families = {family.keyword: family for family in NOISE_FAMILIES}
     choice = _CHOICE.fullmatch(noise.strip()) if isinstance(noise, str) else None
     if not choice or choice[1] not in families:
         raise BasisfitError(
-            f"noise must be one of {listing(families)}, or one with its option such as "
-            f"'varying(spline(x))', 'ar1(date)' or 'mixture(3)', not {noise!r}"
+            f"noise must be one of {listing(families)}, one with its option such as "
+            "'varying(spline(x))', 'ar1(date, within=site)' or 'mixture(3)', or a sum such as "
+            f"'student + ar1', not {noise!r}"
         )
     return families[choice[1]](choice[2] and choice[2].strip())

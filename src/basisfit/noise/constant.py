@@ -8,7 +8,7 @@ from basisfit._plain import Record, storable, upgrades
 from basisfit._types import Floats
 from basisfit.model.noise import Noise
 from basisfit.model.state import State
-from basisfit.noise.family import NoiseFamily, Refitter
+from basisfit.noise.family import NoiseFamily, Refitter, gaussian_law
 from basisfit.summary.summary import Summary
 
 
@@ -21,7 +21,7 @@ class ConstantNoise(Noise):
     is_white = True
 
     def law(self, sigma: str, weighted: bool) -> str:
-        return f"ε is Gaussian, with standard deviation {sigma}{'/√weight' * weighted}."
+        return gaussian_law(sigma, weighted)
 
     def likelihood(self, summary: Summary, products: Floats, freedom: Floats) -> float:
         """Of all outputs jointly, at the maximum-likelihood covariance of their noise."""

@@ -42,8 +42,8 @@ class Refitter(Protocol):
 class NoiseFamily(ABC):
     """A kind of noise with the user's option: the text in its brackets, or None without them."""
 
-    keyword: ClassVar[str]
-    rereads_rows: ClassVar[bool] = True
+    keyword: str
+    rereads_rows = True
     known_variance: ClassVar[float | None] = None
     # What it reads besides the model's own columns.
     columns: tuple[str, ...] = ()
@@ -94,6 +94,12 @@ class ScoredNoise(Noise):
     log_likelihood: float = np.nan
     r2: float = np.nan
     parameters: float = 1.0
+    inflation: float = 1.0
+
+    @property
+    def proviso(self) -> str:
+        """What it adds to the `law` of a later part of a sum."""
+        return ""
 
     def likelihood(self, summary: Summary, products: Floats, freedom: Floats) -> float:
         return self.log_likelihood
@@ -107,29 +113,32 @@ class ScoredNoise(Noise):
         plain: State,
         dataset: Dataset,
         notes: Iterable[Note] = (),
-        log_density: Callable[[Rows], Floats] | None = None,
+        likelihood: Callable[[Rows], float] | None = None,
     ) -> State:
         """The state with this noise, scored in one last pass.
 
-        Without ``log_density`` the noise is Gaussian, and the state's summary holds its likelihood.
+        Without the ``likelihood`` of some rows the noise is Gaussian, and the summary holds that.
         """
         state = replace(state, noise=self, notes=(*plain.notes, *notes))
 
         def sums(chunk: Chunk) -> Floats:
             rows = chunk.rows
-            squares = rows.repeats @ state.residuals(rows)[:, 0] ** 2
-            return np.array([squares, rows.repeats @ log_density(rows) if log_density else 0])
+            errors = (rows.targets - state.mean(rows.batch))[:, 0] * rows.root_weights
+            return np.array([rows.repeats @ errors**2, likelihood(rows) if likelihood else 0])
 
         found = dataset.reduce(sums, operator.add)
         assert found is not None
-        rss, likelihood = found
-        if log_density is None:
-            likelihood = plain.noise.likelihood(
-                state.summary, state.residual_products, state.freedom
-            )
+        rss, score = found
+        if likelihood is None:
+            score = plain.noise.likelihood(state.summary, state.residual_products, state.freedom)
         total = plain.summary.sums_of_squares(plain.design.layout.spans_constant)[-1]
-        scored = replace(self, log_likelihood=float(likelihood), r2=float(1 - rss / total))
+        scored = replace(self, log_likelihood=float(score), r2=float(1 - rss / total))
         return replace(state, noise=scored)
+
+
+def gaussian_law(sigma: str, weighted: bool) -> str:
+    """The `Noise.law` of constant noise, which others qualify."""
+    return f"ε is Gaussian, with standard deviation {sigma}{'/√weight' * weighted}."
 
 
 def unsettled(keyword: str, remedy: str) -> Note:

@@ -15,8 +15,16 @@ from basisfit._types import EPSILON, Floats
 from basisfit.model.predictive import Predictive
 from basisfit.model.schema import Schema
 from basisfit.model.state import State
-from basisfit.noise.family import NoiseFamily, Refitter, ScoredNoise, normal_scores, unsettled
-from basisfit.noise.reweighting import Reweighter, Stage, alternate, leverages, stages
+from basisfit.noise.family import Refitter, ScoredNoise, normal_scores
+from basisfit.noise.reweighting import (
+    Outcome,
+    Reweighter,
+    ReweighterSum,
+    Reweighting,
+    Stage,
+    Summand,
+    leverages,
+)
 from basisfit.rows.rows import Rows
 from basisfit.rows.sample import Sample
 
@@ -54,39 +62,23 @@ class StudentNoise(ScoredNoise):
 
     def distribution(self, plain: Predictive, sigma: Floats, at: Floats) -> Predictive:
         # Doubt about σ thickens the tails further; to first order the reciprocals add.
-        return replace(plain, _tails=1 / (1 / self.dof + 1 / plain._freedom))
+        return replace(plain, _tails=1 / (1 / self.dof + 1 / plain._degrees))
 
 
-class StudentFamily(NoiseFamily):
+class StudentFamily(Summand):
     """The degrees of freedom are always estimated."""
 
-    keyword = StudentNoise.keyword
+    keyword, turn = StudentNoise.keyword, 2
     resists_outliers = True
 
-    def estimate(self, plain: State, refitter: Refitter) -> State:
-        sample = refitter.look.sample
-        em = _TWeights(plain, sample)
-        start = stages(refitter)[0].refitted(plain, plain.design, em.about_the_median)
-        state, settled = alternate(plain, start, em, refitter)
-        notes = [] if settled else [unsettled(self.keyword, "give λ as a number, or lower size")]
-        if em.is_degenerate:
-            message = (
-                "most rows lie exactly on the curve, so the noise is estimated as none and the "
-                "intervals have no width; if the target is rounded or a count, use noise='constant'"
-            )
-            notes.append(Note("noise-at-edge", message))
-        inflated = state.estimate.covariances[0].scaled(em.inflation(sample))
-        state = replace(state, estimate=replace(state.estimate, covariances=(inflated,)))
-
-        def log_density(rows: Rows) -> Floats:
-            squares = (state.residuals(rows)[:, 0] / em.scale) ** 2
-            return _log_t(squares, em.dof) + np.log(rows.root_weights / em.scale)
-
-        return StudentNoise(em.dof).attached(state, plain, refitter.dataset, notes, log_density)
+    def reweighter(self, plain: State, refitter: Refitter) -> Reweighter:
+        return _TWeights(plain, refitter.look.sample)
 
 
 class _TWeights(Reweighter):
     """The weight of each row, given a curve and the scale and degrees of freedom about it."""
+
+    remedy = "give λ as a number, or lower size"
 
     def __init__(self, plain: State, sample: Rows) -> None:
         targets, repeats = sample.targets[:, 0], sample.repeats
@@ -97,7 +89,10 @@ class _TWeights(Reweighter):
         rounding = 1e-10 * self._spread + 64 * EPSILON * abs(self._centre)
         self._least = rounding * _median(sample.root_weights, repeats)
 
-    def about_the_median(self, rows: Rows) -> Rows:
+    def start(self, state: State, stage: Stage) -> State:
+        return stage.refitted(state, state.design, self._about_the_median)
+
+    def _about_the_median(self, rows: Rows) -> Rows:
         """A start that no outlier can drag far."""
         rows = _brought_near(rows, self._centre, self._spread)
         z = (rows.targets[:, 0] - self._centre) / self._spread
@@ -106,26 +101,44 @@ class _TWeights(Reweighter):
     def __call__(self, rows: Rows) -> Rows:
         curve, scales = self._state.mean(rows.batch), self.scale / rows.root_weights[:, None]
         rows = _brought_near(rows, curve, scales)
-        squares = ((rows.targets - curve) / scales)[:, 0] ** 2
+        squares = (rows.whitened(rows.targets - curve)[:, 0] / self.scale) ** 2
         squares += (self._state.sigma / self.scale) ** 2 * leverages(self._state, rows)
-        return rows.reweighted((self.dof + 1) / (self.dof + squares))
+        return rows.discounted((self.dof + 1) / (self.dof + squares))
 
-    def step(self, state: State, stage: Stage, first: bool) -> float:
-        self._state, sample = state, stage.sample
+    def step(self, state: State, stage: Stage, others: ReweighterSum, first: bool) -> float:
+        self._state, sample = state, others(stage.sample)
         # The sample settles ν. After that, each pass gives a better σ than the sample could.
         if first or stage.survey.length == len(sample):
             squares = self._expected_squares(sample)
             self.scale, self.dof = _scale_and_dof(squares, sample.repeats, self._least)
         else:
             self.scale = max(float(state.sigma[0]), self._least)
+        self.width_information = self.dof / (self.dof + 3)
         self.is_degenerate = self.scale <= 2 * self._least
         return 0.0  # the scale is σ, whose move is counted with the curve's
+
+    def outcome(self, state: State, stage: Stage, others: Reweighting) -> Outcome:
+        message = (
+            "most rows lie exactly on the curve, so the noise is estimated as none and the "
+            "intervals have no width; if the target is rounded or a count, use noise='constant'"
+        )
+        noise = StudentNoise(self.dof, inflation=self._inflation(others(stage.sample)))
+        inflated = state.estimate.covariances[0].scaled(noise.inflation)
+        state = replace(state, estimate=replace(state.estimate, covariances=(inflated,)))
+
+        def likelihood(rows: Rows) -> float:
+            rows = others(rows)
+            densities = _log_t((state.residuals(rows)[:, 0] / self.scale) ** 2, self.dof)
+            return float(rows.repeats @ (densities - np.log(self.scale)) + rows.log_weight / 2)
+
+        notes = [Note("noise-at-edge", message)] if self.is_degenerate else []
+        return Outcome(state, noise, notes, likelihood)
 
     def _expected_squares(self, rows: Rows) -> Floats:
         state = self._state
         return state.residuals(rows)[:, 0] ** 2 + state.sigma**2 * leverages(state, rows)
 
-    def inflation(self, rows: Rows) -> float:
+    def _inflation(self, rows: Rows) -> float:
         """E ψ²/(E ψ′)² for ψ = weight · z, by which EM's weights understate the curve's variance.
 
         It is (ν + 3)/(ν + 1) where the noise truly is Student's.

@@ -18,6 +18,7 @@ from basisfit.bases.spline import Spline
 from basisfit.formula.variable import Variable
 from basisfit.io.batch import Batch, Kind
 from basisfit.model.schema import Schema
+from basisfit.model.state import State
 from basisfit.rows.survey import Look
 
 # A variance from fewer rows than this is uncertain by more than half.
@@ -52,9 +53,11 @@ class Surface:
         return found
 
 
-def default_design(schema: Schema, look: Look, largest: int) -> Design:
+def default_design(plain: State, look: Look, largest: int) -> Design:
     """A spline of each input, as large as the rows allow; a line or a category where not."""
-    inputs, kinds = schema.inputs, schema.kinds
+    # A random term's levels are too many for a function each, and a prediction may lack them.
+    groups = {v for term in plain.design.terms if term.is_random for v in term.categories}
+    inputs, kinds = [v for v in plain.schema.inputs if v not in groups], plain.schema.kinds
     budget = min(look.survey.count / _ROWS_PER_FUNCTION, _MOST_FUNCTIONS)
     size = min(int(budget / max(len(inputs), 1)), largest)
     families: list[Family] = []

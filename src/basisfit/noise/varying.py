@@ -20,8 +20,16 @@ from basisfit.io.batch import Batch
 from basisfit.model.predictive import Predictive
 from basisfit.model.schema import Schema
 from basisfit.model.state import State
-from basisfit.noise.family import NoiseFamily, Refitter, ScoredNoise, unsettled
-from basisfit.noise.reweighting import Reweighter, Stage, alternate, leverages
+from basisfit.noise.family import Refitter, ScoredNoise, gaussian_law
+from basisfit.noise.reweighting import (
+    Outcome,
+    Reweighter,
+    ReweighterSum,
+    Reweighting,
+    Stage,
+    Summand,
+    leverages,
+)
 from basisfit.noise.surface import Surface, default_design, given_design
 from basisfit.rows.rows import Rows
 from basisfit.rows.sample import Sample
@@ -50,8 +58,11 @@ class VaryingNoise(ScoredNoise):
     keyword = "varying"
 
     def law(self, sigma: str, weighted: bool) -> str:
-        width = f"{sigma} · exp(η/2){'/√weight' * weighted}"
-        return f"ε is Gaussian, with standard deviation {width}, with η fitted to {self._basis}."
+        return f"{gaussian_law(sigma, weighted)} {self.proviso}"
+
+    @property
+    def proviso(self) -> str:
+        return f"Its width is multiplied by exp(η/2), with η fitted to {self._basis}."
 
     def description(self, sigma: Floats) -> dict[str, Any]:
         least, most = (sigma[0] * np.exp(np.array(self.seen) / 2)).tolist()
@@ -85,10 +96,10 @@ class VaryingNoise(ScoredNoise):
         return replace(plain, sd=np.hypot(sigma * np.sqrt(relative), plain.mean_sd), _tails=degrees)
 
 
-class VaryingFamily(NoiseFamily):
+class VaryingFamily(Summand):
     """The option is a basis for η, or its text in the formula language."""
 
-    keyword = VaryingNoise.keyword
+    keyword, turn = VaryingNoise.keyword, 0
 
     def __init__(self, option: Basis | str | None = None) -> None:
         if isinstance(option, str):
@@ -101,25 +112,16 @@ class VaryingFamily(NoiseFamily):
             option = formula.basis
         self.basis = option
 
-    def estimate(self, plain: State, refitter: Refitter) -> State:
+    def reweighter(self, plain: State, refitter: Refitter) -> Reweighter:
         if self.basis is None:
-            scoring = _Scoring(default_design(plain.schema, refitter.look, _LARGEST_SPLINE))
-        else:
-            scoring = _Scoring(given_design(self.basis, plain.schema, refitter.look))
-        state, settled = alternate(plain, plain, scoring, refitter)
-        notes = [] if settled else [unsettled(self.keyword, "give it a smaller basis")]
-        if scoring.noise.seen[0] < np.log(100 * _LEAST_VARIANCE):
-            message = (
-                "the curve passes through some rows exactly, so the noise there is estimated as "
-                "none and the intervals have no width; give the noise a smaller basis, as in "
-                "'varying(x)'"
-            )
-            notes.append(Note("noise-at-edge", message))
-        return scoring.noise.attached(state, plain, refitter.dataset, notes)
+            return _Scoring(default_design(plain, refitter.look, _LARGEST_SPLINE))
+        return _Scoring(given_design(self.basis, plain.schema, refitter.look))
 
 
 class _Scoring(Reweighter):
     """Fisher scoring for η, from a constant."""
+
+    remedy = "give the varying width a smaller basis"
 
     def __init__(self, design: Design) -> None:
         level = Surface(design, np.zeros(design.size), np.zeros((1 + design.size, 1)))
@@ -128,9 +130,9 @@ class _Scoring(Reweighter):
     def __call__(self, rows: Rows) -> Rows:
         return rows.reweighted(1 / self.noise.relative_variance(rows.batch))
 
-    def step(self, state: State, stage: Stage, first: bool) -> float:
+    def step(self, state: State, stage: Stage, others: ReweighterSum, first: bool) -> float:
         sample, current = stage.sample, self.noise.log_variance
-        aim, edf = self._aim(state, stage)
+        aim, edf = self._aim(state, stage, others)
         step = (aim.values(sample.batch) - current.values(sample.batch))[:, 0]
         step -= np.average(step, weights=sample.counts)  # σ takes up the mean
         if first:
@@ -142,15 +144,24 @@ class _Scoring(Reweighter):
         self.noise = _normalised(_between(current, aim, taken), edf, sample)
         return float(np.mean((taken * step) ** 2) * stage.survey.count / 2)
 
-    def _aim(self, state: State, stage: Stage) -> tuple[Surface, float]:
+    def outcome(self, state: State, stage: Stage, others: Reweighting) -> Outcome:
+        message = (
+            "the curve passes through some rows exactly, so the noise there is estimated as none "
+            "and the intervals have no width; give the noise a smaller basis, as in 'varying(x)'"
+        )
+        at_edge = self.noise.seen[0] < np.log(100 * _LEAST_VARIANCE)
+        return Outcome(state, self.noise, [Note("noise-at-edge", message)] if at_edge else [])
+
+    def _aim(self, state: State, stage: Stage, others: ReweighterSum) -> tuple[Surface, float]:
         """The smooth of z = η + d/(σ² exp η) − 1, and its degrees of freedom."""
-        noise = self.noise
+        noise, information = self.noise, np.prod([part.width_information for part in others])
 
         def working(rows: Rows) -> Rows:
             relative = noise.relative_variance(rows.batch)
-            freedom = np.maximum(1 - leverages(state, rows) / relative, 1e-6)
-            squares = (state.residuals(rows)[:, 0] / state.sigma) ** 2 / freedom + _LEAST_VARIANCE
-            targets = np.log(relative) + squares / relative - 1
+            weighted = others(rows.reweighted(1 / relative))
+            freedom = np.maximum(1 - leverages(state, weighted), 1e-6)
+            squares = (state.residuals(weighted)[:, 0] / state.sigma) ** 2 / freedom
+            targets = np.log(relative) + (squares + _LEAST_VARIANCE / relative - 1) / information
             return Rows(rows.batch, targets[:, None], None, freedom * rows.repeats)
 
         design, dataset = noise.log_variance.design, stage.dataset.map(working)

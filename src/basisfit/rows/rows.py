@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -55,6 +55,18 @@ class Rows:
     def reweighted(self, factors: Floats) -> Rows:
         """The rows with their weights multiplied."""
         return replace(self, weights=factors if self.weights is None else self.weights * factors)
+
+    def discounted(self, factors: Floats) -> Rows:
+        """With less trust in what each row adds, which for independent rows is `reweighted`."""
+        return self.reweighted(factors)
+
+    def whitened(self, values: Floats) -> Floats:
+        """A matrix with a row for each, scaled so that their noise is independent and equal."""
+        return values if self.weights is None else values * self.root_weights[:, None]
+
+    def pieces(self, length: int) -> Iterator[Rows]:
+        """A block at a time."""
+        return map(self.take, blocks(len(self), length))
 
     @property
     def count(self) -> float:

@@ -26,6 +26,7 @@ from basisfit.solvers.evidence import STIFF, Likelihood, lam_range, maximise_evi
 from basisfit.solvers.identifiability import DEPENDENT, Gauge, HeldColumns
 from basisfit.solvers.least_squares import output_scales, with_constant
 from basisfit.solvers.penalties import Penalty
+from basisfit.solvers.prior import graded_qr
 from basisfit.summary.bordered import BorderedSummary
 
 # QR loses ε√λ, so this far above the λ that would make one function stiff, five digits are left.
@@ -71,7 +72,7 @@ class BorderedProblem:
         if self.directions.free_constant:  # centring would only fill in the zeros of C
             free, penalised[0] = free[:, wide.unit is not None :], 0
         free, null = self._independent(band, typical, cross, corner, free)
-        border = np.hstack([free, penalised])
+        border, self._border_root = np.hstack([free, penalised]), free
         both = block_diag(border, np.eye(summary.outputs))
         both[: len(border), border.shape[1] :] = -self._start
         is_sparse = np.count_nonzero(cross) < _SPARSE * cross.size and band.bandwidth == band.length
@@ -136,6 +137,18 @@ class BorderedProblem:
         each = [equations] if penalty.shared else map(equations.output, range(len(equations.floor)))
         posteriors, converged = zip(*map(_most_evident, each), strict=True)
         return self.estimate_of(list(posteriors), all(converged))
+
+    def deviance(self) -> float:
+        """As `Objective.deviance`."""
+        equations, penalty = self.equations, self.penalty
+        if not self.labels or penalty.rule.is_given:
+            posterior = equations.solution(np.log(penalty.given(self.labels)))
+        else:
+            posterior = _most_evident(equations)[0]
+        # The free directions were scaled by these rows, and that takes a volume out of ln|H|.
+        has_constant = self.directions.free_constant and self.wide.unit is None
+        volumes = np.diagonal(graded_qr(self._border_root[not has_constant :])[1])
+        return equations.deviance(posterior) - 2 * float(np.log(np.abs(volumes)).sum())
 
     def estimate_of(self, posteriors: list[BorderedPosterior], converged: bool = True) -> Estimate:
         """From one solution of the equations for all the outputs, or one for each."""

@@ -81,12 +81,12 @@ class MixtureFamily(NoiseFamily):
             )
             notes.append(Note("noise-at-edge", message))
 
-        def log_density(rows: Rows) -> Floats:
+        def likelihood(rows: Rows) -> float:
             parts = (expectation(experts, model.block(part))[0] for part in _pieces(model, rows))
-            return np.concatenate([[], *parts])
+            return float(rows.repeats @ np.concatenate([[], *parts]))
 
         noise = _noise(model, experts, model.block(rows), float(plain.estimate.edf[0]))
-        return noise.attached(plain, plain, dataset, notes, log_density)
+        return noise.attached(plain, plain, dataset, notes, likelihood)
 
 
 def _model(plain: State, refitter: Refitter) -> MixtureProblem:
@@ -111,7 +111,7 @@ def _model(plain: State, refitter: Refitter) -> MixtureProblem:
     if penalty is not None and penalty.rule.is_given:
         lam = np.concatenate([[], *plain.estimate.lam.values()])[: len(curves.unit)]
 
-    design = default_design(plain.schema, look, _LARGEST_GATE_SPLINE)
+    design = default_design(plain, look, _LARGEST_GATE_SPLINE)
     unweighted = dataset.map(lambda rows: replace(rows, weights=None))
     smooth = replace(plain, penalty=Smooth())
     summary = refitter.refitted(smooth, design, unweighted, look.survey).summary
