@@ -1,22 +1,32 @@
 """Fieller's interval: the stretch around a root on which the prediction band holds the reading."""
 
 import math
+import numbers
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from basisfit._errors import BasisfitError
-from basisfit._types import Floats, Mask
+from basisfit._types import Floats, Integers
 from basisfit.analysis.calculus.features import MOST_PANELS
 from basisfit.analysis.calculus.landmarks import end_of
-from basisfit.analysis.inversion.section import Section, narrow
+from basisfit.analysis.inversion.roots import crossings, levels_within, subdivided
+from basisfit.analysis.inversion.section import Section
+from basisfit.model.predictive import Predictive, probability
 
-# The band's outline only brackets its crossings, which are then found on the band itself.
+# The band's outline only brackets its crossings, which are then found on the band itself:
 _TOLERANCE = 1e-9
-# A stretch still open after this many knots or cycles beyond the rows is called unbounded.
+# to this share of its width, after which one secant step gives about twelve digits.
+_NEAR_ENOUGH = 1e-8
+# A stretch still open after this many knots or cycles past the rows is called unbounded.
 _MOST_PANELS_OUTSIDE = 1000
 # Distances from the rows, squaring at first, to reach 10³⁸ ranges in a dozen steps.
-_GROWTH = 2.0 ** np.array([0.01, 1, 2, 4, 8, 12, 16, 24, 32, 48, 64, 96, 128])
+_GROWTH = 2.0 ** np.array([0.01, 2, 4, 8, 12, 16, 24, 32, 48, 64, 96, 128])
+
+# Ascending or descending points, and the band's two edges at them.
+_Outline = tuple[Floats, Floats]
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,64 +34,107 @@ class FiellerBand:
     """Where the mean of ``repeats`` readings falls with probability ``level``."""
 
     section: Section
-    reading: float
     level: float
     repeats: float
 
-    def around(self, roots: Floats) -> tuple[Floats, Floats]:
-        """The lower and upper end of each root's stretch."""
-        section = self.section
-        x = np.union1d(self._outline(section.low, section.high, MOST_PANELS), roots)
-        places, held = np.searchsorted(x, roots), self._holds(x)
-        held[places] = True
-        lower = self._ends(x[::-1], held[::-1], len(x) - 1 - places, -1)
-        return lower, self._ends(x, held, places, 1)
+    def __post_init__(self) -> None:
+        probability("level", self.level)
+        repeats, noise = self.repeats, self.section.state.noise
+        if not isinstance(repeats, numbers.Real) or not float(repeats) > 0:
+            raise BasisfitError(f"repeats must be a number of readings above 0, not {repeats!r}")
+        if repeats != 1 and not noise.averages_out:
+            raise BasisfitError(
+                f"with noise={noise.keyword!r} the mean of several readings does not narrow like "
+                "that of independent Gaussian ones; leave repeats at 1, for a reading of weight 1"
+            )
 
-    def _outline(self, low: float, high: float, most: int) -> Floats:
-        return self.section.turning_points(self._limits, 2, low, high, _TOLERANCE, most)
+    def sd(self, found: Predictive) -> Floats:
+        """The standard uncertainty of the mean reading less the curve."""
+        return self._averaged(found.sd, found.mean_sd).ravel()
 
-    def _limits(self, x: Floats) -> Floats:
-        """The band's two edges, less the reading."""
-        predictive = self.section.predictive(x)
-        limits = np.column_stack(predictive.interval(self.level))
+    def around(self, levels: Floats, which: Integers, roots: Floats) -> tuple[Floats, Floats]:
+        """The lower and upper end of the stretch around each root of ``levels[which]``."""
+        if self.section.state.why_no_intervals or not len(roots):
+            return np.full(len(roots), np.nan), np.full(len(roots), np.nan)
+        low, high = min(self.section.low, roots.min()), max(self.section.high, roots.max())
+        fitted = self._outline(low, high, MOST_PANELS, len(roots))
+        lower, upper = (self._ends(fitted, levels, which, roots, side) for side in (-1, 1))
+        return np.minimum(lower, roots), np.maximum(upper, roots)
+
+    def _averaged(self, whole: Floats, curve: Floats) -> Floats:
+        """Repeats shrink the noise's part of a width, and not the curve's."""
+        if self.repeats == 1:
+            return whole
+        return np.sqrt(curve**2 + np.maximum(whole**2 - curve**2, 0) / self.repeats)
+
+    def _edge(self, found: Predictive, side: int) -> Floats:
+        """The band's lower (−1) or upper (+1) edge."""
+        edge = found.quantile((1 + side * self.level) / 2)
         if self.repeats != 1:
-            # Repeats shrink the noise's part of the variance, and not the curve's.
-            mean = predictive.mean.reshape(-1, 1)
-            curve = (np.column_stack(predictive.mean_interval(self.level)) - mean) ** 2
-            noise = np.maximum((limits - mean) ** 2 - curve, 0)
-            limits = mean + np.sqrt(curve + noise / self.repeats) * [-1, 1]
-        return limits - self.reading
+            curve = found.mean_interval(self.level)[side > 0] - found.mean
+            edge = found.mean + side * self._averaged(edge - found.mean, curve)
+        return edge.ravel() + side * self.section.rounding
 
-    def _holds(self, x: Floats) -> Mask:
-        below, above = self._limits(x).T
-        return (below <= self.section.rounding) & (above >= -self.section.rounding)
+    def _edges(self, x: Floats) -> Floats:
+        found = self.section.predictive(x)
+        return np.column_stack([self._edge(found, -1), self._edge(found, 1)])
 
-    def _ends(self, x: Floats, held: Mask, places: np.ndarray, direction: int) -> Floats:
-        """From each place, on along ``x`` to where the band lets go of the reading."""
-        exits = np.flatnonzero(~held)
-        following = np.searchsorted(exits, places)
-        closed = following < len(exits)
-        ends = np.full(len(places), np.nan if closed.all() else self._outward(x[-1], direction))
-        first = exits[following[closed]]
-        ends[closed] = narrow(self._holds, x[first - 1], x[first])[0]
+    def _rising_edge(self, side: int, x: Floats) -> Floats:
+        """An edge, signed so that the band lets go of a reading as the edge rises past it."""
+        return -side * self._edge(self.section.predictive(x), side)
+
+    def _outline(self, low: float, high: float, most: int, roots: int) -> _Outline:
+        x = self.section.turning_points(self._edges, 2, low, high, _TOLERANCE, most)
+        x = subdivided(x, roots)
+        return x, self._edges(x)
+
+    def _ends(
+        self, fitted: _Outline, levels: Floats, which: Integers, roots: Floats, direction: int
+    ) -> Floats:
+        """From each root on, in one direction, to where the band lets go of its reading."""
+        section, (x, edges) = self.section, (each[::direction] for each in fitted)
+        starts = np.searchsorted(direction * x, direction * roots) - 1
+        ends = self._exits((x, edges), levels, which, np.maximum(starts, 0), direction)
+        if len(left := np.flatnonzero(np.isnan(ends))):
+            end = end_of(section.line, section.low, section.high, direction)
+            for outline in self._outward(x[-1], end, direction):
+                ends[left] = self._exits(outline, levels, which[left], 0 * left, direction)
+                if not len(left := left[np.isnan(ends[left])]):
+                    break
+            ends[left] = end
         return ends
 
-    def _outward(self, edge: float, direction: int) -> float:
-        """Follow a stretch that is open at an edge of the fitted range, in ever longer steps."""
-        section, start = self.section, edge
-        end = end_of(section.line, section.low, section.high, direction)
-        span = section.high - section.low or abs(edge) or 1.0
+    def _exits(
+        self, outline: _Outline, levels: Floats, which: Integers, starts: Integers, direction: int
+    ) -> Floats:
+        """The first such place from each starting cell on; NaN where the outline has none."""
+        (x, edges), nearest = outline, np.full(len(which), np.nan)
+        tolerance = max(_NEAR_ENOUGH * np.diff(edges).min(), self.section.rounding / 4)
+        for side, edge in zip((-1, 1), edges.T, strict=True):
+            values, sought = -side * edge, (-side * levels)[::-side]
+            cells, passed = levels_within(values[:-1], values[1:], sought)
+            if not len(cells):
+                continue
+            # One number orders the crossings by level, and then along the outline.
+            keys = np.r_[np.sort(passed * len(x) + cells), len(levels) * len(x)]
+            own = which if side < 0 else len(levels) - 1 - which
+            cells = keys[np.searchsorted(keys, own * len(x) + starts)] - own * len(x)
+            rows = np.flatnonzero(cells < len(x))
+            function = partial(self._rising_edge, side)
+            found, _ = crossings(function, (x, values), cells[rows], sought[own[rows]], tolerance)
+            nearest[rows] = np.fmin(nearest[rows], direction * found)
+        return direction * nearest
+
+    def _outward(self, edge: float, end: float, direction: int) -> Iterator[_Outline]:
+        """Outlines from an edge of the fitted range towards the line's end, ever longer."""
+        span, start = self.section.high - self.section.low or abs(edge) or 1.0, edge
         for growth in _GROWTH:
             stop = edge + direction * span * (growth - 1) / 8
             if math.isfinite(end):
                 stop = (min if direction > 0 else max)(stop, end + (edge - end) / growth)
-            low, high = sorted((start, stop))
             try:
-                x = self._outline(low, high, _MOST_PANELS_OUTSIDE)
+                x, edges = self._outline(min(start, stop), max(start, stop), _MOST_PANELS_OUTSIDE, 0)
             except BasisfitError:  # it overflows, never stops repeating, or is not defined there
-                break
-            x = x[::direction]
-            if len(exits := np.flatnonzero(~self._holds(x[1:]))):
-                return float(narrow(self._holds, x[exits[:1]], x[exits[:1] + 1])[0][0])
+                return
+            yield x[::direction], edges[::direction]
             start = stop
-        return end

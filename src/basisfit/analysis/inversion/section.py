@@ -9,12 +9,15 @@ from functools import cached_property
 import numpy as np
 
 from basisfit._errors import BasisfitError, listing
-from basisfit._types import EPSILON, Floats, Mask
+from basisfit._numerics.threads import blocks
+from basisfit._types import EPSILON, Floats, Integers, Mask
 from basisfit.analysis.calculus.features import MOST_PANELS, cuts
 from basisfit.analysis.calculus.landmarks import require_passable
 from basisfit.analysis.calculus.line import Line, held_rows, moving_column, variables_of
 from basisfit.analysis.calculus.panels import resolve
 from basisfit.analysis.calculus.parts import require_one_curve
+from basisfit.analysis.inversion.roots import crossings, levels_within, subdivided
+from basisfit.bases.design import block_length
 from basisfit.model import prediction
 from basisfit.model.original import OriginalScale
 from basisfit.model.predictive import Predictive
@@ -22,9 +25,7 @@ from basisfit.model.state import State
 from basisfit.rows.computed import plus_offsets
 from basisfit.rows.rows import Chunk, Rows
 
-_POINTS_AT_ONCE = 256  # so many cost hardly more than one, beside NumPy's overhead
 _NEAR = 2.0**-26  # √ε, the usual relative step for a slope by differences
-_MOST_BITS = 100  # about twice a double's 53, for a root far nearer 0 than its bracket
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,13 +38,13 @@ class Section:
     high: float
 
     @classmethod
-    def of(cls, state: State, column: str | None, at: object) -> Section:
+    def of(cls, state: State, column: str | None, at: object, action: str = "invert") -> Section:
         """Check the user's choice of column and of the other inputs."""
-        require_one_curve(state, "invert")
+        require_one_curve(state, action)
         schema, design = state.schema, state.design
         if state.summary.outputs > 1:
             outputs = listing(target.label for target in schema.targets)
-            raise BasisfitError(f"invert needs one output, not {outputs}; fit that one on its own")
+            raise BasisfitError(f"to {action} needs one output, not {outputs}; fit that one alone")
         if column is None and isinstance(at, Mapping):
             numeric = (name for name in schema.input_columns if name in state.digest.ranges)
             free = [name for name in numeric if name not in at]
@@ -61,6 +62,17 @@ class Section:
         """The curve."""
         batch = self.line.at(x)
         return plus_offsets(self.state.mean(batch), batch, self.state.schema.offsets)[:, 0]
+
+    def slope(self, x: Floats) -> Floats:
+        """Its derivative."""
+        design, column, slopes = self.state.design, self.line.column, np.empty(len(x))
+        offsets = [variable for variable in design.offsets if column in variable.columns]
+        for rows in blocks(len(x), block_length(design.size)):
+            batch = self.line.at(x[rows])
+            with np.errstate(invalid="ignore"):  # sqrt has no slope at 0
+                slopes[rows] = design.derivative(batch, column) @ self.state.estimate.weights[:, 0]
+                slopes[rows] += sum(variable.derivative(batch, column) for variable in offsets)
+        return slopes
 
     @cached_property
     def original(self) -> OriginalScale:
@@ -114,22 +126,32 @@ class Section:
         x = self.turning_points(lambda x: self.mean(x)[:, None], 1, self.low, self.high, 1e-15)
         return x, self.mean(x)
 
-    def roots(self, value: float) -> Floats:
-        """Ascending. A stretch on which the curve stays at the value counts once."""
-        x, gaps = self.outline[0], self.outline[1] - value
-        signs = np.sign(gaps) * (np.abs(gaps) > self.rounding)
-        near = np.flatnonzero(signs == 0)
-        runs = np.split(near, np.flatnonzero(np.diff(near) > 1) + 1) if len(near) else []
-        touching = [x[run[np.abs(gaps[run]).argmin()]] for run in runs]
-        starts = np.flatnonzero(signs[:-1] * signs[1:] < 0)
+    def roots(self, levels: Floats) -> tuple[Integers, Floats]:
+        """Each place where the curve has one of these ascending levels, and which one that is.
 
-        def is_short(x: Floats) -> Mask:
-            return (self.mean(x) - value) * np.resize(signs[starts], len(x)) > 0
+        They come in no order. A stretch on which the curve stays at a level counts once.
+        """
+        x, values = self.outline
+        if len(finer := subdivided(x, len(levels))) > len(x):
+            x, values = finer, self.mean(finer)
+        least, greatest = values - self.rounding, np.nextafter(values + self.rounding, np.inf)
 
-        before, after = narrow(is_short, x[starts], x[starts + 1])
-        nearer = np.abs(self.mean(before) - value) < np.abs(self.mean(after) - value)
-        crossing = np.where(nearer, before, after)[~self._jumps(before, after)]
-        return np.sort(np.r_[touching, crossing])
+        near, touched = levels_within(least, greatest, levels)
+        order = np.argsort(touched, kind="stable")
+        near, touched = near[order], touched[order]
+        starts = (np.diff(near, prepend=-2) != 1) | (np.diff(touched, prepend=-1) != 0)
+        nearest = np.lexsort([np.abs(values[near] - levels[touched]), np.cumsum(starts)])[starts]
+
+        lows, highs = np.minimum(greatest[:-1], greatest[1:]), np.maximum(least[:-1], least[1:])
+        cells, crossed = levels_within(lows, highs, levels)
+        found, above = crossings(self.mean, (x, values), cells, levels[crossed], self.rounding)
+        if len(apart := np.flatnonzero(found != above)):
+            before, after = np.sort([found[apart], above[apart]], axis=0)
+            gaps = [np.abs(self.mean(end) - levels[crossed[apart]]) for end in (before, after)]
+            found[apart] = np.where(gaps[0] < gaps[1], before, after)
+            jumps = apart[self._jumps(before, after)]
+            crossed, found = np.delete(crossed, jumps), np.delete(found, jumps)
+        return np.r_[touched[nearest], crossed], np.r_[x[near[nearest]], found]
 
     def _jumps(self, before: Floats, after: Floats) -> Mask:
         """A jump is no higher for being measured more widely, as a steep slope would be."""
@@ -140,22 +162,3 @@ class Section:
         wider_rise = np.abs(self.mean(wider[1]) - self.mean(wider[0]))
         visible = max(1e-7 * float(np.ptp(self.outline[1])), 16 * self.rounding)
         return (rise > visible) & (2 * rise > wider_rise)
-
-
-def narrow(holds: Callable[[Floats], Mask], yes: Floats, no: Floats) -> tuple[Floats, Floats]:
-    """Close in on where ``holds`` turns false between each pair of points.
-
-    A call costs far more than a point, so each step cuts a pair into many parts. ``holds`` gets
-    the first cut of every pair, then the second, and so on.
-    """
-    pairs = np.arange(len(yes))
-    bits = max(int(np.log2(_POINTS_AT_ONCE / max(len(yes), 1))), 1)
-    shares = np.arange(1, 2**bits)[:, None] / 2**bits
-    for _ in range(_MOST_BITS // bits):
-        if (np.nextafter(yes, no) == no).all():
-            break
-        inner = yes + (no - yes) * shares
-        held = np.vstack([holds(inner.ravel()).reshape(inner.shape), np.zeros(len(yes), bool)])
-        points, first = np.vstack([yes, inner, no]), held.argmin(0)
-        yes, no = points[first, pairs], points[first + 1, pairs]
-    return yes, no

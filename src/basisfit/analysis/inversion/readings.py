@@ -1,0 +1,108 @@
+"""The readings that are to be calibrated, from bare values or from a table or file."""
+
+from __future__ import annotations
+
+import numbers
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from basisfit._errors import BasisfitError, Note, listing
+from basisfit._types import Floats, Integers
+from basisfit.io.batch import Batch, Column, Kind
+from basisfit.model.schema import Schema
+from basisfit.model.table import as_array
+from basisfit.rows.levels import gathered, grouped
+from basisfit.rows.opening import open_source
+
+
+@dataclass(frozen=True)
+class Readings:
+    """Readings, and what is known of the inputs at which they were taken.
+
+    Attributes
+    ----------
+    original
+        Whether they are in the units of the target's column, and not yet transformed.
+    column
+        The input to solve for, if there is doubt.
+    at, beside
+        The other inputs: those with one value for all the readings, and those with one for each.
+    """
+
+    values: Floats
+    original: bool
+    column: str | None
+    at: dict[str, Any]
+    beside: dict[str, Column]
+    notes: tuple[Note, ...] = ()
+
+    def take(self, rows: Integers) -> Readings:
+        """Some of them."""
+        beside = {name: column[rows] for name, column in self.beside.items()}
+        return replace(self, values=self.values[rows], beside=beside)
+
+    def groups(self) -> Iterator[tuple[Integers | slice, dict[str, Any]]]:
+        """The rows that share their other inputs, with those. Rows that lack one are left out."""
+        if not self.beside:
+            yield slice(None), self.at
+            return
+        batch = Batch(len(self.values), self.beside)
+        for rows in grouped(batch, list(self.beside)):
+            own = {n: as_array(c[rows[:1]], Kind.NUMBER)[0] for n, c in self.beside.items()}
+            yield rows, self.at | own
+
+
+def read(
+    schema: Schema,
+    data: object,
+    column: str | None,
+    at: object,
+    original: bool,
+    by: str | None = None,
+) -> Readings:
+    """Find the readings in the user's data, and beside them any inputs that ``at`` leaves out."""
+    if not isinstance(at, Mapping | None):
+        raise BasisfitError("at must map the other inputs to their values, as in {'temp': 20}")
+    given = dict(at or {})
+    each = {name: given.pop(name) for name in list(given) if np.ndim(given[name])}
+    labels = [name for name in schema.input_columns if schema.kinds[name] is Kind.TEXT]
+    texts = [name for name in (*labels, by) if name is not None and name not in (at or {})]
+    data = [data] if isinstance(data, numbers.Real) else data
+    source = open_source(data, dict.fromkeys(texts, Kind.TEXT), others=True, unnamed=[["reading"]])
+    free = [name for name in schema.numeric_columns if name not in (at or {})]
+    if column is None and len(absent := [n for n in free if n not in source.names] or free) == 1:
+        (column,) = absent
+    others = [*texts, *(name for name in free if name != column and name in source.names)]
+    name = _readings_column(schema, [name for name in source.names if name not in others])
+    if source.kind(name) is Kind.TEXT:
+        raise BasisfitError(f"column {name!r} holds text, but readings must be numbers")
+    batch = gathered(source, [name, *others])
+    beside = {other: batch[other] for other in others}
+    if each:
+        kinds = {name: schema.kinds.get(name, Kind.TEXT) for name in each}
+        apart = gathered(open_source(each, kinds), list(each))
+        if apart.length != batch.length:
+            raise BasisfitError(
+                f"at has {apart.length:,} rows for {batch.length:,} readings; give each input "
+                "one value, or one for each reading"
+            )
+        beside |= {name: apart[name] for name in each}
+    if column in given or column in beside:
+        raise BasisfitError(f"{column!r} is being solved for; leave it out of at")
+    original = original or name in schema.target_columns
+    return Readings(np.array(batch[name]), original, column, given, beside, source.notes)
+
+
+def _readings_column(schema: Schema, names: list[str]) -> str:
+    for name in (schema.target_columns[0], "reading"):
+        if name in names:
+            return name
+    if len(names) != 1:
+        raise BasisfitError(
+            f"cannot tell which of {listing(names)} holds the readings; name that column "
+            f"{schema.target_columns[0]!r} or 'reading', or give it alone"
+        )
+    return names[0]
