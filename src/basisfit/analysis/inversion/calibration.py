@@ -119,12 +119,9 @@ def _past_the_standards(
         return none
     outer = replace(section, low=min(edge, stop), high=max(edge, stop))
     try:
-        x, values = (each[::direction] for each in outer.outline)
+        turns = outer.outline[0][outer.turns()[0]]
     except BasisfitError:  # the curve is not defined there
         return none
-    steps = np.diff(values)
-    moves = np.flatnonzero(np.abs(steps) > outer.rounding)
-    turns = moves[1:][np.diff(np.sign(steps[moves])) != 0]
     which, roots = outer.roots(levels[near])
-    kept = direction * (roots - x[turns[0] if len(turns) else -1]) <= 0
+    kept = np.abs(roots - edge) <= np.abs(turns - edge).min(initial=np.inf)
     return near[which[kept]], roots[kept]

@@ -126,6 +126,14 @@ class Section:
         x = self.turning_points(lambda x: self.mean(x)[:, None], 1, self.low, self.high, 1e-15)
         return x, self.mean(x)
 
+    def turns(self) -> tuple[Integers, Integers, Floats]:
+        """The first and last point of the outline in each turn; 1 for a peak, −1 for a trough."""
+        steps = np.diff(self.outline[1])
+        moves = np.flatnonzero(np.abs(steps) > self.rounding)
+        signs = np.sign(steps[moves])
+        turning = np.flatnonzero(np.diff(signs))
+        return moves[turning] + 1, moves[turning + 1], signs[turning]
+
     def roots(self, levels: Floats) -> tuple[Integers, Floats]:
         """Each place where the curve has one of these ascending levels, and which one that is.
 
