@@ -15,6 +15,8 @@ from basisfit._errors import BasisfitError, BasisfitWarning, Note
 if TYPE_CHECKING:
     from basisfit.analysis.geometry import Geometry
     from basisfit.analysis.inversion import Solution
+    from basisfit.analysis.inversion.limits import Limits
+    from basisfit.analysis.lack_of_fit import LackOfFit
     from basisfit.api.fit import Fit
     from basisfit.api.fitting import fit, merge
     from basisfit.api.loading import load
@@ -58,7 +60,9 @@ __all__ = [
     "Function",
     "Gaussian",
     "Geometry",
+    "LackOfFit",
     "Lasso",
+    "Limits",
     "Linear",
     "Lq",
     "Note",
@@ -85,6 +89,8 @@ __all__ = [
 _HOMES = {
     "analysis.geometry": "Geometry",
     "analysis.inversion": "Solution",
+    "analysis.inversion.limits": "Limits",
+    "analysis.lack_of_fit": "LackOfFit",
     "api.fit": "Fit",
     "api.fitting": "fit merge",
     "api.loading": "load",

@@ -37,4 +37,6 @@ def _curvature(section: Section, x: Floats) -> Floats:
     gaps = np.diff(np.r_[section.low, x, section.high])
     step = np.maximum(_STEP * np.minimum(gaps[:-1], gaps[1:]), 16 * np.spacing(np.abs(x)))
     near, far = (section.slope(x + h) - section.slope(x - h) for h in (step, 4 * step))
-    return np.where(np.abs(far) > 2 * np.abs(near), np.abs(near) / ((x + step) - (x - step)), np.nan)
+    return np.where(
+        np.abs(far) > 2 * np.abs(near), np.abs(near) / ((x + step) - (x - step)), np.nan
+    )

@@ -13,8 +13,8 @@ from basisfit.analysis import calculus, checks, inversion
 from basisfit.analysis.geometry import Geometry, geometry
 from basisfit.analysis.inversion import Solution
 from basisfit.analysis.path import lam_path
+from basisfit.api.laboratory import FitLaboratory
 from basisfit.api.lazy import predict_lazily
-from basisfit.api.values import FitValues
 from basisfit.export import export
 from basisfit.fitting import updating
 from basisfit.model import file, prediction
@@ -32,7 +32,7 @@ _HARMLESS = frozenset(
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit(FitValues):
+class Fit(FitLaboratory):
     """The model t = wᵀφ(x) + ε fitted to some rows. `fit`, `merge` and `load` return one.
 
     It is immutable. With several outputs, values that belong to an output gain a last axis.

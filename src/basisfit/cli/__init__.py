@@ -19,7 +19,11 @@ _COMMANDS = {
     "fit": ("fit", "Fit a formula to a file, check the residuals, and report."),
     "predict": ("predict", "Write predictions and their intervals as CSV."),
     "show": ("models", "Report on a saved model."),
-    "invert": ("invert", "Find the x that gives a reading."),
+    "invert": ("invert", "Find the x that gives a reading, or each reading in a file."),
+    "limits": ("laboratory", "Give the limits of detection and quantification."),
+    "lack-of-fit": ("laboratory", "Test the curve against the scatter of repeated rows."),
+    "harmonics": ("laboratory", "Give each wave's period, amplitude and phase."),
+    "extrema": ("laboratory", "Give the curve's maxima and minima."),
     "export": ("export", "Write code that predicts without basisfit."),
     "update": ("models", "Add rows to a saved model."),
     "merge": ("models", "Combine saved models into the fit of all their rows."),
@@ -40,7 +44,8 @@ class _LoadingGroup(TyperGroup):
         if (name := args[0]) in _COMMANDS:
             module = importlib.import_module(f"basisfit.cli.{_COMMANDS[name][0]}")
             alone = typer.Typer(**_PLAIN)
-            alone.command(name, context_settings=_SETTINGS.get(name))(getattr(module, name))
+            command = getattr(module, name.replace("-", "_"))
+            alone.command(name, context_settings=_SETTINGS.get(name))(command)
             self.add_command(typer.main.get_command(alone))
         return super().resolve_command(ctx, args)
 

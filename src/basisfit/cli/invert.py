@@ -1,40 +1,102 @@
 """``basisfit invert``."""
 
 import math
+import sys
+from collections.abc import Collection
+from contextlib import nullcontext
+from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
 from typer import Argument, Option
 
 from basisfit._errors import BasisfitError, listing
+from basisfit._numerics.threads import single_threaded_blas
 from basisfit.analysis.inversion import Solution
+from basisfit.analysis.inversion.calibration import assumptions, calibrate
+from basisfit.analysis.inversion.readings import Readings, read_readings
 from basisfit.analysis.inversion.section import Section
 from basisfit.analysis.inversion.solutions import solve
-from basisfit.cli.console import print_json, say
+from basisfit.cli.console import print_json, say, say_notes
 from basisfit.cli.models import load_state
-from basisfit.cli.options import Json, Level, Model
+from basisfit.cli.options import Json, Level, Model, reads_data, require_distinct
 from basisfit.io.batch import Kind
 from basisfit.io.dates import iso_dates
+from basisfit.model.file import replacing
 from basisfit.model.schema import Schema
+from basisfit.model.state import State
+from basisfit.model.table import Table, as_array, as_csv
+
+Column = Annotated[str | None, Option(help="The input to solve for, if there is doubt.")]
+At = Annotated[
+    list[str] | None, Option(metavar="NAME=VALUE", help="Another input; may be repeated.")
+]
+Repeats = Annotated[float, Option(help="How many readings a value is the mean of.")]
 
 
+@reads_data
 def invert(
     model: Model,
-    value: Annotated[float, Argument(help="The reading.")],
-    column: Annotated[str | None, Option(help="The input to solve for, if there is doubt.")] = None,
-    at: Annotated[
-        list[str] | None, Option(metavar="NAME=VALUE", help="Another input; may be repeated.")
-    ] = None,
+    value: Annotated[float | None, Argument(help="The reading.")] = None,
+    data: Annotated[str | None, Option(help="A file of readings, in place of one.")] = None,
+    column: Column = None,
+    at: At = None,
     level: Level = 0.95,
-    repeats: Annotated[float, Option(help="How many readings the value is the mean of.")] = 1,
+    repeats: Repeats = 1,
     original: Annotated[
         bool, Option("--original", help="The reading is not yet transformed as the target is.")
     ] = False,
+    output: Annotated[
+        Path | None, Option("--output", "-o", help="With --data, write the CSV to this file.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
-    """Find every x in the fitted range that gives a reading, each with its interval."""
+    """Find every x that gives a reading, or the one x for each reading in a file."""
+    file: Any = data
+    if (value is None) == (data is None):
+        raise BasisfitError("give one reading after the model, or a file of them with --data")
+    if output is not None and (data is None or as_json):
+        raise BasisfitError("-o writes CSV for a file of readings; give --data, without --json")
     state = load_state(model)
-    held = _held(at or [], state.schema)
+    held = held_inputs(at, state.schema)
+    if value is not None:
+        _one_reading(state, value, column, held, level, repeats, original, as_json)
+        return
+    require_distinct([output], [model, file.path])
+    readings = read_readings(state.schema, file, column, held, original)
+    with single_threaded_blas():
+        table = calibrate(state, readings, repeats, level)
+    table = with_dates(table, ["x", "lower", "upper"], state.schema, readings.column, held)
+    if as_json:
+        print_json({"column": readings.column, "level": level, "readings": table.to_records()})
+    else:
+        with replacing(output) if output else nullcontext(sys.stdout.buffer) as stream:
+            stream.write(as_csv(table))
+            stream.flush()
+    say_notes(readings.notes)
+    for remark in table.remarks:
+        say(f"note: {remark}")
+
+
+def with_dates(
+    table: Table, places: Collection[str], schema: Schema, column: str | None, held: Any
+) -> Table:
+    """The table with its ``places`` as dates, where the input that moves is a date."""
+    free = [column] if column else [n for n in schema.numeric_columns if n not in (held or ())]
+    kind = schema.kinds[free[0]] if free else Kind.NUMBER
+    return Table({**table, **{name: as_array(table[name], kind) for name in places}}, table.remarks)
+
+
+def _one_reading(
+    state: State,
+    value: float,
+    column: str | None,
+    held: dict[str, Any] | None,
+    level: float,
+    repeats: float,
+    original: bool,
+    as_json: bool,
+) -> None:
     section = Section.of(state, column, held)
     if held and section.line.column in held:
         raise BasisfitError(f"{section.line.column!r} is being solved for; leave it out of --at")
@@ -46,16 +108,22 @@ def invert(
         reach, scale = section.original.undo(reach), section.original.columns[0]
     elif target.is_computed:
         say(f"note: the reading is taken as {scale}; --original takes it untransformed")
-    if solutions and state.why_no_intervals:
-        say(f"note: {state.why_no_intervals}")
-    elif solutions and state.schema.is_weighted:
-        say(f"note: intervals are for a reading of weight {repeats:g}; --repeats sets that")
+    readings = Readings(np.array([value]), original, name, held or {}, {})
+    (row,) = calibrate(state, readings, repeats, level).to_records()
+    if not solutions and row["x"] is not None:  # a little past the standards
+        ends = (math.nan if row[end] is None else row[end] for end in ("lower", "upper"))
+        outside = [Solution(row["x"], *ends, extrapolated=True)]  # type: ignore[misc]
+    else:
+        outside = []
+    for assumption in assumptions(state, repeats) if solutions or outside else ():
+        say(f"note: {assumption}")
     if as_json:
         about = {"column": name, "value": value, "scale": scale, "level": level}
-        records = [_record(solution, is_date) for solution in solutions]
-        print_json({**about, "range": [reach.min(), reach.max()], "solutions": records})
-    elif solutions:
-        print("\n".join(_line(solution, name, level, is_date) for solution in solutions))
+        found = {"solutions": solutions, "outside": outside}
+        records = {key: [_record(one, is_date) for one in some] for key, some in found.items()}
+        print_json({**about, "range": [reach.min(), reach.max()], **records, "sd": row["sd"]})
+    elif solutions or outside:
+        print("\n".join(_line(one, name, level, is_date) for one in solutions or outside))
     else:
         low, high = (
             _shown(x, section.high - section.low, is_date) for x in (section.low, section.high)
@@ -67,9 +135,10 @@ def invert(
         )
 
 
-def _held(pairs: list[str], schema: Schema) -> dict[str, Any] | None:
+def held_inputs(pairs: list[str] | None, schema: Schema) -> dict[str, Any] | None:
+    """The values of ``--at``."""
     held: dict[str, Any] = {}
-    for pair in pairs:
+    for pair in pairs or ():
         # A name may itself hold "=".
         names = [name for name in schema.input_columns if pair.startswith(f"{name}=")]
         if not names or (name := max(names, key=len)) in held:

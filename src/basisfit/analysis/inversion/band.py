@@ -133,7 +133,9 @@ class FiellerBand:
             if math.isfinite(end):
                 stop = (min if direction > 0 else max)(stop, end + (edge - end) / growth)
             try:
-                x, edges = self._outline(min(start, stop), max(start, stop), _MOST_PANELS_OUTSIDE, 0)
+                x, edges = self._outline(
+                    min(start, stop), max(start, stop), _MOST_PANELS_OUTSIDE, 0
+                )
             except BasisfitError:  # it overflows, never stops repeating, or is not defined there
                 return
             yield x[::direction], edges[::direction]

@@ -26,7 +26,9 @@ _MOST_ROOTS_AT_ONCE = 1 << 21  # 16 MB for each array
 
 def calibrate(state: State, readings: Readings, repeats: float, level: float) -> Table:
     """A row for each reading, in order."""
-    columns = unsolved(readings.values)
+    columns, target = unsolved(readings.values), state.schema.targets[0]
+    scale = [f"readings are taken as {target.label}; original takes them untransformed"]
+    scale *= target.is_computed and not readings.original
     for rows, at in readings.groups():
         section = Section.of(state, readings.column, at, "calibrate")
         values = readings.values[rows]
@@ -35,7 +37,7 @@ def calibrate(state: State, readings: Readings, repeats: float, level: float) ->
                 values = section.on_model_scale(values)
         for name, found in _solved(FiellerBand(section, level, repeats), values).items():
             columns[name][rows] = found
-    return Table(columns, [*remarks(columns), *assumptions(state, repeats)])
+    return Table(columns, [*remarks(columns), *assumptions(state, repeats), *scale])
 
 
 def unsolved(readings: Floats) -> dict[str, np.ndarray]:
@@ -52,7 +54,7 @@ def unsolved(readings: Floats) -> dict[str, np.ndarray]:
 def remarks(columns: dict[str, np.ndarray]) -> Iterator[str]:
     """Why some rows have no x."""
     if none := np.sum((columns["solutions"] == 0) & ~np.isnan(columns["reading"])):
-        yield f"{none:,} reading(s) have no x: the curve does not give them at or near the standards"
+        yield f"{none:,} reading(s) have no x: the curve gives none at or near the standards"
     if several := np.sum(columns["solutions"] > 1):
         yield (
             f"{several:,} reading(s) have no x, as the curve gives each more than once; invert "

@@ -55,7 +55,7 @@ class Readings:
             yield rows, self.at | own
 
 
-def read(
+def read_readings(
     schema: Schema,
     data: object,
     column: str | None,

@@ -55,7 +55,9 @@ def crossings(
             halves = step > _SECANT_STEPS and step % 2
             x = b + (a - b) * (0.5 if halves else gap_b / (gap_b - gap_a))
             stuck = np.flatnonzero(~(np.sign(x - a) * np.sign(b - x) > 0))
-            ends = np.where(np.abs(x[stuck] - a[stuck]) < np.abs(x[stuck] - b[stuck]), *_both(a, b, stuck))
+            ends = np.where(
+                np.abs(x[stuck] - a[stuck]) < np.abs(x[stuck] - b[stuck]), *_both(a, b, stuck)
+            )
             x[stuck] = np.nextafter(*ends)
             gap = function(x) - levels
             done = np.abs(gap) <= tolerance
