@@ -194,6 +194,10 @@ class Term(ABC):
         """The part of its functions that comes from the term at this place in the design."""
         return None
 
+    def slopes_of(self, place: int, quantity: Callable[[Term], Floats]) -> Floats | float:
+        """How a quantity of the term at this place moves with each of this one's weights."""
+        return 0.0
+
     # Its inputs as axes, for plots, integrals and checks.
 
     @property
@@ -205,6 +209,11 @@ class Term(ABC):
     def periods(self) -> Mapping[Variable, float]:
         """The period of each input along which all the functions repeat."""
         return {}
+
+    @property
+    def waves(self) -> Floats:
+        """The period of each pair of functions, where they are a cosine and a sine in turn."""
+        return np.zeros(0)
 
     @property
     def domains(self) -> Mapping[Variable, tuple[float, float]]:
