@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from basisfit._limits import LARGEST_MAGNITUDE
 from basisfit._plain import storable
 from basisfit._types import Floats
 from basisfit.bases.term import Term
@@ -72,6 +73,9 @@ class EquationTerm(Term):
     @property
     def searched(self) -> Mapping[str, float]:
         return {name: self.values[name] for name in self.equation.searched}
+
+    def held(self) -> Term:
+        return replace(self, blur=dict.fromkeys(self.blur, LARGEST_MAGNITUDE))
 
     def evaluate(self, batch: Batch) -> Floats:
         return self._columns(batch, self.names)

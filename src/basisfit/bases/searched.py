@@ -68,10 +68,9 @@ def tree_of(option: object) -> Expression:
     return as_expression(option if isinstance(option, float) else 1)
 
 
-def waves(variable: Variable, period: object, harmonics: int) -> list[Expression]:
-    """The `Family.shapes` of functions that repeat; the strongest line may be any harmonic."""
-    angle = 2 * math.pi * variable.expression / tree_of(period)
-    return [(j * angle).apply("sin") for j in range(1, min(harmonics, 4) + 1)]
+def wave(variable: Variable, period: object) -> Expression:
+    """The `Family.shapes` of functions that repeat."""
+    return (2 * math.pi * variable.expression / tree_of(period)).apply("sin")
 
 
 def with_names(tree: Expression) -> Expression:

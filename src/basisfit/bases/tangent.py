@@ -8,6 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
+from basisfit._limits import LARGEST_MAGNITUDE
 from basisfit._plain import storable
 from basisfit._types import Floats
 from basisfit.bases.design import Design
@@ -95,6 +96,9 @@ class TangentTerm(Term):
     @property
     def categories(self) -> Categories:
         return {v: c for each in self.differences for v, c in each.higher.categories.items()}
+
+    def held(self) -> Term:
+        return replace(self, blur=np.full(self.size, LARGEST_MAGNITUDE))
 
     def share_of(self, place: int) -> Term | None:
         own = tuple(each for each in self.differences if each.place == place)

@@ -41,8 +41,8 @@ class WrittenEquation:
             )
         if not equation.parameters:
             raise BasisfitError(
-                f"the equation has nothing to fit, as {listing(equation.columns)} are all columns; "
-                "give its parameters names that the data does not have"
+                f"the equation has nothing to fit, as each of {listing(equation.columns)} is a "
+                "column; write ~ for a sum of terms, or give the parameters other names"
             )
         return equation
 

@@ -14,6 +14,9 @@ from basisfit._types import EPSILON, Floats, Mask
 _FIRST_DAMPING = 1e-3
 # A direction with less than this share of the slopes left after the weights is lost in rounding.
 LEAST_SHARE = 1e-9
+# A descent that stalls with this share of the sum of squares in sight is stopped by more than the
+# error of a difference quotient.
+_STALLED = 1e-12
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,8 +31,8 @@ class Linearisation:
         The triangular factor of the Jacobian and the residuals, less what the weights can fit.
     sizes
         The norms of the Jacobian's columns before that.
-    rounding
-        The norm that rounding alone gives the residuals.
+    variance, rounding
+        Of the noise, as estimated here; and the norm that rounding alone gives the residuals.
     """
 
     point: Floats
@@ -39,6 +42,7 @@ class Linearisation:
     slopes: Floats
     targets: Floats
     sizes: Floats
+    variance: float
     rounding: float
 
     @cached_property
@@ -76,11 +80,11 @@ class Box(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Optimum:
-    """Where a descent ended: at a minimum if ``converged``, where the slope jumps if ``kinked``."""
+    """Where a descent ended: at a minimum if ``converged``; on a slope if ``stalled``."""
 
     at: Linearisation
     converged: bool
-    kinked: bool = False
+    stalled: bool = False
 
     @property
     def is_sound(self) -> bool:
@@ -95,22 +99,24 @@ class Effort(NamedTuple):
     steps: int
 
 
-def descend(linearise: Linearise, start: Linearisation, box: Box, effort: Effort) -> Optimum:
-    """Go down from a point."""
+def descend(
+    linearise: Linearise, start: Linearisation, box: Box, effort: Effort, has_kinks: bool
+) -> Optimum:
+    """Go down from a point. A stall is a minimum at a kink, but not at the edge of a domain."""
     found = _levenberg_marquardt(linearise, start, box, effort)
-    count = len(start.point)
+    if not (found.stalled and has_kinks):
+        return found
     # A kink in one parameter, as where a knot meets a row, stops the others too: free them of it.
-    for held in np.eye(count, dtype=bool) if found.kinked and count > 1 else ():
-        along = _levenberg_marquardt(linearise, found.at, box.holding(held, found.at.point), effort)
-        found = replace(found, at=along.at)
-    return found
+    for held in np.eye(len(start.point), dtype=bool):
+        found = _levenberg_marquardt(linearise, found.at, box.holding(held, found.at.point), effort)
+    return Optimum(found.at, converged=True)
 
 
 def _levenberg_marquardt(
     linearise: Linearise, here: Linearisation, box: Box, effort: Effort
 ) -> Optimum:
     scales, damping, growth = np.zeros(len(here.point)), _FIRST_DAMPING, 2.0
-    gain, at_edge, tolerance = _full_gain(here, box), False, effort.tolerance
+    gain, tolerance = _full_gain(here, box), effort.tolerance
     for _ in range(effort.steps):
         if gain <= tolerance * here.rss + here.rounding**2:
             return Optimum(here, converged=True)
@@ -119,10 +125,9 @@ def _levenberg_marquardt(
         moved = here.slopes @ (point - here.point)
         blur = 4 * here.rounding * np.sqrt(here.rss) + 4 * EPSILON * here.rss
         if moved @ moved <= max(here.rounding**2, 1e-4 * tolerance * here.rss):
-            kinked = gain > blur
-            return Optimum(here, converged=not (kinked and at_edge), kinked=kinked)
+            stalled = gain > max(blur, _STALLED * here.rss)
+            return Optimum(here, converged=not stalled, stalled=stalled)
         there, promised = linearise(point), moved @ (2 * here.targets - moved)
-        at_edge = there is None
         if there is None:
             share = 0.0
         elif abs(here.rss - there.rss) > blur or promised > blur:

@@ -21,9 +21,9 @@ def spelt(names: Iterable[str], point: Floats) -> str:
     return ", ".join(f"{name} = {value:.6g}" for name, value in zip(names, point, strict=True))
 
 
-def is_within_errors(at: Linearisation, point: Floats, variance: float) -> bool:
+def is_within_errors(at: Linearisation, point: Floats) -> bool:
     """Whether a point lies in the 95% region about an optimum."""
-    return bool(squared_norms(at.slopes @ (point - at.point)) < _NEARLY_AS_GOOD * variance)
+    return bool(squared_norms(at.slopes @ (point - at.point)) < _NEARLY_AS_GOOD * at.variance)
 
 
 def about_rivals(state: State, rivals: Sequence[tuple[float, Floats]]) -> Iterator[Note]:

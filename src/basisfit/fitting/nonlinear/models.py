@@ -2,27 +2,30 @@
 
 from abc import abstractmethod
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
 
 from basisfit._errors import BasisfitError
-from basisfit._types import EPSILON, Floats
+from basisfit._types import EPSILON, Floats, Mask
 from basisfit.bases.basis import Family
 from basisfit.bases.equation import EquationTerm
 from basisfit.bases.freezing import Plan, freeze_term
 from basisfit.bases.frozen import Frozen
-from basisfit.bases.searched import AUTOMATIC, searched_in, with_names
+from basisfit.bases.searched import AUTOMATIC, Searched, searched_in, with_names
 from basisfit.bases.tangent import CentralDifference, TangentTerm, functions_of
 from basisfit.bases.term import Term
 from basisfit.fitting.nonlinear.descent import LEAST_SHARE, Box
+from basisfit.fitting.nonlinear.guesses import is_phase
+from basisfit.fitting.nonlinear.periodogram import shortest_period
 from basisfit.fitting.nonlinear.projection import Separable
 from basisfit.formula.equation import Equation
 from basisfit.formula.expression import Expression, evaluate_all
-from basisfit.formula.parameter import Parameter
+from basisfit.formula.parameter import Parameter, parameters_in
 from basisfit.formula.variable import Variable
 from basisfit.io.batch import Batch
 from basisfit.io.naming import unused_name
@@ -53,17 +56,23 @@ class ParametricModel(Separable):
     background
         The terms that hold no parameter, by their places in the plan.
     periods
-        The positions of the parameters of which any multiple would fit as well.
+        The least sensible value, by its position, of each parameter whose multiples fit as well.
     """
 
     names: tuple[str, ...]
     box: Box
     shapes: Sequence[Expression]
     background: Mapping[int, tuple[Family, ...]]
-    periods: Sequence[int] = ()
+    periods: Mapping[int, float] = MappingProxyType({})
 
-    @property
+    @cached_property
+    def phases(self) -> Mask:
+        """The parameters that a whole turn leaves as they were."""
+        return np.array([is_phase(name, self.shapes) for name in self.names])
+
+    @cached_property
     def has_kinks(self) -> bool:
+        """Whether the slopes can jump, as they do where a knot passes a row."""
         calls = (call for shape in self.shapes for call in shape.calls())
         moving = (call for call in calls if not set(call.names).isdisjoint(self.names))
         return any(call.function in ("abs", "min", "max") for call in moving)
@@ -130,16 +139,14 @@ class FormulaModel(ParametricModel):
         families = [family for factors in plan for family in factors if family.parameters]
         self.names = tuple(dict.fromkeys(name for f in families for name in f.parameters))
         self.shapes = [with_names(shape) for family in families for shape in family.shapes]
-        options = [(key, o) for f in families for key, v in vars(f).items() for o in searched_in(v)]
-        bare = [
-            (key, self.names.index(option.expression.name), option.is_length)
-            for key, option in options
-            if isinstance(option.expression, Parameter)
-        ]
-        self.periods = [place for key, place, _ in bare if key == "period"]
-        self.box = box_of(self.names, bounds)
-        for place in (place for _, place, is_length in bare if is_length):
-            self.box.low[place] = max(self.box.low[place], 0)
+        self.box, self.periods = box_of(self.names, bounds), {}
+        for family, key, option in _bare_options(families):
+            place = self.names.index(parameters_in(option.expression)[0])
+            if option.is_length:
+                self.box.low[place] = max(self.box.low[place], 0)
+            if key == "period" and (x := family.variables[0].key) in look.survey.ranges:
+                least = shortest_period(np.asarray(look.sample.batch[x]))
+                self.periods[place] = max(least, self.box.low[place])
         self._steps = np.full(len(self.names), np.nan)
 
     def functions(self, batch: Batch, points: Floats) -> Floats:
@@ -223,11 +230,19 @@ class FormulaModel(ParametricModel):
                 change = np.nan
             if not np.isnan(change):
                 distance, pairs = higher[index] - lower[index], list(zip(*sides, strict=True))
-                self._steps[index] = step
             if _DIFFERENCE / 10 < change < _DIFFERENCE * 10:
+                self._steps[index] = step
                 break
             step *= 1e-3 if np.isnan(change) else _DIFFERENCE / max(change, 1e-3 * _DIFFERENCE)
         return distance, pairs
+
+
+def _bare_options(families: Sequence[Family]) -> Iterator[tuple[Family, str, Searched]]:
+    """Each option that is one parameter as it is, after its family and its name."""
+    for family in families:
+        for key, value in vars(family).items():
+            bare = (o for o in searched_in(value) if not o.expression.arguments)
+            yield from ((family, key, option) for option in bare)
 
 
 def _with_periods_named(plan: Plan) -> Plan:

@@ -1,6 +1,5 @@
 """The best optimum of a sum of squares, and those that rival it: a scan, then descents."""
 
-import itertools
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import NamedTuple
@@ -9,8 +8,8 @@ import numpy as np
 
 from basisfit._numerics.qr import squared_norms
 from basisfit._types import Floats
-from basisfit.fitting.nonlinear.descent import Effort, Optimum, descend
-from basisfit.fitting.nonlinear.guesses import Clues
+from basisfit.fitting.nonlinear.descent import Effort, Linearisation, Optimum, descend
+from basisfit.fitting.nonlinear.guesses import Clues, importance
 from basisfit.fitting.nonlinear.models import ParametricModel
 from basisfit.fitting.nonlinear.projection import Background, Projection
 from basisfit.rows.rows import Rows
@@ -78,11 +77,12 @@ class Landscape:
         return [best, *(o for o in self._optima if o.is_sound and not self._same(o, best))]
 
     def _polished(self, optimum: Optimum) -> Optimum:
-        return descend(self.projection.linearise, optimum.at, self._model.box, _FINE)
+        return self._below(optimum.at.point, _FINE) or optimum
 
     def _below(self, point: Floats, effort: Effort = _ROUGH) -> Optimum | None:
-        start = self.projection.linearise(self._model.box.clipped(point))
-        return start and descend(self.projection.linearise, start, self._model.box, effort)
+        linearise, box = self.projection.linearise, self._model.box
+        start = linearise(box.clipped(point))
+        return start and descend(linearise, start, box, effort, self._model.has_kinks)
 
     def _descend_from(self, points: Iterable[Floats], effort: Effort = _ROUGH) -> None:
         for found in filter(None, (self._below(point, effort) for point in points)):
@@ -121,7 +121,7 @@ class Landscape:
     def _look_nearby(self) -> None:
         for _ in range(_MOST_MOVES if self._model.has_kinks else 0):
             best = self._optima[0]
-            for axis in best.at.directions.T * np.sqrt(self.projection.variance(best.at)):
+            for axis in best.at.directions.T * np.sqrt(best.at.variance):
                 points = self._model.box.clipped(best.at.point + np.outer(_NEARBY, axis))
                 rss = np.r_[-np.inf, self.projection.profile(points), -np.inf]
                 self._descend_from(points[(rss[1:-1] < rss[:-2]) & (rss[1:-1] < rss[2:])])
@@ -132,12 +132,12 @@ class Landscape:
         """The best optimum, unless a whole fraction of its period gives that curve, noise apart."""
         best = self._optima[0]
         # Beyond the 99.9% point of χ² for all the weights of both curves.
-        noise = (2 * len(best.at.weights) + 12) * self.projection.variance(best.at)
-        for place in (place for place in self._model.periods if scanned[place]):
+        noise = (2 * len(best.at.weights) + 12) * best.at.variance
+        for place, shortest in (item for item in self._model.periods.items() if scanned[item[0]]):
             longest, alike = best, [best]
             for multiple in range(2, _MOST_MULTIPLE + 1):
                 point = longest.at.point / np.where(np.arange(len(scanned)) == place, multiple, 1)
-                found = self._below(point) if point[place] >= self._model.box.low[place] else None
+                found = self._below(point) if point[place] >= shortest else None
                 if found and squared_norms(found.at.residuals - longest.at.residuals) < 2 * noise:
                     alike += [found] * (found.at.rss - longest.at.rss < noise)
             best = self._polished(alike[-1])
@@ -148,36 +148,39 @@ class Landscape:
         """Whether its period is a multiple of the best one's, to a few standard errors."""
         ratio = other.at.point[place] / best.at.point[place]
         error = np.sqrt(
-            squared_norms(best.at.directions[place]) * self.projection.variance(best.at)
+            squared_norms(best.at.directions[place]) * best.at.variance
         )
         return bool(abs(ratio / max(round(ratio), 1) - 1) * best.at.point[place] <= 4 * error)
 
     def _plainest(self, best: Optimum, start: Floats) -> Optimum:
-        """Of the ways to write this curve: with the signs of the start or else +, and ascending."""
-        scanned, signs = np.flatnonzero(np.isnan(start)), np.where(start < 0, -1, 1)
-        forms = [best]
-        for flipped in [*np.eye(len(start), dtype=bool), np.ones(len(start), dtype=bool)]:
-            point = np.where(flipped, signs * np.abs(forms[-1].at.point), forms[-1].at.point)
-            forms += self._also_at(point, forms[-1])
-        for order in itertools.permutations(scanned):
-            point = forms[-1].at.point.copy()
-            point[scanned] = point[list(order)]
-            if (np.diff(point[scanned]) > 0).all():
-                forms += self._also_at(point, forms[-1])
-        return forms[-1]
+        """Of the ways to write this curve: with the fewest minus signs, ascending, and near 0."""
+        scanned, signs = np.isnan(start), np.where(start < 0, -1, 1)
 
-    def _also_at(self, point: Floats, optimum: Optimum) -> list[Optimum]:
-        """The optimum written at another point, if that gives the same curve."""
-        if (point == optimum.at.point).all() or (self._model.box.clipped(point) != point).any():
-            return []
-        there = self.projection.linearise(point)
-        other = there and replace(optimum, at=there)
-        return [self._polished(other)] if other and self._same(other, optimum) else []
+        def awkwardness(at: Linearisation) -> tuple[float, ...]:
+            flipped = (signs * at.point < 0) & ~(self._model.phases & scanned)
+            return flipped.sum(), (at.weights < 0).sum(), *np.abs(at.point[scanned])
+
+        for _ in range(len(start)):
+            point = best.at.point
+            swapped = point.copy()
+            swapped[scanned] = point[scanned][::-1]
+            points = [swapped, signs * np.abs(point)]
+            for one in np.eye(len(start), dtype=bool):
+                points += [np.where(one, signs * np.abs(point), point)]
+                for turn in (0, np.pi) if (one & self._model.phases & scanned).any() else ():
+                    points += [np.where(one, (point + turn + np.pi) % (2 * np.pi) - np.pi, point)]
+            others = (p for p in points if (p != point).any() and (self._model.box.clipped(p) == p).all())
+            forms = (replace(best, at=at) for at in map(self.projection.linearise, others) if at)
+            alike = [best, *(form for form in forms if self._same(form, best))]
+            if (plainest := min(alike, key=lambda form: awkwardness(form.at))) is best:
+                break
+            best = self._polished(plainest)
+        return best
 
     def _same(self, first: Optimum, second: Optimum) -> bool:
         """Whether their curves differ by under a hundredth of a standard error."""
         gap = squared_norms(first.at.residuals - second.at.residuals)
-        return bool(gap <= 1e-4 * self.projection.variance(first.at))
+        return bool(gap <= 1e-4 * first.at.variance)
 
 
 def _lowest(points: Floats, rss: Floats, count: int) -> Floats:
@@ -197,8 +200,6 @@ def _lowest(points: Floats, rss: Floats, count: int) -> Floats:
 
 def _thinned(rows: Rows, residuals: Floats, count: int) -> Rows:
     """About so many rows, more of them where the residuals are large, weighted to stand for all."""
-    squares = (residuals / (np.abs(residuals).max() or 1)) ** 2
-    chances = squares + (squares.mean() or 1)
-    chances = np.minimum(chances * (count / chances.sum()), 1)
+    chances = np.minimum(count * importance(residuals), 1)
     kept = np.flatnonzero(np.random.default_rng(0).random(len(rows)) < chances)
     return rows.take(kept).reweighted(1 / chances[kept])

@@ -77,14 +77,8 @@ class Projection:
 
     @cached_property
     def roots(self) -> Floats:
-        """√w of each row."""
-        precisions = self.rows.precisions
-        return np.ones(len(self.rows)) if precisions is None else np.sqrt(precisions)
-
-    def variance(self, at: Linearisation) -> float:
-        """Of the noise, as estimated at a point; never less than rounding."""
-        used = self.background.edf + len(at.weights) + len(at.point)
-        return at.rss / max(self.rows.count - used, 1) + (100 * at.rounding) ** 2
+        """√w of each row, repeats included."""
+        return self.rows.root_weights * np.sqrt(self.rows.repeats)
 
     def profile(self, points: Floats) -> Floats:
         """The least sum of squares at each point; infinite where the model is not finite."""
@@ -121,15 +115,18 @@ class Projection:
         unused = axes[:, values <= _LEAST_SINGULAR_VALUE].T @ joint[:used, used:]
         rest = triangular_factor(np.vstack([unused, joint[used:, used:]]))
         magnitude = self._target_norm + norms[0, -1] * np.abs(unit_weights).sum()
+        rss, rounding = float(residuals @ residuals), EPSILON * magnitude / np.sqrt(len(self.rows))
+        freedom = max(self.rows.count - self.background.edf - len(weights) - len(point), 1)
         return Linearisation(
             point=point,
             weights=weights,
             residuals=residuals[: len(self.rows)],
-            rss=float(residuals @ residuals),
+            rss=rss,
             slopes=rest[:-1, :-1],
             targets=rest[:-1, -1],
             sizes=sizes,
-            rounding=float(EPSILON * magnitude / np.sqrt(len(self.rows))),
+            variance=rss / freedom + (100 * rounding) ** 2 + 1e-300,
+            rounding=rounding,
         )
 
     @cached_property

@@ -51,9 +51,8 @@ def fit_parameters(
     _require_supported(request, method)
     with spooled(source, request.schema.roles.columns) as rows:
         search = _Search(request, rows, method, fit)
-        with np.errstate(all="ignore"):
-            optima, variance = search.locate()
-        return search.conclude(optima, variance)
+        with np.errstate(all="ignore"):  # overflow on the way is expected, and looked for
+            return search.conclude(search.locate())
 
 
 def _require_supported(request: Request, method: Method) -> None:
@@ -109,18 +108,18 @@ class _Search:
                 )
         return start
 
-    def locate(self) -> tuple[list[Optimum], float]:
-        """The optima of the sample, the one to report first, and the variance of its noise."""
+    def locate(self) -> list[Optimum]:
+        """The optima of the sample, the one to report first."""
         rows = self._rows
         if self._method.noise.resists_outliers:
             # First about the median, which no outlier can drag; then about the curve so found.
             targets = rows.targets[:, 0]
             trial = _outliers_discounted(rows, (targets - np.median(targets)) / 2)
-            residuals = self._optima(trial)[0][0].at.residuals
+            residuals = self._optima(trial)[0].at.residuals
             rows = _outliers_discounted(rows, residuals * rows.root_weights / trial.root_weights)
         return self._optima(rows)
 
-    def _optima(self, rows: Rows) -> tuple[list[Optimum], float]:
+    def _optima(self, rows: Rows) -> list[Optimum]:
         look = replace(self._look, notes=[])
         size = min(_BASELINE_SIZE, max(len(rows) // 3, 5))
         plan = [
@@ -134,10 +133,10 @@ class _Search:
             if optima := landscape.search(self._start):
                 projection, best = landscape.projection, optima[0]
                 score = not best.is_sound, best.at.rss * projection.background.inflation
-                found.append((score, optima, projection.variance(best.at)))
+                found.append((score, optima))
         if not found:
             raise self._nowhere_finite()
-        return min(found, key=lambda each: each[0])[1:]
+        return min(found, key=lambda each: each[0])[1]
 
     def _nowhere_finite(self) -> BasisfitError:
         """Reading the rows names one in which the model fails, if it is for a function's domain."""
@@ -155,17 +154,17 @@ class _Search:
             + problem
         )
 
-    def conclude(self, optima: list[Optimum], variance: float) -> tuple[State, Sample]:
+    def conclude(self, optima: list[Optimum]) -> tuple[State, Sample]:
         """The fit of all the rows, with a note on whatever the search leaves in doubt."""
         best, *others = optima
-        settled = self._settled(best)
+        settled, variance = self._settled(best), best.at.variance
         near = [o for o in others if o.at.rss - best.at.rss < _OUT_OF_CONTENTION * variance]
         if settled.is_as_sketched:
             variance = float(np.nan_to_num(settled.state.sigma[0] ** 2)) or variance
             rivals = [((o.at.rss - best.at.rss) / variance, o.at.point) for o in near]
         else:
             apart = [
-                o for o in near if not findings.is_within_errors(best.at, o.at.point, variance)
+                o for o in near if not findings.is_within_errors(best.at, o.at.point)
             ]
             fits = [
                 settled,

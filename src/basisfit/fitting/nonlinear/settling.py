@@ -23,6 +23,8 @@ from basisfit.fitting.nonlinear.projection import Projection
 from basisfit.model.state import State
 from basisfit.rows.rows import Rows
 from basisfit.rows.sample import Sample
+from basisfit.solvers.penalties import Smooth
+from basisfit.solvers.solve import solve
 
 # Given the linearised terms, and the point that they are linearised about.
 LinearFit = Callable[[Plan, Floats], tuple[State, Sample]]
@@ -49,23 +51,30 @@ class Settled:
 def settle(model: ParametricModel, rows: Rows, optimum: Optimum, fit: LinearFit) -> Settled:
     """Follow an optimum of the sample ``rows`` to that of the whole fit."""
     at, share, last = optimum.at, 1.0, None
+    slopes, directions = at.slopes, at.directions
     for _ in range(_MOST_ROUNDS):
         linear, sample = fit(model.linearised(rows.batch, at.point, at.weights), at.point)
-        state, step, distance = _without_step(linear)
-        if last is None and (_agree(state, at) or not optimum.is_sound):
-            return Settled(state, sample, optimum.converged, _agree(state, at))
-        heading = optimum.at.slopes @ step
+        design = linear.design
+        if last is None and (not optimum.converged or linear.summary.count == rows.count):
+            state = _without_step(linear)
+            if (agree := _agree(state, at)) or not optimum.converged:
+                return Settled(state, sample, optimum.converged, agree)
+        # Measured by how far it moves the sample's curve, which leaves out what moves nothing.
+        places = [design.names.index(name) for name in model.names]
+        heading = (slopes @ directions).T @ slopes @ linear.estimate.coef[places, 0]
+        distance = heading @ heading / optimum.at.variance * linear.summary.count / rows.count
         if last is not None:
             # A step that undoes the last was too long, by Aitken's extrapolation.
             repeated = heading @ last / (last @ last or 1)
             share = min(share / (1 - min(repeated, 0.2)), 1) if abs(repeated) > 0.1 else share
-            is_exact = state.penalty is None and state.noise.is_white and not model.has_kinks
+            is_exact = linear.penalty is None and linear.noise.is_white and not model.has_kinks
             if share**2 * distance <= (_SETTLED if is_exact else _ROUGHLY_SETTLED):
-                return Settled(state, sample, converged=True)
-        if (after := _stepped(model, rows, linear, at.point, share * step, distance)) is None:
+                return Settled(_without_step(linear), sample, converged=True)
+        after = _stepped(model, rows, linear, at.point, share * directions @ heading, distance)
+        if after is None:
             break
         at, last = after, heading
-    return Settled(state, sample, converged=False)
+    return Settled(_without_step(linear), sample, converged=False)
 
 
 def _agree(state: State, at: Linearisation) -> bool:
@@ -76,35 +85,17 @@ def _agree(state: State, at: Linearisation) -> bool:
     return is_plain and abs(np.sqrt(rss) - np.sqrt(at.rss)) <= 1e-9 * np.sqrt(rss) + rounding
 
 
-def _without_step(linear: State) -> tuple[State, Floats, float]:
-    """The fit given that the step is zero; the step; and its length in squared standard errors."""
-    design, summary, estimate = linear.design, linear.summary, linear.estimate
-    names = [name for term in design.terms for name in term.names]
-    places = [len(names) - names[::-1].index(name) for name in design.searched]
-    # In unit columns. Moving the weights along `null` costs nothing, and along `root` the least.
-    sizes = np.sqrt(np.r_[summary.total_weight, summary.sums_of_squares(False)[: design.size]])
-    sizes = np.where(sizes > 0, sizes, 1)[:, None]
-    weights, root = estimate.weights * sizes, estimate.covariances[0].dense_root() * sizes
-    if estimate.null.size:
-        null = np.linalg.qr(estimate.null * sizes)[0]
-        left, values, right = np.linalg.svd(null[places], full_matrices=False)
-        undo = null @ (right.T / np.where(values > 1e-6, values, np.inf)) @ left.T
-        weights, root = weights - undo @ weights[places], root - undo @ root[places]
-    step = (weights / sizes)[places, 0]
-    weights = (weights - root @ np.linalg.lstsq(root[places], weights[places], 1e-12)[0]) / sizes
-    weights[places] = 0
-
-    before, after = summary.residual_factor(estimate.weights), summary.residual_factor(weights)
-    coef = design.layout.convert(
-        DoubleDouble.of(weights), summary.design_shift, summary.target_shift
-    )
-    coef = coef[1 - design.intercept :]
+def _without_step(linear: State) -> State:
+    """The best weights for a step of zero, with the covariance that leaves the step free."""
+    design, estimate = linear.design, linear.estimate
+    held = design.with_terms(term.held() for term in design.terms)
+    lam = {label: float(value[0]) for label, value in estimate.lam.items()}
+    penalty, variance = Smooth(lam) if lam else None, linear.noise.known_variance
+    found = solve(held, linear.summary, linear.digest.ranges, penalty, variance=variance)
+    coef = found.coef.copy()
     for name, value in design.searched.items():
         coef[design.names.index(name)] = value
-    rss = np.maximum(estimate.rss + squared_norms(after) - squared_norms(before), 0)
-    state = replace(linear, estimate=replace(estimate, weights=weights, coef=coef, rss=rss))
-    noise = np.nan_to_num(linear.sigma[0] ** 2) + 1e-20 * summary.sums_of_squares(False)[-1]
-    return state, step, float(squared_norms(after - before)[0] / (noise or 1))
+    return replace(linear, estimate=replace(estimate, weights=found.weights, coef=coef, rss=found.rss))
 
 
 def _stepped(
