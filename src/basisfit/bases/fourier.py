@@ -12,8 +12,10 @@ from basisfit._plain import storable
 from basisfit._types import EPSILON, Floats, Mask
 from basisfit.bases.basis import Family
 from basisfit.bases.options import length, length_along, roomy, whole_number
+from basisfit.bases.searched import waves
 from basisfit.bases.series import fourier_gram
 from basisfit.bases.term import OneInputTerm, SeriesGram, Term
+from basisfit.formula.expression import Expression
 from basisfit.formula.variable import Variable
 from basisfit.formula.writer import Code, Index, WeightedSum, Weights, Writer
 from basisfit.io.batch import Batch
@@ -29,7 +31,8 @@ class Fourier(Family):
         A term for each. With none, every input.
     period : float or str, optional
         In the column's units. For dates, a duration such as ``"1y"`` (365.25 days), ``"7d"``
-        or ``"24h"``; their phase counts from 1970-01-01 UTC. By default the data's range,
+        or ``"24h"``; their phase counts from 1970-01-01 UTC. ``"auto"`` finds it.
+        By default the data's range,
         with a warning, as that is seldom the true period.
     harmonics : int, default 3
 
@@ -54,6 +57,10 @@ class Fourier(Family):
     @property
     def is_specified(self) -> bool:
         return self.period is not None
+
+    @property
+    def shapes(self) -> list[Expression]:
+        return waves(self.variables[0], self.period)
 
     def freeze(self, look: Look) -> Term:
         variable = self.variables[0]

@@ -102,6 +102,8 @@ def length(owner: str, option: str, value: Any) -> float | str:
 
 def length_along(option: str, value: float | str, variable: Variable, look: Look) -> float:
     """A checked `length` in the variable's units."""
+    if isinstance(value, Searched) and value.expression == AUTOMATIC:
+        raise BasisfitError("period='auto' can be found only for the curve itself; give a number")
     if not isinstance(value, str):
         return value
     if not look.is_date(variable):

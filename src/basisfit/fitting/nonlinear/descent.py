@@ -1,7 +1,7 @@
 """Levenberg–Marquardt within bounds, from one point to the nearest optimum."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 

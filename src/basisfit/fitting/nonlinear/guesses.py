@@ -66,7 +66,7 @@ def is_phase(name: str, shapes: Sequence[Expression]) -> bool:
 
 
 def importance(residuals: Floats) -> Floats:
-    """Chances for the rows: half spread evenly, and half where residuals are large, as at a peak."""
+    """Chances for the rows: half spread evenly, and half by the residuals, as under a peak."""
     squares = (residuals / (np.abs(residuals).max() or 1)) ** 2
     chances = squares + (squares.mean() or 1)
     return chances / chances.sum()
@@ -89,7 +89,11 @@ class _Draw:
             is_first = len(self.values) == len(self._given)
             return waves[turns if is_first else self._picks(len(waves)) * turns // len(waves)]
         solved = [found for place in places if (found := self._solved(place)) is not None]
-        return np.take_along_axis(np.array(solved), self._picks(len(solved))[None], 0)[0] if solved else None
+        return (
+            np.take_along_axis(np.array(solved), self._picks(len(solved))[None], 0)[0]
+            if solved
+            else None
+        )
 
     def within_bounds(self, name: str, suggested: Floats | None) -> Floats:
         """The first attempt that is allowed; or else, and for the last quarter, from the bounds."""

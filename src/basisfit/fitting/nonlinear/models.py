@@ -147,7 +147,6 @@ class FormulaModel(ParametricModel):
             if key == "period" and (x := family.variables[0].key) in look.survey.ranges:
                 least = shortest_period(np.asarray(look.sample.batch[x]))
                 self.periods[place] = max(least, self.box.low[place])
-        self._steps = np.full(len(self.names), np.nan)
 
     def functions(self, batch: Batch, points: Floats) -> Floats:
         found = []
@@ -218,7 +217,7 @@ class FormulaModel(ParametricModel):
     ) -> tuple[float, list[tuple[Term, Term]]]:
         """The terms a step up and down in one parameter, the step being fitted to their scale."""
         magnitude = abs(point[index])
-        step = self._steps[index] if self._steps[index] > 0 else _DIFFERENCE * (magnitude or 1)
+        step = _DIFFERENCE * (magnitude or 1)
         distance, pairs = 1.0, []
         for _ in range(6):
             step = max(step, 4 * EPSILON * magnitude)
@@ -230,8 +229,7 @@ class FormulaModel(ParametricModel):
                 change = np.nan
             if not np.isnan(change):
                 distance, pairs = higher[index] - lower[index], list(zip(*sides, strict=True))
-            if _DIFFERENCE / 10 < change < _DIFFERENCE * 10:
-                self._steps[index] = step
+            if _DIFFERENCE / 100 < change < _DIFFERENCE * 10:
                 break
             step *= 1e-3 if np.isnan(change) else _DIFFERENCE / max(change, 1e-3 * _DIFFERENCE)
         return distance, pairs

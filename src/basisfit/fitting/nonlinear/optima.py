@@ -124,7 +124,8 @@ class Landscape:
             for axis in best.at.directions.T * np.sqrt(best.at.variance):
                 points = self._model.box.clipped(best.at.point + np.outer(_NEARBY, axis))
                 rss = np.r_[-np.inf, self.projection.profile(points), -np.inf]
-                self._descend_from(points[(rss[1:-1] < rss[:-2]) & (rss[1:-1] < rss[2:])])
+                dips = (rss[1:-1] < rss[:-2]) & (rss[1:-1] < rss[2:]) & (_NEARBY != 0)
+                self._descend_from(points[dips | (np.abs(_NEARBY) == 2)])
             if self._optima[0] is best:
                 return
 
@@ -147,9 +148,7 @@ class Landscape:
     def _repeats(self, other: Optimum, best: Optimum, place: int) -> bool:
         """Whether its period is a multiple of the best one's, to a few standard errors."""
         ratio = other.at.point[place] / best.at.point[place]
-        error = np.sqrt(
-            squared_norms(best.at.directions[place]) * best.at.variance
-        )
+        error = np.sqrt(squared_norms(best.at.directions[place]) * best.at.variance)
         return bool(abs(ratio / max(round(ratio), 1) - 1) * best.at.point[place] <= 4 * error)
 
     def _plainest(self, best: Optimum, start: Floats) -> Optimum:
@@ -169,7 +168,9 @@ class Landscape:
                 points += [np.where(one, signs * np.abs(point), point)]
                 for turn in (0, np.pi) if (one & self._model.phases & scanned).any() else ():
                     points += [np.where(one, (point + turn + np.pi) % (2 * np.pi) - np.pi, point)]
-            others = (p for p in points if (p != point).any() and (self._model.box.clipped(p) == p).all())
+            others = (
+                p for p in points if (p != point).any() and (self._model.box.clipped(p) == p).all()
+            )
             forms = (replace(best, at=at) for at in map(self.projection.linearise, others) if at)
             alike = [best, *(form for form in forms if self._same(form, best))]
             if (plainest := min(alike, key=lambda form: awkwardness(form.at))) is best:

@@ -19,7 +19,7 @@ _HARMONICS = 4
 
 
 def shortest_period(x: Floats) -> float:
-    """The least that the rows resolve: two short gaps, which is Nyquist's limit if they are even."""
+    """The least that the rows resolve: two short gaps, or Nyquist's limit if they are even."""
     gaps = np.diff(np.unique(x))
     return 2 * float(np.quantile(gaps, _SHORT_GAP, method="lower")) if gaps.size else np.inf
 

@@ -100,6 +100,12 @@ class Projection:
         factor = triangular_factor(left.T.copy(order="F"))
         (unit_weights,), (free,) = self._weights(factor[None], norms)
         weights = unit_weights * norms[0, -1] / norms[0, :-1]
+        if factor[-1, -1] < _LEAST_SINGULAR_VALUE:
+            # In an exact fit a weight that is only rounding must not give its parameters a say.
+            spreads = np.linalg.norm(
+                np.linalg.pinv(factor[:-1, :-1], _LEAST_SINGULAR_VALUE), axis=1
+            )
+            weights[np.abs(unit_weights) < 100 * EPSILON * spreads] = 0
         slopes = self.model.slopes(self.rows.batch, point, weights) * self.roots
         sizes = np.sqrt(squared_norms(slopes.T))
         if not sizes.max() < LARGEST_MAGNITUDE:

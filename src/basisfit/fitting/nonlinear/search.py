@@ -163,9 +163,7 @@ class _Search:
             variance = float(np.nan_to_num(settled.state.sigma[0] ** 2)) or variance
             rivals = [((o.at.rss - best.at.rss) / variance, o.at.point) for o in near]
         else:
-            apart = [
-                o for o in near if not findings.is_within_errors(best.at, o.at.point)
-            ]
+            apart = [o for o in near if not findings.is_within_errors(best.at, o.at.point)]
             fits = [
                 settled,
                 *filter(lambda s: s.converged, map(self._settled, apart[:_MOST_CONTENDERS])),

@@ -10,8 +10,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from basisfit._numerics.double_double import DoubleDouble
-from basisfit._numerics.qr import squared_norms
 from basisfit._types import Floats
 from basisfit.bases.design import Design
 from basisfit.bases.freezing import Plan
@@ -88,14 +86,16 @@ def _agree(state: State, at: Linearisation) -> bool:
 def _without_step(linear: State) -> State:
     """The best weights for a step of zero, with the covariance that leaves the step free."""
     design, estimate = linear.design, linear.estimate
-    held = design.with_terms(term.held() for term in design.terms)
+    held = design.with_terms(term.held() if term.searched else term for term in design.terms)
     lam = {label: float(value[0]) for label, value in estimate.lam.items()}
     penalty, variance = Smooth(lam) if lam else None, linear.noise.known_variance
     found = solve(held, linear.summary, linear.digest.ranges, penalty, variance=variance)
     coef = found.coef.copy()
     for name, value in design.searched.items():
         coef[design.names.index(name)] = value
-    return replace(linear, estimate=replace(estimate, weights=found.weights, coef=coef, rss=found.rss))
+    return replace(
+        linear, estimate=replace(estimate, weights=found.weights, coef=coef, rss=found.rss)
+    )
 
 
 def _stepped(
