@@ -68,7 +68,7 @@ def tree_of(option: object) -> Expression:
     return as_expression(option if isinstance(option, float) else 1)
 
 
-def waves(variable: Variable, period: object, harmonics: int = 1) -> list[Expression]:
+def waves(variable: Variable, period: object) -> list[Expression]:
     """The `Family.shapes` of functions that repeat."""
     return [(2 * math.pi * variable.expression / tree_of(period)).apply("sin")]
 

@@ -117,7 +117,7 @@ class Spline(SizedFamily):
     def shapes(self) -> list[Expression]:
         variable, knots = self.variables[0], searched_in(self.knots)
         kinks = [(variable.expression - knot.expression).apply("abs") for knot in knots]
-        return kinks + (waves(variable, self.period, 4) if self.period else super().shapes)
+        return kinks + (waves(variable, self.period) if self.period else super().shapes)
 
     def supported_size(self, look: Look) -> int:
         return len(self._distinct(look))

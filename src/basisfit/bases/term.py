@@ -190,6 +190,10 @@ class Term(ABC):
         """The value of each one whose function is the curve's slope in it, and weight a step."""
         return {}
 
+    def held(self) -> Term:
+        """With those functions too blurred to count, so that a solver takes no step."""
+        return self
+
     def share_of(self, place: int) -> Term | None:
         """The part of its functions that comes from the term at this place in the design."""
         return None

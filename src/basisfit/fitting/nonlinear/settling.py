@@ -86,7 +86,7 @@ def _agree(state: State, at: Linearisation) -> bool:
 def _without_step(linear: State) -> State:
     """The best weights for a step of zero, with the covariance that leaves the step free."""
     design, estimate = linear.design, linear.estimate
-    held = design.with_terms(term.held() if term.searched else term for term in design.terms)
+    held = design.with_terms(term.held() for term in design.terms)
     lam = {label: float(value[0]) for label, value in estimate.lam.items()}
     penalty, variance = Smooth(lam) if lam else None, linear.noise.known_variance
     found = solve(held, linear.summary, linear.digest.ranges, penalty, variance=variance)
