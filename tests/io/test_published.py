@@ -115,6 +115,16 @@ PUBLISHED = {
     "rigol": ("CH1 ~ X", "X,CH1,Start,Increment,\nSequence,Volt,-6e-03,1e-05,\n", "{x},{y:e},"),
     "keysight": ("`1` ~ `x-axis`", "x-axis,1\nsecond,Volt\n", "{x:+E},{y:+E}"),
     "lecroy": ("Ampl ~ Time", "LECROY,1,Waveform\nSegments,1,Size,60\nTime,Ampl\n", "{x},{y}"),
+    "renishaw": ("Intensity ~ Wave", "#Wave\t\t#Intensity\n", "{x}\t{y}"),
+    "perkin": ("y ~ x", "PE UV SPECTRUM\n   -1\nfilm.SP\n#GR\nnm\n1.0\n60\n#DATA\n", "{x}\t{y}"),
+    "sea ice": ("Extent ~ Year", "Year, Month, Extent\nYYYY, MM, 10^6 sq km\n", "{x}, {m}, {y}"),
+    "matlab": ("v ~ t", "% t,v\n", "{x},{y}"),
+    "mostly provisional": (
+        "v ~ t",
+        "t v s\n",
+        lambda k, m, x, y: f"{x} {y} ---" + " Prov" * (k > 5),
+    ),
+    "a short footer": ("v ~ t", "t v a b\n", "{x} {y} 1 2", "Nino 3.4 Index\n"),
     "ocean": ("y ~ x", *OCEAN),
     "jasco": (
         "y ~ x",

@@ -84,13 +84,7 @@ class Storage:
     """The bytes of one file or pipe, unzipped. A live stream's are given as ``arrivals``.
 
     A pipe keeps its start, which is all that a peek sees. A pass over a file reads only ``part``.
-
-    Attributes
-    ----------
-    magic
-        The first few bytes, which tell the format.
-    size
-        Roughly how many bytes there are; 0 for a pipe.
+    ``start`` tells the format, and ``size`` is roughly the number of bytes, or 0 for a pipe.
     """
 
     def __init__(

@@ -25,28 +25,15 @@ Locate = Callable[[int], str]
 
 @dataclass(frozen=True)
 class Context:
-    """What a column's reader knows beyond the cells before it.
-
-    Attributes
-    ----------
-    file
-        The user's options; None for text that is in memory.
-    separator
-        What splits the file's cells, which hints at its decimal mark.
-    whole_column
-        Gives as much of the column as can be read ahead, to settle an ambiguity.
-    other_cells
-        A sample of the table's other values, likewise.
-    remarks
-        Collects what was decided, each thing once.
-    """
+    """What a column's reader knows besides the cells before it."""
 
     name: str
-    file: File | None = None
-    separator: str = ","
+    file: File | None = None  # the user's options; None for text that is in memory
+    separator: str = ","  # it hints at the decimal mark
+    # To settle an ambiguity: as much of the column as can be read ahead, and a sample of the rest.
     whole_column: Callable[[], Iterable[Labels]] = tuple
     other_cells: Collection[str] = ()
-    remarks: dict[str, str] = field(default_factory=dict)
+    remarks: dict[str, str] = field(default_factory=dict)  # what was decided, each thing once
 
     @property
     def markers(self) -> tuple[str, ...]:

@@ -133,6 +133,8 @@ class Body:
             return True
         if _SUMMARY.fullmatch(first) and (place in numeric or not self._dialect.uses_labels):
             return True
+        if place in numeric and first.isalpha() and len(cells) < self._dialect.width:
+            return True
         if place in numeric and apart and not re.search(r"^\W*\w*\W*\d[\d.,]*\W*$", first):
             return True
         if any(is_value(cells[at]) for at in numeric if at < len(cells)):
@@ -141,22 +143,24 @@ class Body:
         return is_short or (apart if place not in numeric else len(numeric) > 1)
 
     def _admit(self, row: Row) -> Row:
-        dialect, cells, width = self._dialect, row.cells, self._dialect.width
-        if _SUM.fullmatch(cells[0]) and 0 not in self._layout.numeric:
+        dialect, layout, cells, width = self._dialect, self._layout, row.cells, self._dialect.width
+        if _SUM.fullmatch(cells[0]) and 0 not in layout.numeric:
             self._levels.add(cells[0])
             remark = f"{dialect.quote(row)} was kept as data; if such rows are totals, delete them"
             self._remarks.setdefault("subtotal", remark)
         if any(cells[width:]):
-            is_aside = dialect.has_margin and len(cells) == self._layout.width
+            # Every row of a spreadsheet runs on as far as a note that stands beside the table.
+            is_aside = layout.header and dialect.even_share > 0.9 and len(cells) == layout.width
             if not (is_aside or self._is_flagged(cells)):
                 raise self._miscounted(row)
             self._left_out("cells beside", row)
         elif len(cells) < width:
             whole, which = cells + [""] * (width - len(cells)), "last"
             if dialect.separator[:1] == " ":
-                if dialect.has_flags and len(cells) == width - 1 and self._holds_values(cells):
+                lacks_flag = layout.numeric[-1:] == (width - 2,) and len(cells) == width - 1
+                if lacks_flag and dialect.even_share and self._holds_values(cells):
                     return row._replace(cells=whole)
-                whole, which = aligned_cells(row.text, self._layout.spans) or [], "blank"
+                whole, which = aligned_cells(row.text, layout.spans) or [], "blank"
                 if not whole:
                     raise self._miscounted(row)
             remark = (
@@ -168,16 +172,15 @@ class Body:
         return row
 
     def _holds_values(self, cells: list[str]) -> bool:
-        return all(is_value(cells[at]) or is_missing(cells[at]) for at in self._layout.numeric)
+        return all(_is_cell(cells[at]) for at in self._layout.numeric)
 
     def _is_flagged(self, cells: list[str]) -> bool:
         """Whether words follow a whole row of spaced values, as "*" or "Provisional" may."""
-        width, layout = self._dialect.width, self._layout
-        if self._dialect.separator[:1] != " " or layout.numeric[-1:] != (width - 1,):
-            return False
-        flag = cells[width]
-        is_word = len(cells) != layout.usual_width and not (is_value(flag) or is_missing(flag))
-        return (is_word or flag in FOOTNOTES) and self._holds_values(cells)
+        dialect, (last, flag) = self._dialect, cells[self._dialect.width - 1 :][:2]
+        follows_value = dialect.width - 1 in self._layout.numeric or is_missing(last)
+        is_flag = flag in FOOTNOTES or (dialect.even_share > 0 and not _is_cell(flag))
+        spaced = dialect.separator[:1] == " "
+        return spaced and follows_value and is_flag and self._holds_values(cells)
 
     def _miscounted(self, row: Row) -> BasisfitError:
         dialect, count, width = self._dialect, filled_width(row.cells), self._dialect.width
@@ -196,3 +199,7 @@ class Body:
             f"{dialect.quote(row)} has {count} cell{'s' * (count != 1)}, "
             f"and the table has {width} column{'s' * (width != 1)}; {remedy}"
         )
+
+
+def _is_cell(text: str) -> bool:
+    return is_value(text) or is_missing(text)

@@ -18,39 +18,19 @@ Remarks = dict[str, str]
 
 @dataclass(frozen=True)
 class Dialect:
-    """How one file writes its table.
-
-    Attributes
-    ----------
-    separator
-        "" in a workbook, and spaces where any run of them splits cells.
-    places, width
-        The position in a row of each column, by name; the number of cells up to the last.
-    levels, uses_labels
-        First cells that are data even if they read "Total"; whether the model reads that column.
-    has_margin
-        Whether every row runs on past the table, as in a spreadsheet, so notes may stand there.
-    has_flags
-        Whether the last column holds words that only some rows have.
-    missing
-        Words that mean missing in any column.
-    suffix
-        Follows a line's number in a message.
-    marks
-        The positions to read, each with its decimal mark if it holds plain numbers.
-    """
+    """How one file writes its table."""
 
     label: str
-    separator: str
+    separator: str  # "" in a workbook, and spaces where any run of them splits cells
     layout: Layout
-    places: dict[str, int]
-    width: int
-    levels: frozenset[str]
-    uses_labels: bool
-    has_margin: bool
-    has_flags: bool
-    missing: Collection[str] = ()
-    suffix: str = ""
+    places: dict[str, int]  # the position in a row of each column
+    width: int  # the number of cells up to the last column
+    levels: frozenset[str]  # first cells that are data, even if they read "Total"
+    uses_labels: bool  # whether the model reads the first column
+    even_share: float  # of the first rows, those with one cell for each of the layout's columns
+    missing: Collection[str] = ()  # words that mean missing in any column
+    suffix: str = ""  # follows a line's number in a message
+    # The positions to read, each with its decimal mark if it holds plain numbers.
     marks: Mapping[int, str | None] = field(default_factory=dict)
 
     def place(self, line: int) -> str:
@@ -95,7 +75,6 @@ def find_dialect(
         remarks[str(row.line)] = f"{word} {row.line} ({row}) left out, as units under the header"
     # A label that recurs is a level, and a lone row is the total of nothing.
     firsts = Counter(row.cells[0] for row in rows if row.cells and 0 not in numeric)
-    widths = Counter(len(row.cells) for row in rows)
     return Dialect(
         label,
         separator,
@@ -104,8 +83,7 @@ def find_dialect(
         width=1 + max(places.values()) if header else max(filled[-1], *places.values()) + 1,
         levels=frozenset(cell for cell, count in firsts.items() if count > 1 or len(rows) == 1),
         uses_labels=request.others or 0 in map(places.get, request.wanted or places),
-        has_margin=header is not None and widths[layout.width] > 0.9 * len(rows),
-        has_flags=numeric[-1:] == (layout.width - 2,) and layout.width in widths,
+        even_share=sum(len(row.cells) == layout.width for row in rows) / max(len(rows), 1),
     )
 
 

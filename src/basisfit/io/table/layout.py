@@ -20,7 +20,8 @@ _HEADER_ROWS = 4  # names, then at most units, types and a rule
 _COMMENT = re.compile(r" *(#+|%+|//|;|!)(?!\S)")
 _UNIT = re.compile(
     r"|[(\[].*[)\]]|-+|%|°.?|[kMGmµμunc]?(m|s|g|V|A|Hz|Pa|N|J|W|K|l|L|mol|bar)([/^·*²³].*)?"
-    r"|1/.+|pp[mb]v?|min|h|sec|days?|years?|deg.?|units?|USD|EUR|[$€£]|second|[Vv]olt"
+    r"|1/.+|10\^.+|pp[mb]v?|min|h|sec|days?|years?|deg.?|units?|USD|EUR|[$€£]"
+    r"|second|[Vv]olt"
 )
 _FORMAT = re.compile(r"\d+[sdn]")  # a width and a type, as under the header of an RDB file
 
@@ -52,31 +53,17 @@ class Merit(NamedTuple):
 
 @dataclass(frozen=True)
 class Layout:
-    """Where a table lies.
+    """Where a table lies."""
 
-    Attributes
-    ----------
-    header
-        With one cell for each column, or None.
-    width, usual_width
-        The number of columns, and of cells in most rows.
-    start
-        The number of lines before the data.
-    numeric, spans
-        The positions of the columns of numbers or dates; where aligned columns stand on a line.
-    above, units
-        The rows left out above the table, and between its header and its data.
-    """
-
-    header: Row | None
-    width: int
-    usual_width: int
-    start: int
-    numeric: tuple[int, ...]
-    spans: Spans
+    header: Row | None  # with one cell for each column
+    width: int  # the number of columns
+    usual_width: int  # the number of cells in most rows
+    start: int  # the number of lines before the data
+    numeric: tuple[int, ...]  # the positions of the columns of numbers or dates
+    spans: Spans  # where the columns stand on a line, if they are aligned
     merit: Merit
-    above: Sequence[Row]
-    units: Sequence[Row]
+    above: Sequence[Row]  # left out above the table
+    units: Sequence[Row]  # left out between the header and the data
 
 
 def find_layout(
@@ -88,8 +75,11 @@ def find_layout(
     usual, numeric = _profile(rows)
     data = (at for at, row in enumerate(rows) if _is_data(row.cells, numeric))
     first = next(data, None)
-    if first is not None and spaced and not _is_whole(rows[first].cells, usual, numeric):
-        first = next((at for at in data if _is_whole(rows[at].cells, usual, numeric)), first)
+    if first is not None and not _is_whole(rows[first].cells, usual, numeric):
+        whole = next((at for at in data if _is_whole(rows[at].cells, usual, numeric)), first)
+        # A lone number among an instrument's settings does not begin the data.
+        if spaced or not all(_is_data(row.cells, numeric) for row in rows[first:whole]):
+            first = whole
     full = [row for row in rows[first or 0 :] if len(row.cells) == usual]
     sample = [row for row in _spread(full) if _is_data(row.cells, numeric)]
     is_aligned = spaced and usual <= _JUDGED_COLUMNS
@@ -227,8 +217,9 @@ def _names(row: Row, data: Sequence[Row], spaced: bool, request: ColumnRequest) 
     if spaced and rest and _COMMENT.fullmatch(first):
         is_index = first == "#" and counts_rows([each.cells[0] for each in data[:_JUDGED_ROWS]])
         return row.cells if is_index and len(row.cells) == width else rest
-    if re.match(r"#+ *(?!of )\w", first) and fold(first) not in map(fold, request.wanted):
-        return [first.lstrip("# "), *rest]
+    if first[:1] in ("#", "%") and fold(first) not in (wanted := set(map(fold, request.wanted))):
+        names = [bare if fold(bare := c.lstrip("#% ")) in wanted else c for c in row.cells]
+        return [re.sub(r"^#+ *(?!of | )(?=\w)", "", names[0]), *names[1:]]
     if len(row.cells) == width - 1 and all(map(_has_row_name, data[:_JUDGED_ROWS])):
         return ["", *row.cells]
     return row.cells

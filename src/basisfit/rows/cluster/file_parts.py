@@ -83,7 +83,7 @@ class FileParts(Relay, Partitioned):
             parts = [ByteRange()]
             if counts and None not in counts:
                 above = accumulate(counts, initial=0)
-                parts = [ByteRange(*span, lines) for span, lines in zip(own, above, strict=False)]
+                parts = [ByteRange(a, b, lines) for (a, b), lines in zip(own, above, strict=False)]
             self.parts += [as_task((number, *part), "part") for part in parts]
 
     def opener(self, names: Sequence[str]) -> Opener:

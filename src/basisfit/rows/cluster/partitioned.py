@@ -6,6 +6,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from types import SimpleNamespace
 from typing import Any, TypeVar
 from uuid import uuid4
 
@@ -64,7 +65,7 @@ class Partitioned(Source):
     ) -> Result:
         from dask import delayed
 
-        job = as_task(_Job(self.opener(names), names, work, merge), "job")
+        job = as_task(_Job(opener=self.opener(names), names=names, work=work, merge=merge), "job")
         run, join = delayed(measure_partition, pure=False), delayed(merge_partitions, pure=False)
         level = [run(job, part, number, 0) for number, part in enumerate(self.parts)]
         while len(level) > 1:
@@ -112,17 +113,13 @@ def _unsteady() -> BasisfitError:
     )
 
 
-class _Job:
+class _Job(SimpleNamespace):
     """Not a dataclass, which Dask would take apart."""
 
-    def __init__(
-        self,
-        opener: Opener,
-        names: Sequence[str],
-        work: Callable[[Iterator[Batch], int], Any],
-        merge: Callable[[Any, Any], Any],
-    ) -> None:
-        self.opener, self.names, self.work, self.merge = opener, names, work, merge
+    opener: Opener
+    names: Sequence[str]
+    work: Callable[[Iterator[Batch], int], Any]
+    merge: Callable[[Any, Any], Any]
 
 
 @dataclass(frozen=True)
