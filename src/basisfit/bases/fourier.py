@@ -109,6 +109,10 @@ class FourierTerm(OneInputTerm):
         return {self.variable: self.period}
 
     @property
+    def waves(self) -> Floats:
+        return self.period / np.arange(1.0, self.harmonics + 1)
+
+    @property
     def series_gram(self) -> SeriesGram:
         return partial(fourier_gram, self.angles, self.harmonics)
 

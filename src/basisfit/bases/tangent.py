@@ -104,6 +104,14 @@ class TangentTerm(Term):
         own = tuple(each for each in self.differences if each.place == place)
         return replace(self, differences=own) if own else None
 
+    def slopes_of(self, place: int, quantity: Callable[[Term], Floats]) -> Floats | float:
+        units, slopes = np.eye(self.size), []
+        for each in self.differences:
+            if each.place == place:
+                slope = (quantity(each.higher) - quantity(each.lower)) * each.weights[-1]
+                slopes.append(np.outer(slope, units[self.names.index(each.parameter)]))
+        return sum(slopes, 0.0)
+
     def evaluate(self, batch: Batch) -> Floats:
         return self._columns(batch, lambda term: functions_of(term, batch))
 
