@@ -94,6 +94,8 @@ def _bounded(state: State, positions: Integers, values: Floats) -> Integers:
     """Whole runs drawn by lot, and any row that is so far out that it matters on its own."""
     busy = len(state.design.variables) * state.summary.outputs > 3
     ample = max(_AMPLE_ROWS >> busy, 4 * state.estimate.edf.max())
+    if state.design.wide:  # whose span is cubic in the rows, whatever the edf
+        ample = _AMPLE_ROWS // 2
     if len(values) <= 1.5 * ample:
         return np.arange(len(values))
     drawn = scramble(positions // RUN, 101) < 2.0**31 * ample / len(values)

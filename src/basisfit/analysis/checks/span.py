@@ -4,9 +4,10 @@ Residuals are small along those directions whatever the noise is like, and any s
 there too. Taking them out exactly gives every later test a known distribution.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from basisfit._numerics.qr import squared_norms
 from basisfit._types import Floats
@@ -16,6 +17,7 @@ from basisfit.model.state import State
 _SPENT = 0.3  # a direction that smoothing kept less of counts as unused; a judgement
 # Past this many columns a projection is slow, and with 20 rows for each edf it removes only 5%.
 _WIDE, _AMPLE_ROWS = 128, 20
+_MOST_MET = 0.7  # functions for each row: room for a panel of pairs, whose residuals are opposites
 _FORCED = 0.97  # a leverage at which a residual keeps under a fifth of the noise's sd
 _CLIP = 3.4  # in sd: Gaussian noise passes it in under one row of a thousand
 _REFITS = 8  # a cap: the reweighting stops sooner, once weights change by under 5%
@@ -32,11 +34,14 @@ class Span:
     directions, shares
         For a smoothed fit, B with hat matrix BBᵀ, and the share of each column that smoothing
         kept. In these coordinates the penalty is diag(1 − shares).
+    leverages
+        Of the rows, where the directions are too many for the rows to take them out.
     """
 
     basis: Floats
     directions: Floats | None = None
     shares: Floats | None = None
+    leverages: Floats | None = None
 
 
 def span_of(state: State, residuals: Residuals) -> Span:
@@ -44,6 +49,8 @@ def span_of(state: State, residuals: Residuals) -> Span:
     estimate, summary, roots = state.estimate, state.summary, residuals.root_weights[:, None]
     if summary.width > _WIDE and summary.count > _AMPLE_ROWS * estimate.edf.max():
         return Span(orthonormal(roots))  # costly to take out, and too few to matter
+    if state.design.wide:
+        return _span_of_wide(state, residuals)
     design = roots * state.design.evaluate(residuals.rows.batch, summary.design_shift)
     smoothed = state.is_smoothed
     if not smoothed and 2 * summary.width <= len(design):
@@ -61,9 +68,25 @@ def span_of(state: State, residuals: Residuals) -> Span:
     return Span(basis, directions, np.clip(shares, 0, 1)) if smoothed else Span(basis)
 
 
+def _span_of_wide(state: State, residuals: Residuals) -> Span:
+    """Every function that the examined rows meet, unless few of them share a level."""
+    rows, roots = residuals.rows, residuals.root_weights[:, None]
+    design = csr_array(state.design.functionals(rows.batch, state.summary.design_shift))
+    met = np.unique(design.nonzero()[1])
+    if len(met) <= _MOST_MET * len(rows):
+        return Span(orthonormal(roots * design[:, met].toarray()))
+    leverages = np.nan_to_num(state.leverage(design)[:, residuals.output]) * roots[:, 0] ** 2
+    return Span(orthonormal(roots), leverages=leverages)
+
+
 def without_forced_rows(residuals: Residuals, span: Span) -> tuple[Residuals, Span]:
     """Leave out rows that the fit must pass through, such as the only one of its category."""
-    kept = np.flatnonzero(squared_norms(span.basis.T) < _FORCED)
+    leverages = squared_norms(span.basis.T) if span.leverages is None else span.leverages
+    kept = np.flatnonzero(leverages < _FORCED)
+    if span.leverages is not None and len(kept):
+        residuals = replace(
+            residuals, values=residuals.values / np.sqrt(1 - leverages.clip(0, _FORCED))
+        )
     if len(kept) in (0, len(span.basis)):
         return residuals, span
     directions = None if span.directions is None else span.directions[kept]
