@@ -1,7 +1,5 @@
 """Dates as days since 1970-01-01 UTC, and durations as days."""
 
-from __future__ import annotations
-
 import math
 import re
 from datetime import UTC, date, datetime, timedelta

@@ -1,7 +1,5 @@
 """A file to read, with the options that settle what it leaves ambiguous."""
 
-from __future__ import annotations
-
 import codecs
 import os
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """What a model asks of a table, and the names that its columns get."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 from collections.abc import Collection, Iterable, Mapping, Sequence

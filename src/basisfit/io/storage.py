@@ -1,7 +1,5 @@
 """From paths to blocks of UTF-8 lines."""
 
-from __future__ import annotations
-
 import codecs
 import glob
 import gzip

@@ -1,7 +1,5 @@
 """Choose the source for whatever the user passed as data."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any

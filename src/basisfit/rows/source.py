@@ -1,7 +1,5 @@
 """What every source of rows provides."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from types import MappingProxyType
@@ -14,33 +12,16 @@ Result = TypeVar("Result")
 
 
 class Source(ABC):
-    """A table that is read a batch at a time.
+    """A table that is read a batch at a time."""
 
-    Attributes
-    ----------
-    names
-        Every column, in order. One that was asked for bears the spelling it was asked by.
-    named
-        False where the names are ours (``x``, ``x0``, ...) because the data had none.
-    repeatable
-        Whether ``batches`` may be called more than once.
-    in_memory
-        Whether a further pass costs no input or output.
-    distributed
-        Whether the rows lie elsewhere, so that `reduce` is the way to reach them.
-    extras
-        The names given to columns that came apart from the table, such as ``{"y": ("y",)}``.
-    progress
-        If set, a source that streams calls it with the rows read so far in the current pass.
-    """
-
-    names: tuple[str, ...]
-    named: bool = True
-    repeatable: bool = True
-    in_memory: bool = False
-    distributed: bool = False
+    names: tuple[str, ...]  # in order; one that was asked for bears the spelling it was asked by
+    named: bool = True  # False where the names are ours (x, x0, ...) because the data had none
+    repeatable: bool = True  # whether `batches` may be called more than once
+    in_memory: bool = False  # whether a further pass costs no input or output
+    distributed: bool = False  # whether the rows lie elsewhere, and are reached by `reduce`
+    # The names given to columns that came apart from the table, such as {"y": ("y",)}.
     extras: Mapping[str, tuple[str, ...]] = MappingProxyType({})
-    progress: Callable[[int], None] | None = None
+    progress: Callable[[int], None] | None = None  # hears of the rows streamed so far in a pass
 
     @abstractmethod
     def kind(self, name: str) -> Kind:

@@ -1,7 +1,5 @@
 """Decide what a column of text holds, and so which reader converts it."""
 
-from __future__ import annotations
-
 import re
 
 import numpy as np

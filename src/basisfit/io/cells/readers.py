@@ -1,7 +1,5 @@
 """Convert one column of numbers or dates, batch after batch, under one convention throughout."""
 
-from __future__ import annotations
-
 import re
 from abc import ABC, abstractmethod
 from collections import Counter

@@ -4,8 +4,6 @@ A cell may mean different things under different conventions (1,234; 03/04/2024)
 returns every meaning, and the column as a whole chooses among them.
 """
 
-from __future__ import annotations
-
 import re
 from contextlib import suppress
 from datetime import date

@@ -1,7 +1,5 @@
 """Numbers that are probably not data: a code for "missing", or a row of totals."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable
 

@@ -1,7 +1,5 @@
 """Convert a file's column of labels."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 

@@ -1,7 +1,5 @@
 """Find the separator that best splits a text into the wanted table."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 

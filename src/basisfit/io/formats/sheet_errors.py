@@ -1,7 +1,5 @@
 """Find the cells of an xlsx sheet that calamine reads as empty, or without their sign."""
 
-from __future__ import annotations
-
 import io
 import re
 import zlib

@@ -61,16 +61,18 @@ def split_rows(
         cells = None
         if separator in _CELL:
             cells, at = [quoted or bare for quoted, bare in _CELL[separator].findall(line)], first
+        elif '"' not in line:
+            cells, at = line.split(separator) if line.strip() else [], first
         elif line.count('"') % 2 and opens_quote(line) and not line.startswith("# "):
             with suppress(csv.Error):
                 rows = csv.reader(onward(), delimiter=separator, skipinitialspace=True, strict=True)
                 cells = next(rows)
             if cells is None and place:
-                problem = "opens a quote that is not closed; close it, or remove it"
-                raise BasisfitError(f"{place(before + first)} {problem}")
+                problem = f"opens a quote that is not closed within {LONGEST_LINE >> 20} MB"
+                raise BasisfitError(f"{place(before + first)} {problem}; close it, or remove it")
         if cells is None:
             rows = csv.reader([line], delimiter=separator, skipinitialspace=True)
-            cells, at = next(rows) if line.strip() else [], first
+            cells, at = next(rows), first
         yield Row(before + first, [cell.strip() for cell in cells], before + at, line)
 
 
@@ -127,9 +129,9 @@ def _parse(
     plain = {at for at, mark in dialect.marks.items() if mark == ".,"[commas]}
     # polars takes text that begins "x^" for a zlib stream, so a line is put before it.
     shield = text.startswith(b"x")
-    # Looking out for missing words slows the parser, and numbers as text are slower still.
-    attempts = [(plain, None), (plain, [*dialect.missing] or None), (set(), None)]
-    for numbers, missing in attempts if plain else attempts[-1:]:
+    # Each word to look out for slows the parser, so those that cannot be there are left out.
+    initials = {letter for letter in {word[0] for word in dialect.missing} if ord(letter) in text}
+    for numbers in [plain, set()] if plain else [plain]:
         with suppress(pl.exceptions.PolarsError):
             return pl.read_csv(
                 b"\n" + text if shield else text,
@@ -138,7 +140,7 @@ def _parse(
                 separator=separator,
                 schema={str(at): pl.Float64 if at in numbers else pl.String for at in range(width)},
                 columns=chosen if len(chosen) < width else None,
-                null_values=missing,
+                null_values=[word for word in dialect.missing if word[0] in initials] or None,
                 decimal_comma=commas,
                 encoding="utf8-lossy",
             )

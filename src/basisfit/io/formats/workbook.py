@@ -1,7 +1,5 @@
 """A table in a spreadsheet."""
 
-from __future__ import annotations
-
 import io
 from datetime import date, datetime, time, timedelta
 from typing import Any

@@ -1,7 +1,5 @@
 """In text that is set out in columns, tell which column a word stands in."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """Tell a table's rows of data from the comments, totals and footers among them."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Iterator
 

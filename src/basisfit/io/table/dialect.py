@@ -1,7 +1,5 @@
 """All that is needed to read any block of a table, settled once from its first rows."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field

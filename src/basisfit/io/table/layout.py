@@ -1,7 +1,5 @@
 """Find the table among a file's first rows: its header, its columns and where its data starts."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Sequence

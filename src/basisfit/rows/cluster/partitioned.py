@@ -1,7 +1,5 @@
 """Rows that lie in partitions on a Dask cluster: work goes to them, and only results return."""
 
-from __future__ import annotations
-
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -71,7 +69,7 @@ class Partitioned(Source):
         while len(level) > 1:
             groups = (level[at : at + _BRANCHES] for at in range(0, len(level), _BRANCHES))
             level = [join(job, *group) if len(group) > 1 else group[0] for group in groups]
-        outcome: _Outcome = level[0].compute()
+        outcome: _PartResult = level[0].compute()
         if outcome.failed is not None:
             # Only now is it known how many rows come first, and so which row is at fault.
             again = run(job, self.parts[outcome.failed], outcome.failed, outcome.rows).compute()
@@ -123,7 +121,7 @@ class _Job(SimpleNamespace):
 
 
 @dataclass(frozen=True)
-class _Outcome:
+class _PartResult:
     """Of consecutive partitions. An error is a value, so the first in order is the one raised.
 
     Where partition ``failed`` caused it, ``rows`` counts only the rows before that partition.
@@ -136,7 +134,7 @@ class _Outcome:
     failed: int | None = None
 
 
-def measure_partition(job: _Job, part: Any, number: int, offset: int) -> _Outcome:
+def measure_partition(job: _Job, part: Any, number: int, offset: int) -> _PartResult:
     """The task for one partition."""
     rows = 0
 
@@ -151,14 +149,14 @@ def measure_partition(job: _Job, part: Any, number: int, offset: int) -> _Outcom
             source = job.opener(part, offset)
             result = job.work(counted(source), number)
     except RowError as error:
-        return _Outcome(error=error.located(source.locate), failed=number)
+        return _PartResult(error=error.located(source.locate), failed=number)
     except BasisfitError as error:
-        return _Outcome(error=BasisfitError(str(error)), failed=number)
+        return _PartResult(error=BasisfitError(str(error)), failed=number)
     report = getattr(source, "report", None)
-    return _Outcome(result, rows, () if report is None else (report,))
+    return _PartResult(result, rows, () if report is None else (report,))
 
 
-def merge_partitions(job: _Job, total: _Outcome, *rest: _Outcome) -> _Outcome:
+def merge_partitions(job: _Job, total: _PartResult, *rest: _PartResult) -> _PartResult:
     """The task for one fork of the tree."""
     for later in rest:
         if total.error is not None:
@@ -169,8 +167,8 @@ def merge_partitions(job: _Job, total: _Outcome, *rest: _Outcome) -> _Outcome:
             with serial():
                 result = job.merge(total.result, later.result)
         except BasisfitError as error:
-            return _Outcome(error=BasisfitError(str(error)))
-        total = _Outcome(result, total.rows + later.rows, total.reports + later.reports)
+            return _PartResult(error=BasisfitError(str(error)))
+        total = _PartResult(result, total.rows + later.rows, total.reports + later.reports)
     return total
 
 

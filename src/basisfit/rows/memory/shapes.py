@@ -1,7 +1,5 @@
 """Find the columns in an array, a dict, a list of records or a frame."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -16,29 +14,15 @@ from basisfit.rows.memory.columns import CELL_TYPES, as_array, library_of
 
 @dataclass(frozen=True)
 class Shape:
-    """Columns not yet looked at.
-
-    Attributes
-    ----------
-    column
-        Gives the column at a position, as a 1-D array or a pandas or polars series.
-    names
-        None where the data has none.
-    title
-        The name of a lone series.
-    sheet
-        The whole, where it is a 2-D array of numbers.
-    indexes
-        The pandas indexes that came with the columns.
-    """
+    """Columns not yet looked at."""
 
     length: int
     width: int
-    column: Callable[[int], Any]
-    names: Sequence[str] | None = None
-    title: str | None = None
-    sheet: NDArray[Any] | None = None
-    indexes: Sequence[Any] = ()
+    column: Callable[[int], Any]  # by position: a 1-D array, or a pandas or polars series
+    names: Sequence[str] | None = None  # None where the data has none
+    title: str | None = None  # the name of a lone series
+    sheet: NDArray[Any] | None = None  # the whole, where it is a 2-D array of numbers
+    indexes: Sequence[Any] = ()  # the pandas indexes that came with the columns
 
 
 def is_table(data: object) -> bool:

@@ -1,7 +1,5 @@
 """A source over data that is already in memory."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
