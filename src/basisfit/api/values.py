@@ -43,7 +43,7 @@ class FitValues:
     @property
     def parameters(self) -> dict[str, float]:
         """The value of each name that an equation, ``start`` or ``bounds`` left to the fit."""
-        own = (name for term in self._state.design.terms for name in term.parameters)
+        own = self._state.design.parameters
         return {name: float(self.coef[self.names.index(name)]) for name in own}
 
     @property

@@ -102,6 +102,16 @@ class Design:
         return {v: levels for term in self.terms for v, levels in term.categories.items()}
 
     @cached_property
+    def shown(self) -> tuple[Term, ...]:
+        """The terms that the user wrote. Any other comes after them."""
+        return tuple(term for term in self.terms if term.is_shown)
+
+    @cached_property
+    def parameters(self) -> tuple[str, ...]:
+        """The names that the user's formula gave to numbers."""
+        return tuple(name for term in self.terms for name in term.parameters)
+
+    @cached_property
     def searched(self) -> dict[str, float]:
         """The value of each parameter inside a term, about which the model is linearised."""
         return {name: value for term in self.terms for name, value in term.searched.items()}

@@ -13,6 +13,7 @@ from basisfit._plain import storable
 from basisfit._types import Floats
 from basisfit.bases.design import Design
 from basisfit.bases.term import Categories, Term
+from basisfit.formula.expression import Number
 from basisfit.formula.variable import Variable
 from basisfit.formula.writer import WeightedSum, Writer
 from basisfit.io.batch import Batch
@@ -40,7 +41,8 @@ class CentralDifference:
     """The term at ``place`` in the design, with one parameter a little higher and a little lower.
 
     Any family can so have a parameter, with no derivative of its own. ``weights`` are the term's,
-    with a 1 for its offset, over the distance between the two values.
+    with a 1 for its offset, over the distance between the two values. ``mean`` is that of the
+    derivative over a sample of the rows.
     """
 
     parameter: str
@@ -48,6 +50,7 @@ class CentralDifference:
     higher: Term
     lower: Term
     weights: Floats
+    mean: float = 0.0
 
     def of(self, functions: Callable[[Term], Floats]) -> Floats:
         """The derivative of the weighted sum of these."""
@@ -100,9 +103,23 @@ class TangentTerm(Term):
     def held(self) -> Term:
         return replace(self, blur=np.full(self.size, LARGEST_MAGNITUDE))
 
-    def share_of(self, place: int) -> Term | None:
-        own = tuple(each for each in self.differences if each.place == place)
-        return replace(self, differences=own) if own else None
+    @cached_property
+    def computed(self) -> tuple[Variable, ...]:
+        numbers = {name: Number(value) for name, value in self.values.items()}
+        inputs = (v for each in self.differences for v in each.higher.variables if v.is_computed)
+        return tuple({Variable(v.expression.substitute(numbers)): None for v in inputs})
+
+    def breakpoints(self, variable: Variable, ends: Batch) -> Floats:
+        terms = (term for each in self.differences for term in (each.higher, each.lower))
+        factors = (factor for term in terms for factor in term.factorised())
+        own = (f for f in factors if f.variables == (variable,) and not f.periods)
+        return np.concatenate([[], *(factor.breakpoints(variable, ends) for factor in own)])
+
+    def share_of(self, place: int) -> tuple[Term, Floats] | None:
+        own, rest = tuple(d for d in self.differences if d.place == place), np.zeros(self.size)
+        for each in self.differences:
+            rest[self.names.index(each.parameter)] += each.mean * (each.place != place)
+        return (replace(self, differences=own), rest) if own else None
 
     def slopes_of(self, place: int, quantity: Callable[[Term], Floats]) -> Floats | float:
         units, slopes = np.eye(self.size), []

@@ -194,8 +194,8 @@ class Term(ABC):
         """With those functions too blurred to count, so that a solver takes no step."""
         return self
 
-    def share_of(self, place: int) -> Term | None:
-        """The part of its functions that comes from the term at this place in the design."""
+    def share_of(self, place: int) -> tuple[Term, Floats] | None:
+        """The part of its functions due to the term at this place, and the mean of the rest."""
         return None
 
     def slopes_of(self, place: int, quantity: Callable[[Term], Floats]) -> Floats | float:

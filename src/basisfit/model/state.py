@@ -44,6 +44,8 @@ class State:
     ----------
     notes
         From reading the rows and freezing the basis. The digest and estimate have their own.
+    r2
+        Where the summary cannot give it, as the rows' offsets were themselves estimated.
     """
 
     schema: Schema
@@ -52,6 +54,7 @@ class State:
     estimate: Estimate
     notes: tuple[Note, ...] = ()
     degrees: tuple[DegreeComparison, ...] = ()
+    r2: float | None = None
     noise: Noise = field(kw_only=True)
 
     @property

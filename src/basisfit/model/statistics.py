@@ -84,6 +84,8 @@ def fits_constant(state: State) -> bool:
 
 def r_squared(state: State) -> Floats:
     """About the mean, or about zero for a model that cannot fit a constant."""
+    if state.r2 is not None:
+        return np.array([state.r2])
     totals = state.summary.sums_of_squares(fits_constant(state))[state.design.size :]
     return state.noise.r_squared(1 - state.estimate.rss / np.where(totals > 0, totals, np.nan))
 

@@ -57,8 +57,13 @@ def overview(state: State) -> str:
     if lam and penalty is not None and penalty.on_weights and not penalty.rule.is_given:
         method += f" chose lambda {_span(next(iter(lam.values())))}"
     rows, weights = state.summary.count, len(state.design.names)
-    sizes = f"{rows:,.15g} row{'s' * (rows != 1)}, {weights} weight{'s' * (weights != 1)}"
+    kind = "parameter" if _is_equation(state) else "weight"
+    sizes = f"{rows:,.15g} row{'s' * (rows != 1)}, {weights} {kind}{'s' * (weights != 1)}"
     return f"{sizes}, edf {number(state.estimate.edf.mean(), 4)}; {method}"
+
+
+def _is_equation(state: State) -> bool:
+    return state.design.parameters == state.design.names
 
 
 def tables(state: State) -> Iterator[TextTable]:
@@ -75,7 +80,7 @@ def tables(state: State) -> Iterator[TextTable]:
     beta = statistics.precision(state.summary.count, state.estimate.rss)
     columns = (state.noise_sd, beta, statistics.r_squared(state))
     rows = [(name, *(number(c[k], 6) for c in columns)) for k, name in enumerate(state.outputs)]
-    r2 = "R2" if statistics.fits_constant(state) else "R2 about zero"
+    r2 = "R2" if statistics.fits_constant(state) or state.r2 is not None else "R2 about zero"
     yield TextTable(("output", "sigma", "beta", r2), _abridged(rows, _MOST_WEIGHTS))
 
 
@@ -99,11 +104,13 @@ def remarks(state: State) -> Iterator[str]:
         yield f"Weights are shown for the first {_MOST_OUTPUTS} outputs; coef and --json have all."
     for name, kind in state.schema.kinds.items():
         if kind is Kind.DATE:
-            yield f"{name} counts days since 1970-01-01 UTC, so its weights are per day."
+            found = "; its parameters are in days too" * bool(state.design.searched)
+            yield f"{name} counts days since 1970-01-01 UTC, so its weights are per day{found}."
     for target in state.schema.targets:
         if target.is_computed:
             yield f"Weights, sigma and predictions are on the scale of {target.label}."
-    if known := " + ".join(variable.label for variable in state.schema.offsets):
+    known = " + ".join(variable.label for variable in state.schema.offsets)
+    if known and state.r2 is None:
         yield f"Predictions include the offset {known}; R2 is of what it leaves."
     if state.outputs[1:] == ():
         yield from filter(None, _remarks_on_terms(state))
@@ -126,7 +133,8 @@ def _weights(state: State) -> Iterator[TextTable]:
         ]
         if rows:
             title = output if len(state.outputs) > 1 else ""
-            yield TextTable(("term", "weight", "std. error"), _abridged(rows, _MOST_WEIGHTS), title)
+            header = ("parameter", "value") if _is_equation(state) else ("term", "weight")
+            yield TextTable((*header, "std. error"), _abridged(rows, _MOST_WEIGHTS), title)
 
 
 def _penalised_terms(state: State) -> TextTable:

@@ -126,10 +126,12 @@ def _equations(state: State) -> Iterator[str]:
     places = np.arange(len(design.layout.reported)) + design.intercept
     for k, output in enumerate(state.outputs[:_MOST_EQUATIONS]):
         parts = [number(coef[0, k], digits[k])] if design.intercept else []
-        for label, columns in zip(design.labels, design.slices, strict=True):
+        for term, label, columns in zip(design.shown, design.labels, design.slices, strict=False):
             reported = design.layout.reported
             own = places[(reported >= columns.start) & (reported < columns.stop)]
-            if len(own) > _MOST_WRITTEN_OUT:
+            if term.parameters:
+                parts.append(_text(label))
+            elif len(own) > _MOST_WRITTEN_OUT:
                 parts.append(f"Σ<sub>j</sub> w<sub>j</sub> · {_text(label)}[j]")
             else:
                 used = own[coef[own, k] != 0]
@@ -142,12 +144,16 @@ def _equations(state: State) -> Iterator[str]:
         first = f"−{first[1:]}" if first[0] == "-" else first
         summands = " ".join(f'<span class="summand">{part}</span>' for part in [first, *signed])
         yield f'<p class="equation">{_text(output)} = {summands}</p>'
+    if values := [
+        f"{n} = {number(coef[design.names.index(n), 0], digits[0])}" for n in design.parameters
+    ]:
+        yield f'<p class="aside">with {_text(", ".join(values))}</p>'
     if len(state.outputs) == 1 and np.isfinite(state.sigma[0]):
         yield f'<p class="aside">{law}</p>'
 
 
 def _pictures(scene: Scene) -> Iterator[tuple[str, str]]:
-    several = len(scene.state.design.terms) > 1 and scene.state.noise.has_one_curve
+    several = len(scene.state.design.shown) > 1 and scene.state.noise.has_one_curve
     has_path = bool(scene.state.estimate.lam) and not any(scene.state.estimate.binding.values())
     wanted = [
         ("Fit", effects.fit_drawing, True),

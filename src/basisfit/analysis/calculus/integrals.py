@@ -89,7 +89,7 @@ def _term_areas(
     shift: Floats,
     rounding: Floats,
 ) -> Floats:
-    moving = tuple(variable for variable in term.variables if column in variable.columns)
+    moving = tuple(v for v in term.variables + term.computed if column in v.columns)
     if not moving:
         return (term.evaluate(others) - shift) * (high - low)[:, None]
     areas = np.empty((len(low), term.size))

@@ -57,7 +57,8 @@ def moved(rows: Batch, column: str, x: Floats, variables: Iterable[Variable]) ->
 
 def variables_of(design: Design, column: str) -> tuple[Variable, ...]:
     """The forms in which a design uses a column."""
-    return tuple(variable for variable in design.variables if column in variable.columns)
+    forms = [*design.variables, *(variable for term in design.terms for variable in term.computed)]
+    return tuple(variable for variable in forms if column in variable.columns)
 
 
 def moving_column(schema: Schema, design: Design, column: object) -> str:

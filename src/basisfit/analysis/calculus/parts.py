@@ -65,11 +65,17 @@ class Part:
         """
         design, summary = state.design, state.summary
         columns = np.arange(design.size)[design.slices[position]]
-        own, places = Design((design.terms[position],), design.intercept), np.r_[0, columns + 1]
+        terms, others = [design.terms[position]], np.zeros(len(columns))
+        # A parameter's uncertainty belongs to the terms that hold it.
+        if share := design.terms[-1].share_of(position):
+            terms.append(share[0])
+            columns = np.r_[columns, np.arange(design.size)[design.slices[-1]]]
+            others = np.r_[others, share[1]]
+        own, places = Design(tuple(terms), design.intercept), np.r_[0, columns + 1]
         if design.terms[position].is_random:
             return cls(state, own, places, np.zeros(own.size), 0.0)
         if design.intercept:
-            means = summary.design_shift[columns] + summary.offsets[columns]
+            means = summary.design_shift[columns] + summary.offsets[columns] - others
             if own.wide is None:
                 return cls(state, own, places, means, 0.0)
             centring = np.zeros(summary.width)  # as a shift, it would fill every row

@@ -71,7 +71,9 @@ def _remedy(state: State, axis: Axis) -> str:
         return f"give {periodic[0].label} more than {periodic[0].size_option}"
     if not others:
         return f"add {spline}, or give {periodic[0].label} more harmonics or another period"
-    term = max(others, key=lambda term: (term.is_penalised, term.size))
+    term = max(others, key=lambda term: (term.is_penalised, bool(term.parameters), term.size))
+    if term.parameters:
+        return f"the model lacks something along it, which a fit of {spline} will show"
     if term.size_option and not term.is_penalised:
         return f"give {term.label} more than {term.size_option}, or use {spline}"
     if term.offsets:

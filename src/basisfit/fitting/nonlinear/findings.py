@@ -1,6 +1,6 @@
 """What a search for parameters has to tell the user."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from basisfit._errors import Note, listing
 from basisfit._numerics.qr import squared_norms
 from basisfit._types import Floats
-from basisfit.fitting.nonlinear.descent import Box, Linearisation
+from basisfit.fitting.nonlinear.descent import Linearisation
 from basisfit.model import statistics
 from basisfit.model.state import State
 
@@ -26,8 +26,8 @@ def is_within_errors(at: Linearisation, point: Floats) -> bool:
     return bool(squared_norms(at.slopes @ (point - at.point)) < _NEARLY_AS_GOOD * at.variance)
 
 
-def about_rivals(state: State, rivals: Sequence[tuple[float, Floats]]) -> Iterator[Note]:
-    """The best other optimum that matters, each being given after its excess in −2 ln p."""
+def _about_rivals(state: State, rivals: Sequence[tuple[float, Floats]]) -> Iterator[Note]:
+    """The best other optimum that matters."""
     searched = state.design.searched
     places = [state.design.names.index(name) for name in searched]
     errors = statistics.standard_errors(state)[places, 0]
@@ -53,9 +53,15 @@ def about_rivals(state: State, rivals: Sequence[tuple[float, Floats]]) -> Iterat
     yield from sorted(found, key=lambda note: note.code)[:1]
 
 
-def noted(state: State, converged: bool, box: Box, notes: Iterable[Note]) -> State:
-    """The state with these notes, and with those on how the search ended."""
-    searched, estimate, own = state.design.searched, state.estimate, list(notes)
+def noted(
+    state: State,
+    converged: bool,
+    rivals: Sequence[tuple[float, Floats]],
+    bounds: Mapping[str, tuple[float, float]],
+) -> State:
+    """The state with notes on how the search ended. A rival comes after its excess in −2 ln p."""
+    searched, estimate = state.design.searched, state.estimate
+    own = list(_about_rivals(state, rivals))
     point = np.array(list(searched.values()))
     loose = [state.design.names[place] for place in estimate.undetermined]
     if not searched.keys().isdisjoint(loose):
@@ -74,7 +80,8 @@ def noted(state: State, converged: bool, box: Box, notes: Iterable[Note]) -> Sta
             "from near its rows, as in (t - 2020), or simplify the model"
         )
         own.append(Note("not-converged", message))
-    for name, value, low, high in zip(searched, point, *box, strict=True):
+    for name in (name for name in state.design.parameters if name in bounds):
+        value, (low, high) = estimate.coef[state.design.names.index(name), 0], bounds[name]
         if value in (low, high) and low < high:
             message = (
                 f"{name!r} ended on its bound, {value:g}, and the rows would take it further, so "

@@ -168,7 +168,9 @@ class FormulaModel(ParametricModel):
 
     def linearised(self, batch: Batch, point: Floats, weights: Floats) -> Plan:
         tangent = self._tangent(batch, point, weights)
-        tangent = replace(tangent, blur=_blur(tangent.evaluate(batch).T))
+        functions = partial(functions_of, batch=batch)
+        centred = tuple(replace(d, mean=float(d.of(functions).mean())) for d in tangent.differences)
+        tangent = replace(tangent, differences=centred, blur=_blur(tangent.evaluate(batch).T))
         values = self._values(point)
         plan = [tuple(family.at(values) for family in factors) for factors in self._plan]
         return [*plan, (Frozen(tangent),)]

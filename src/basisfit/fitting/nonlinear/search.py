@@ -1,12 +1,13 @@
 """A fit whose terms hold parameters: find them on a sample, then settle them on all the rows."""
 
+import operator
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from basisfit._errors import BasisfitError, Note, listing
+from basisfit._errors import BasisfitError, listing
 from basisfit._types import Floats
 from basisfit.bases.design import Design
 from basisfit.bases.freezing import Plan, freeze_term
@@ -23,8 +24,9 @@ from basisfit.formula.variable import Variable
 from basisfit.io.batch import Kind
 from basisfit.model import statistics
 from basisfit.model.state import State
+from basisfit.rows.computed import plus_offsets, with_computed
 from basisfit.rows.dataset import dataset_for
-from basisfit.rows.rows import Rows, concatenate
+from basisfit.rows.rows import Chunk, Rows, concatenate
 from basisfit.rows.sample import Sample
 from basisfit.rows.source import Source
 from basisfit.rows.spool import spooled
@@ -157,42 +159,51 @@ class _Search:
     def conclude(self, optima: list[Optimum]) -> tuple[State, Sample]:
         """The fit of all the rows, with a note on whatever the search leaves in doubt."""
         best, *others = optima
-        settled, variance = self._settled(best), best.at.variance
-        near = [o for o in others if o.at.rss - best.at.rss < _OUT_OF_CONTENTION * variance]
+        near = [
+            o.at for o in others if o.at.rss < best.at.rss + _OUT_OF_CONTENTION * best.at.variance
+        ]
+        settled = self._settled(best)
         if settled.is_as_sketched:
-            variance = float(np.nan_to_num(settled.state.sigma[0] ** 2)) or variance
-            rivals = [((o.at.rss - best.at.rss) / variance, o.at.point) for o in near]
+            variance = settled.state.noise.known_variance or best.at.variance
+            rivals = [((at.rss - best.at.rss) / variance, at.point) for at in near]
         else:
-            apart = [o for o in near if not findings.is_within_errors(best.at, o.at.point)]
-            fits = [
-                settled,
-                *filter(lambda s: s.converged, map(self._settled, apart[:_MOST_CONTENDERS])),
-            ]
+            apart = [at for at in near if not findings.is_within_errors(best.at, at.point)]
+            fits = [self._settled(Optimum(at, True)) for at in apart[:_MOST_CONTENDERS]]
+            fits = [settled, *(fit for fit in fits if fit.converged)]
             if np.isnan(self._start).any():
                 settled = min(fits, key=_deviance)
-            rivals = [
-                (_deviance(fit) - _deviance(settled), _point(fit))
-                for fit in fits
-                if fit is not settled
-            ]
-        notes: list[Note] = [*findings.about_rivals(settled.state, rivals)]
-        return findings.noted(
-            settled.state, settled.converged, self._model.box, notes
-        ), settled.sample
+            rivals = [(_deviance(fit) - _deviance(settled), _point(fit)) for fit in fits]
+        state = findings.noted(settled.state, settled.converged, rivals, self._method.bounds)
+        if state.schema.offsets or not (state.noise.is_white and statistics.fits_constant(state)):
+            state = replace(state, r2=self._r_squared(state))
+        return state, settled.sample
+
+    def _r_squared(self, state: State) -> float:
+        """About the mean of the targets, whatever part of the curve has no weight."""
+        offsets, sample = self._roles.offsets, self._rows
+        origin = plus_offsets(sample.targets, sample.batch, offsets).mean()
+
+        def sums(chunk: Chunk) -> Floats:
+            rows, batch = chunk.rows, with_computed(chunk.rows.batch, state.design.variables)
+            targets = plus_offsets(rows.targets, batch, offsets)
+            errors = targets - plus_offsets(state.mean(batch), batch, state.schema.offsets)
+            columns = [np.ones_like(targets), targets - origin, (targets - origin) ** 2, errors**2]
+            return rows.repeats * rows.root_weights**2 @ np.hstack(columns)
+
+        weight, total, squares, rss = np.asarray(self._look.dataset.reduce(sums, operator.add))
+        return float(1 - rss / (squares - total**2 / weight or np.nan))
 
     def _settled(self, optimum: Optimum) -> Settled:
         return settle(self._model, self._rows, optimum, self._linear_fit)
 
     def _linear_fit(self, plan: Plan, point: Floats) -> tuple[State, Sample]:
         # A parameter's weight is a step, so its bounds are measured from the point.
-        steps = {
-            name: (low - value, high - value)
-            for name, value, low, high in zip(
-                self._model.names, point, *self._model.box, strict=True
-            )
-            if name in self._method.bounds
+        origins = dict(zip(self._model.names, point, strict=True))
+        bounds = {
+            name: (low - origins.get(name, 0), high - origins.get(name, 0))
+            for name, (low, high) in self._method.bounds.items()
         }
-        method = replace(self._method, bounds={**self._method.bounds, **steps})
+        method = replace(self._method, bounds=bounds)
         return self._fit(self._request.with_plan(plan), self._source, method)
 
 

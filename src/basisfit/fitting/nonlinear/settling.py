@@ -87,6 +87,9 @@ def _without_step(linear: State) -> State:
     """The best weights for a step of zero, with the covariance that leaves the step free."""
     design, estimate = linear.design, linear.estimate
     held = design.with_terms(term.held() for term in design.terms)
+    if design.is_constrained:  # which a step that costs nothing would be used to meet
+        bounds = design.constraints.bounds | dict.fromkeys(design.searched, (0.0, 0.0))
+        held = replace(held, constraints=replace(design.constraints, bounds=bounds))
     lam = {label: float(value[0]) for label, value in estimate.lam.items()}
     penalty, variance = Smooth(lam) if lam else None, linear.noise.known_variance
     found = solve(held, linear.summary, linear.digest.ranges, penalty, variance=variance)

@@ -42,13 +42,13 @@ def shows_whole(scene: Scene) -> bool:
     if any(0 < len(axis.levels) <= curves.MOST_GROUPS for axis in inputs):
         return True
     return any(
-        len(scene.inputs_of(term)) == 2 and not term.is_random for term in scene.state.design.terms
+        len(scene.inputs_of(term)) == 2 and not term.is_random for term in scene.state.design.shown
     )
 
 
 def terms_drawing(scene: Scene) -> Drawing:
     """A panel for each term of each output; of many terms, those that move the fit most."""
-    terms = scene.state.design.terms
+    terms = scene.state.design.shown
     if not scene.state.noise.has_one_curve:
         raise BasisfitError(
             "this model has several curves, so it has no terms plot; use kind='fit'"
@@ -72,7 +72,10 @@ def terms_drawing(scene: Scene) -> Drawing:
 
 def largest_terms(scene: Scene, output: int) -> list[int]:
     """The positions of as many terms as there is room for, by their spread over the rows."""
-    summary, slices = scene.state.summary, scene.state.design.slices
+    summary, slices = (
+        scene.state.summary,
+        scene.state.design.slices[: len(scene.state.design.shown)],
+    )
     centred = np.zeros((summary.width, len(slices)))
     for place, own in enumerate(slices):
         centred[1:][own, place] = scene.state.estimate.weights[1:][own, output]

@@ -28,7 +28,7 @@ _UNLIKE = 30
 
 def basis_drawing(scene: Scene) -> Drawing:
     """A panel for each term."""
-    count = len(scene.state.design.terms)
+    count = len(scene.state.design.shown)
     if not count:
         raise BasisfitError("this model's only basis function is the constant; use kind='fit'")
     remark = f"the first {MOST_PANELS} of {count:,} terms" * (count > MOST_PANELS)
