@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from basisfit._errors import Note
+from basisfit._limits import MOST_FUNCTIONS
 from basisfit.api.fit import Fit
 from basisfit.cli.console import print_json, say_notes
 from basisfit.report.text import report
@@ -14,6 +15,7 @@ from basisfit.report.text import report
 _KEYS = (
     *("formula", "outputs", "names", "coef", "parameters", "stderr", "covariance"),
     *("n", "rank", "edf", "term_edf", "lam", "constraints", "rss", "beta", "shared_beta", "sigma"),
+    "group_sd",
     *("noise", "noise_covariance", "log_likelihood", "aic", "bic", "r2", "chi2", "chi2_p", "notes"),
 )
 
@@ -21,7 +23,10 @@ _KEYS = (
 def show_fit(fit: Fit, as_json: bool, findings: Sequence[Note] | None = None) -> None:
     """``findings`` are those of ``check``, or None where there were no rows to check."""
     if as_json:
-        print_json({**{key: getattr(fit, key) for key in _KEYS}, "check": findings})
+        # Past this many weights their covariance is never formed.
+        left_out = ("covariance",) if len(fit.names) > MOST_FUNCTIONS else ()
+        values = {key: None if key in left_out else getattr(fit, key) for key in _KEYS}
+        print_json({**values, "check": findings})
     else:
         print(report(fit._state, findings or ()))
     print(end="", flush=True)

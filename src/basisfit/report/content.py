@@ -1,12 +1,13 @@
 """What a report says, as tables of plain text that any format can lay out."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from basisfit._errors import listing
+from basisfit._types import Floats
 from basisfit.io.batch import Kind
 from basisfit.model import statistics
 from basisfit.model.state import State
@@ -69,8 +70,11 @@ def _is_equation(state: State) -> bool:
 def tables(state: State) -> Iterator[TextTable]:
     """The weights, the penalised terms, any comparison of degrees, and the noise."""
     yield from _weights(state)
-    if state.is_smoothed:
-        yield _penalised_terms(state)
+    deviations = statistics.group_deviations(state)
+    if state.is_smoothed and state.estimate.term_edf.keys() - deviations.keys():
+        yield _penalised_terms(state, deviations)
+    if deviations:
+        yield _random_terms(state, deviations)
     for degrees in state.degrees:
         rows: list[tuple[str, ...]] = [
             (f"{degree}{' (chosen)' * bool(score == 0)}", number(sigma, 5), f"{score:.1f}")
@@ -121,7 +125,8 @@ def _weights(state: State) -> Iterator[TextTable]:
     # A long run of smooth weights says less than its term's line in the table below.
     listed, smoothed = np.ones(design.size, dtype=bool), state.is_smoothed
     for term, label, columns in zip(design.terms, design.labels, design.slices, strict=True):
-        if term.size > _MOST_SMOOTH_WEIGHTS and label in state.estimate.term_edf and smoothed:
+        is_long = term.size > _MOST_SMOOTH_WEIGHTS or term.is_random
+        if is_long and label in state.estimate.term_edf and smoothed:
             listed[columns] = False
     shown = np.flatnonzero(np.r_[[True] * design.intercept, listed[design.layout.reported]])
     coef, stderr = state.estimate.coef, statistics.standard_errors(state)
@@ -137,14 +142,24 @@ def _weights(state: State) -> Iterator[TextTable]:
             yield TextTable((*header, "std. error"), _abridged(rows, _MOST_WEIGHTS), title)
 
 
-def _penalised_terms(state: State) -> TextTable:
+def _penalised_terms(state: State, apart: Collection[str]) -> TextTable:
     design, lam = state.design, state.estimate.lam
     sizes = dict(zip(design.labels, (term.size for term in design.terms), strict=True))
     rows: list[tuple[str, ...]] = []
     for label, edf in state.estimate.term_edf.items():
         own = [lam[key] for key in lam if key == label or key.startswith(f"{label}: ")]
-        rows.append((label, str(sizes[label]), _span(edf), ", ".join(map(_span, own))))
+        if label not in apart:
+            rows.append((label, str(sizes[label]), _span(edf), ", ".join(map(_span, own))))
     return TextTable(("penalised term", "size", "edf", "lambda"), _abridged(rows, _MOST_WEIGHTS))
+
+
+def _random_terms(state: State, deviations: dict[str, Floats]) -> TextTable:
+    sizes = dict(zip(state.design.labels, (term.size for term in state.design.terms), strict=True))
+    rows: list[tuple[str, ...]] = [
+        (label, f"{sizes[label]:,}", _span(state.estimate.term_edf[label]), _span(sd))
+        for label, sd in deviations.items()
+    ]
+    return TextTable(("random term", "levels", "edf", "sd"), _abridged(rows, _MOST_WEIGHTS))
 
 
 def _listed(value: Any) -> str:

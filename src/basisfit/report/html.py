@@ -155,6 +155,7 @@ def _equations(state: State) -> Iterator[str]:
 def _pictures(scene: Scene) -> Iterator[tuple[str, str]]:
     several = len(scene.state.design.shown) > 1 and scene.state.noise.has_one_curve
     has_path = bool(scene.state.estimate.lam) and not any(scene.state.estimate.binding.values())
+    has_path &= scene.state.design.wide is None  # which would take a dense matrix of its levels
     wanted = [
         ("Fit", effects.fit_drawing, True),
         ("Terms", effects.terms_drawing, several and effects.shows_whole(scene)),
