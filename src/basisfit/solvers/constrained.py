@@ -5,6 +5,7 @@ the free estimate holds all that is needed, whichever solver found it.
 """
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -19,7 +20,7 @@ from basisfit.bases.design import Design
 from basisfit.solvers.covariance import DenseCovariance
 from basisfit.solvers.directions import QR_ROUNDING
 from basisfit.solvers.estimate import Estimate
-from basisfit.solvers.inequalities import shortest_step, truncated_svd, unit_normals
+from basisfit.solvers.inequalities import ShortestStep, shortest_step, truncated_svd, unit_normals
 from basisfit.solvers.least_squares import output_scales
 from basisfit.solvers.notes import LEAST_FREEDOM
 from basisfit.solvers.penalties import Penalty
@@ -34,7 +35,7 @@ _CLEAR_GAIN = 4.0
 # λ is lowered by at most this many decades, which cross its whole range,
 _MOST_DECADES = 20
 # and no further once Cp is this far above its best.
-_CLEAR_LOSS = 10.0
+_CLEAR_LOSS = 15.0
 # The chance of telling a user whose constraints are true that the rows contradict them.
 _FALSE_ALARMS = 1e-3
 
@@ -86,37 +87,44 @@ class ConstrainedProblem:
         def cp(estimate: Estimate) -> float:
             return float((estimate.rss / variance + 2 * estimate.edf).sum())
 
-        lam = {key: float(values[0]) for key, values in free.lam.items()}
         is_chosen = not penalty.rule.is_given and (penalty.shared or self.summary.outputs == 1)
-        if is_chosen and lam and ((best.rss - free.rss) / variance).sum() > _CLEAR_GAIN:
-            lowered, least = self._constrained_keys(best), cp(best) - _CLEAR_GAIN
-            for factor in np.logspace(-1, -_MOST_DECADES, _MOST_DECADES):
-                lower = {key: value * factor ** (key in lowered) for key, value in lam.items()}
-                given = min(lower.values()) if penalty.on_weights else lower
-                trial = self._imposed(solve(replace(penalty, lam=given)))
-                if cp(trial) < least:
-                    infinite = tuple(key for key in free.infinite_lam if key not in lowered)
-                    best, least = replace(trial, infinite_lam=infinite), cp(trial)
-                elif cp(trial) > least + _CLEAR_GAIN + _CLEAR_LOSS:
-                    break
+        if is_chosen and ((best.rss - free.rss) / variance).sum() > _CLEAR_GAIN:
+            least = cp(best) - _CLEAR_GAIN
+            # The constraints can be met, so a conflict here says that λ is lost in rounding.
+            with suppress(ConflictError):
+                for trial in self._less_smoothed(best, penalty, solve):
+                    if cp(trial) < least:
+                        best, least = trial, cp(trial)
+                    elif cp(trial) > least + _CLEAR_LOSS:
+                        break
         return replace(best, notes=(*best.notes, *self._about_cost(free, best, variance)))
 
+    def _less_smoothed(
+        self, start: Estimate, penalty: Penalty, solve: Callable[[Penalty], Estimate]
+    ) -> Iterator[Estimate]:
+        """Estimates with the λ of the constrained terms a decade lower each time."""
+        lowered, lam = self._constrained_keys(start), {k: float(v[0]) for k, v in start.lam.items()}
+        infinite = tuple(key for key in start.infinite_lam if key not in lowered)
+        for _ in range(_MOST_DECADES if lowered else 0):
+            lam |= {key: lam[key] / 10 for key in lowered}
+            free = solve(replace(penalty, lam=min(lam.values()) if penalty.on_weights else lam))
+            yield replace(self._imposed(free), infinite_lam=infinite)
+
     def _imposed(self, free: Estimate) -> Estimate:
-        design, summary, functionals = self.design, self.summary, self.functionals
+        design, summary = self.design, self.summary
         weights, binding = free.weights.copy(), np.zeros(self.least.shape, dtype=bool)
         barred = []
         roots = [covariance.dense_root() for covariance in free.covariances]
-        needs = self.least - functionals @ weights
-        rounding = QR_ROUNDING * (np.abs(functionals) @ np.abs(weights) + self._magnitudes)
         for k in range(summary.outputs):
             root = np.hstack([roots[k % len(roots)], self._open_directions(free)])
-            step, binding[:, k], own = shortest_step(
-                functionals, needs[:, k], rounding[:, k], root, self.exact
-            )
+            step, binding[:, k], own = self._step(weights[:, k], k, root)
             if step is None:
                 raise self._conflict(binding[:, k])
             weights[:, k] += step
             barred.append(own)
+            # Free weights may be vast, and a second step mends what their rounding left unmet.
+            if step.any() and (step := self._step(weights[:, k], k, root).step) is not None:
+                weights[:, k] += step
         found = {
             str(label): bool(binding[self.labels == label].any())
             for label in dict.fromkeys(self.labels)
@@ -151,13 +159,20 @@ class ConstrainedProblem:
             binding=found,
         )
 
+    def _step(self, weights: Floats, output: int, root: Floats) -> ShortestStep:
+        needs = self.least[:, output] - self.functionals @ weights
+        summed = np.abs(self.functionals) @ np.abs(weights) + self._magnitudes[:, output]
+        return shortest_step(self.functionals, needs, QR_ROUNDING * summed, root, self.exact)
+
     def _open_directions(self, free: Estimate) -> Floats:
         """Those that the rows do not determine, which the constraints may."""
         if not free.null.size:
             return np.zeros((self.summary.width, 0))
         squares = np.r_[0, self.summary.sums_of_squares(centred=False)[: self.design.size]]
         sizes = np.sqrt(np.where(squares > 0, squares, self.summary.total_weight))[:, None]
-        return _UNDETERMINED * graded_qr(free.null * sizes)[0] / sizes
+        # A function that a term holds at zero is listed too, though the rows do see it.
+        seen = squared_norms(self.summary.image(free.null)) / squared_norms(free.null * sizes)
+        return _UNDETERMINED * graded_qr(free.null[:, seen < _UNDETERMINED**-2] * sizes)[0] / sizes
 
     def _freedom(self, steps: Floats, columns: slice | None = None) -> float:
         """The degrees of freedom that lie in these steps of unit cost; or one term's share."""
