@@ -106,6 +106,8 @@ class Chunk:
         The least and greatest value of each numeric variable, by ``Variable.key``.
     stretch
         The whole stretch, where that is more than ``rows``.
+    log_jacobian
+        Σ ln|∂target/∂column| over the observations: 0 where no target is transformed.
     """
 
     rows: Rows
@@ -116,6 +118,7 @@ class Chunk:
     position: int = 0
     ranges: dict[str, tuple[float, float]] = field(default_factory=dict)
     stretch: Batch | None = None
+    log_jacobian: float = 0.0
 
     @property
     def start(self) -> int:

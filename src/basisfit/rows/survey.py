@@ -40,6 +40,8 @@ class Survey:
         The number of usable rows in each partition.
     count, missing
         Observations, repeats included, and rows left out as incomplete.
+    log_jacobian
+        As in `Chunk`.
     """
 
     ranges: Ranges
@@ -48,6 +50,7 @@ class Survey:
     lengths: Counter[int]
     count: float
     missing: int
+    log_jacobian: float
 
     @property
     def length(self) -> int:
@@ -64,7 +67,15 @@ class Survey:
             if isinstance(column, Labels)
         }
         lengths = Counter({chunk.partition: len(rows)})
-        return Survey(chunk.ranges, levels, Sample.of(chunk), lengths, rows.count, chunk.missing)
+        return Survey(
+            chunk.ranges,
+            levels,
+            Sample.of(chunk),
+            lengths,
+            rows.count,
+            chunk.missing,
+            chunk.log_jacobian,
+        )
 
     def merge(self, later: Survey) -> Survey:
         """The survey of both stretches of rows."""
@@ -78,6 +89,7 @@ class Survey:
             self.lengths + later.lengths,
             self.count + later.count,
             self.missing + later.missing,
+            self.log_jacobian + later.log_jacobian,
         )
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -24,12 +25,16 @@ _HOW_TO_SHARE = (
 @storable("digest")
 @dataclass(frozen=True, eq=False)
 class Digest:
-    """A design, the summary of some rows under it, their ranges, and how many were left out."""
+    """A design, the summary of some rows under it, their ranges, and how many were left out.
+
+    ``log_jacobian`` is as in `Chunk`, or NaN where it is not known.
+    """
 
     design: Design
     summary: Summary
     ranges: Ranges
     missing: int = 0
+    log_jacobian: float = math.nan
 
     def under(self, design: Design) -> Digest:
         """The same rows for a design that this one can express."""
@@ -47,7 +52,8 @@ class Digest:
         design = self.design if other.design is self.design else _united(self.design, other.design)
         summary = self.under(design).summary.merge(other.under(design).summary)
         ranges = merge_ranges(self.ranges, other.ranges)
-        return Digest(design, summary, ranges, self.missing + other.missing)
+        missing, jacobian = self.missing + other.missing, self.log_jacobian + other.log_jacobian
+        return Digest(design, summary, ranges, missing, jacobian)
 
     def _in_order(self, labels: tuple[str, ...]) -> Digest:
         """The terms rearranged, if they are these in another order."""
@@ -118,7 +124,7 @@ def digest_groups(
     split: Splitter = whole_chunk,
     penalised: Solver | None = None,
 ) -> list[Digest]:
-    """A digest of each group of rows; the first carries the count of rows left out.
+    """A digest of each group of rows; the first carries the survey's totals.
 
     A `Surveyed` dataset has been seen only as far as ``survey`` goes, and surveys the rest itself.
     """
@@ -128,8 +134,8 @@ def digest_groups(
         design, summaries = _of_stream(design, dataset, split)
     if isinstance(dataset, Surveyed) and dataset.survey is not None:
         survey = dataset.survey
-    missing = [survey.missing] + [0] * (len(summaries) - 1)
-    return [Digest(design, s, survey.ranges, m) for s, m in zip(summaries, missing, strict=True)]
+    totals = [(survey.missing, survey.log_jacobian)] + [(0, 0.0)] * (len(summaries) - 1)
+    return [Digest(design, s, survey.ranges, *t) for s, t in zip(summaries, totals, strict=True)]
 
 
 def _summaries(
