@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from basisfit.api.fitting import fit, merge
     from basisfit.api.loading import load
     from basisfit.api.online import Online
+    from basisfit.api.questions import compare
     from basisfit.bases.basis import Basis
     from basisfit.bases.categorical import Categorical
     from basisfit.bases.fourier import Fourier
@@ -80,6 +81,7 @@ __all__ = [
     "Spline",
     "Table",
     "Tanh",
+    "compare",
     "fit",
     "load",
     "merge",
@@ -95,6 +97,7 @@ _HOMES = {
     "api.fitting": "fit merge",
     "api.loading": "load",
     "api.online": "Online",
+    "api.questions": "compare",
     "bases.basis": "Basis",
     "bases.categorical": "Categorical",
     "bases.fourier": "Fourier",

@@ -15,6 +15,7 @@ from basisfit.analysis.inversion import Solution
 from basisfit.analysis.path import lam_path
 from basisfit.api.laboratory import FitLaboratory
 from basisfit.api.lazy import predict_lazily
+from basisfit.api.questions import FitQuestions
 from basisfit.export import export
 from basisfit.fitting import updating
 from basisfit.model import file, prediction
@@ -32,7 +33,7 @@ _HARMLESS = frozenset(
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit(FitLaboratory):
+class Fit(FitLaboratory, FitQuestions):
     """The model t = wᵀφ(x) + ε fitted to some rows. `fit`, `merge` and `load` return one.
 
     It is immutable. With several outputs, values that belong to an output gain a last axis.
@@ -83,7 +84,7 @@ class Fit(FitLaboratory):
         >>> fit.predictive([1.5]).interval(0.95)
         (array([0.891...]), array([2.108...]))
         """
-        return prediction.predictive(self._state, self._state.schema.open_inputs(new).chunks())
+        return prediction.predictive_at(self._state, new)
 
     def design(self, data: object) -> Floats:
         """Φ in the user's basis. ``design(data) @ coef`` is `predict`, which is the stable way.

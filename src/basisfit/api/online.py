@@ -156,7 +156,7 @@ class Online:
                 "uncertainty; use predict, or rule=RLS() for intervals"
             )
         state = self._begun("predictions").least_squares
-        return prediction.predictive(state, state.schema.open_inputs(new).chunks())
+        return prediction.predictive_at(state, new)
 
     def plot(self, ax: Any = None) -> Any:
         """Draw the one-step RMSE against the number of rows, and return the axes."""

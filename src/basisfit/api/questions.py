@@ -27,14 +27,14 @@ class FitQuestions(FitValues):
         >>> import basisfit as bf
         >>> fit = bf.fit("y ~ x", {"x": [0, 1, 2, 3], "y": [0.1, 0.9, 2.1, 2.9]})
         >>> fit.coefficients()
-        name       estimate     stderr  statistic           p      lower    upper
-        Intercept      0.06    0.10583   0.566947    0.627896   -0.39535  0.51535
-        x              0.96  0.0565685    16.9706  0.00345424   0.716605  1.20339
+        name       estimate     stderr  statistic           p     lower    upper
+        Intercept      0.06    0.10583   0.566947    0.627896  -0.39535  0.51535
+        x              0.96  0.0565685    16.9706  0.00345424  0.716605  1.20339
         """
         return inference.coefficients(self._state, level)
 
     def terms(self) -> Table:
-        """Each ``term`` with its ``edf``, the F ``statistic`` and ``p`` for dropping it, and ``share``.
+        """Each ``term`` with its ``edf``, ``share``, and ``statistic`` and ``p`` for dropping it.
 
         An unpenalised term has the exact F test, a smoothed one Wood's, and a random one the F
         test of its variance. The shares divide R² by the variance of each term over the rows.

@@ -5,7 +5,6 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated, Any
 
-import numpy as np
 from typer import Option
 
 from basisfit.cli.console import progress_of, say, say_notes
@@ -16,8 +15,6 @@ from basisfit.io.writing import write_csv
 from basisfit.model.file import replacing
 from basisfit.model.prediction import predictive
 from basisfit.model.predictive import probability
-from basisfit.model.state import State
-from basisfit.rows.rows import Chunk
 
 
 @reads_data
@@ -42,7 +39,9 @@ def predict(
     with replacing(output) if output else nullcontext(sys.stdout.buffer) as stream:
         with progress_of(rows.source):
             for chunk in rows.chunks():
-                columns = _columns(state, chunk, level, original)
+                given = chunk.stretch or chunk.rows.batch
+                inputs = {name: given[name] for name in schema.input_columns}
+                columns = predictive(state, [chunk])._beside(inputs, level, original)
                 write_csv(stream, columns, dates, header=not written)
                 written, missing = written + chunk.offered, missing + chunk.missing
         if not written:
@@ -60,34 +59,3 @@ def predict(
     for target in schema.targets:
         if target.is_computed and not original:
             say(f"note: results are on the scale of {target.label}; --original undoes that")
-
-
-def _columns(state: State, chunk: Chunk, level: float, original: bool) -> dict[str, Any]:
-    schema, found = state.schema, predictive(state, [chunk])
-    original = original and any(target.is_computed for target in schema.targets)
-    empty = np.full_like(found.mean, np.nan)
-    valid = state.why_no_intervals is None
-    lower, upper = found.interval(level, original=original) if valid else (empty, empty)
-    results = {"mean": found.mean, "sd": found.sd, "lower": lower, "upper": upper}
-    if original:
-        middle = found.quantile(0.5) if valid else found.mean
-        results = {
-            "median": found._undone(middle),
-            "lower": lower,
-            "upper": upper,
-        }
-
-    given = chunk.stretch or chunk.rows.batch
-    columns: dict[str, Any] = {name: given[name] for name in schema.input_columns}
-
-    def add(name: str, values: Any) -> None:
-        while name in columns:
-            name = f"predicted_{name}"
-        columns[name] = values
-
-    for k, output in enumerate(schema.target_columns if original else state.outputs):
-        prefix = f"{output}_" * (len(schema.targets) > 1)
-        for name, values in results.items():
-            add(prefix + name, values.reshape(chunk.offered, -1)[:, k])
-    add("extrapolated", found.extrapolated)
-    return columns

@@ -48,7 +48,7 @@ def compare(
     if output is None and not as_json:
         print(table)
     else:
-        _write(table, output, as_json)
+        _write("compare", table, output, as_json)
 
 
 def _is_formula(text: str) -> bool:
@@ -82,7 +82,7 @@ def residuals(
     table = load_fit(model).residuals(
         file, original=original, weights=weights, counts=counts, sigma=stated_sigma(sigma)
     )
-    _write(table, output, as_json)
+    _write("residuals", table, output, as_json)
 
 
 def difference(
@@ -96,7 +96,7 @@ def difference(
     """Write CSV: the curve at some rows less that at others, with its interval."""
     require_distinct([output], [model, rows_a, rows_b])
     found = load_fit(model).difference(*map(_rows, (rows_a, rows_b)))
-    _write(found.table(level), output, as_json)
+    _write("difference", found.table(level), output, as_json)
 
 
 def _rows(text: str) -> object:
@@ -106,11 +106,11 @@ def _rows(text: str) -> object:
     return {name.strip(): [value.strip()] for name, _, value in pairs}
 
 
-def _write(table: Table, output: Path | None, as_json: bool) -> None:
+def _write(key: str, table: Table, output: Path | None, as_json: bool) -> None:
     if output is not None:
         write_atomically(output, as_csv(table))
     if as_json:
-        print_json(table)
+        print_json({key: table.to_records(), "remarks": table.remarks})
     elif output is None:
         sys.stdout.buffer.write(as_csv(table))
     for remark in table.remarks:

@@ -26,7 +26,10 @@ def show_fit(fit: Fit, as_json: bool, findings: Sequence[Note] | None = None) ->
         # Past this many weights their covariance is never formed.
         left_out = ("covariance",) if len(fit.names) > MOST_FUNCTIONS else ()
         values = {key: None if key in left_out else getattr(fit, key) for key in _KEYS}
-        print_json({**values, "check": findings})
+        tables = {"coefficients": fit.coefficients(), "terms": fit.terms()}
+        values |= {key: table.to_records() for key, table in tables.items()}
+        remarks = [remark for table in tables.values() for remark in table.remarks]
+        print_json({**values, "remarks": remarks, "check": findings})
     else:
         print(report(fit._state, findings or ()))
     print(end="", flush=True)

@@ -1,6 +1,7 @@
 """A fitted model evaluated at new rows, a block at a time."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 
 import numpy as np
 
@@ -67,6 +68,19 @@ def design_matrix(state: State, chunks: Iterable[Chunk]) -> Floats:
         )
     parts = [chunk.spread(state.design.evaluate_user(chunk.rows.batch)) for chunk in chunks]
     return joined(parts, len(state.design.names))
+
+
+def predictive_at(state: State, new: object) -> Predictive:
+    """`predictive` at a user's rows, which it keeps for its table."""
+    dataset, given = state.schema.open_inputs(new), []
+
+    def noted(chunk: Chunk) -> Chunk:
+        batch = chunk.stretch or chunk.rows.batch
+        # A stream may reuse its buffers, so its rows are copied.
+        given.append(batch if dataset.repeatable else batch.take(np.arange(batch.length)))
+        return chunk
+
+    return replace(predictive(state, map(noted, dataset.chunks())), _given=tuple(given))
 
 
 def predictive(state: State, chunks: Iterable[Chunk]) -> Predictive:

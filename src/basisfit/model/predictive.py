@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numbers
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -11,7 +12,9 @@ import numpy as np
 from basisfit._errors import BasisfitError
 from basisfit._types import Floats, Mask
 from basisfit.formula.variable import Variable
+from basisfit.io.batch import Batch
 from basisfit.model.original import OriginalScale
+from basisfit.model.table import Table, as_array
 
 
 def probability(name: str, value: Any) -> float:
@@ -74,17 +77,21 @@ class Predictive:
     _noise_covariance: Floats | None = field(default=None, repr=False)
     # A new observation's degrees of freedom, where they are not the curve's.
     _tails: Floats | None = field(default=None, repr=False)
+    _given: tuple[Batch, ...] = field(default=(), repr=False, kw_only=True)
 
     @property
     def scale(self) -> str:
         """What the numbers are values of, such as ``"log(price)"``."""
         return ", ".join(target.label for target in self._targets)
 
-    def quantile(self, q: float, *, original: bool = False) -> Floats:
+    def quantile(self, q: float | Sequence[float] | Floats, *, original: bool = False) -> Floats:
         """The value that a new observation stays below with probability ``q``.
 
-        With ``original``, any transform of the target is undone.
+        A list of ``q`` adds a first axis, as in NumPy. ``original`` undoes a target's transform.
         """
+        if not isinstance(q, str) and np.iterable(q):
+            found = [self.quantile(one, original=original) for one in q]
+            return np.reshape(found, (*np.shape(q), *self.mean.shape))
         q = probability("the quantile", q)
         self._require_intervals()
         if not (original and self._original):
@@ -108,6 +115,19 @@ class Predictive:
             return lower, upper
         bound = self._original.bound
         return bound(lower, lambda: upper, self.mean), bound(upper, lambda: lower, self.mean)
+
+    def table(self, level: float = 0.95, *, original: bool = False) -> Table:
+        """The inputs, then ``mean, sd, lower, upper, extrapolated``, as in ``basisfit predict``.
+
+        ``original`` undoes a target's transform, and gives the ``median`` for the mean and sd.
+        """
+        inputs = {}
+        if self._given and self._original:
+            schema = self._original.schema
+            for name in schema.input_columns:
+                parts = [as_array(batch[name], schema.kinds[name]) for batch in self._given]
+                inputs[name] = np.concatenate(parts)
+        return Table(self._beside(inputs, level, original), [self._why_no_intervals or ""])
 
     def logpdf(self, t: Any) -> Floats:
         """The log density of observing ``t``; with several outputs, of each on its own."""
@@ -179,6 +199,28 @@ class Predictive:
         from scipy.special import stdtrit
 
         return stdtrit(self._freedom, q)
+
+    def _beside(self, inputs: Mapping[str, Any], level: float, original: bool) -> dict[str, Any]:
+        """The columns of `table`, after these."""
+        level, is_valid = probability("level", level), self._why_no_intervals is None
+        original = original and any(target.is_computed for target in self._targets)
+        empty = np.full_like(self.mean, np.nan)
+        lower, upper = self.interval(level, original=original) if is_valid else (empty, empty)
+        results, outputs = {"mean": self.mean, "sd": self.sd}, [t.label for t in self._targets]
+        if original and self._original:
+            results = {"median": self._undone(self.quantile(0.5) if is_valid else self.mean)}
+            outputs = self._original.columns
+        named: list[tuple[str, Any]] = [
+            (f"{output}_" * bool(outputs[1:]) + name, values if values.ndim == 1 else values[:, k])
+            for k, output in enumerate(outputs)
+            for name, values in (results | {"lower": lower, "upper": upper}).items()
+        ]
+        columns = dict(inputs)
+        for name, values in [*named, ("extrapolated", self.extrapolated)]:
+            while name in columns:
+                name = f"predicted_{name}"
+            columns[name] = values
+        return columns
 
     def _shifted(self, offset: Floats) -> Self:
         """The distribution of the quantity plus a known number in each row."""

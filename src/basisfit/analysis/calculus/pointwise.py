@@ -26,7 +26,7 @@ def contributions(state: State, new: object) -> dict[str, Predictive]:
     if design.intercept:
         name = "(Intercept)" if "Intercept" in design.labels else "Intercept"
         found[name] = _level(state, chunks)
-    for position, label in enumerate(design.labels):
+    for position, label in enumerate(design.labels[: len(design.shown)]):
         part = Part.term(state, position)
         unseen = partial(state.unseen_leverage, places=[position])
         found[label] = _at_rows(

@@ -114,9 +114,9 @@ def _log_jacobian(state: State) -> float:
     _ = OriginalScale(state.schema, state.digest.ranges, {}).inverses  # or else it has no density
     if not np.isfinite(state.digest.log_jacobian):
         raise BasisfitError(
-            f"{state.schema.formula!r} cannot be compared with a fit on another scale: the slope of "
-            "its transform is 0 or infinite in some row, or its file is too old to hold it; shift "
-            "the column, as in sqrt(y + 1), or fit afresh"
+            f"{state.schema.formula!r} cannot be compared with a fit on another scale: the slope "
+            "of its transform is 0 or infinite in some row, or its file is too old to hold it; "
+            "shift the column, as in sqrt(y + 1), or fit afresh"
         )
     return state.digest.log_jacobian
 

@@ -70,7 +70,7 @@ def _probed_size(term: Term) -> int:
 
 
 def _probes(states: list[State], count: int) -> dict[str, Column]:
-    """Rows scattered over the fitted ranges. A column that either takes as levels has only those."""
+    """Rows scattered over the fitted ranges. A category of either has only its levels."""
     generator, columns = np.random.default_rng(0), dict[str, Column]()
     for state in states:
         for name in state.schema.numeric_columns:

@@ -179,7 +179,7 @@ class TermTests:
         z = estimate.weights[columns, output] @ contrasts
         shares = np.minimum(rank - np.arange(len(z)), 1)
         total = shares @ z**2
-        # This cross term gives the sum the variance of χ²ᵣ. Its sign is arbitrary, so both are tried.
+        # This cross term gives the sum the variance of χ²ᵣ. It may have either sign.
         cross = np.sqrt(2 * fraction * (1 - fraction)) * z[-2] * z[-1] if fraction else 0.0
         step = responses @ (contrasts @ (shares * z))[:, None]
         (freedom,) = self.components.freedom(

@@ -108,7 +108,7 @@ def terms(state: State) -> Table:
 def terms_of_output(state: State, output: int, skipped: Mapping[int, str] = {}) -> Table:
     """`terms` for one output, without the tests at the places that ``skipped`` has a reason for."""
     design, estimate, tests = state.design, state.estimate, TermTests(state, output)
-    places = [place for place, term in enumerate(design.terms) if term.is_shown and term.size]
+    places = [place for place, term in enumerate(design.shown) if term.size]
     found = [FTest(reason=skipped[p]) if p in skipped else tests.of([p]) for p in places]
     edf, untested = [], defaultdict(list)
     for place, test in zip(places, found, strict=True):
