@@ -58,7 +58,10 @@ class FiellerBand:
             return np.full(len(roots), np.nan), np.full(len(roots), np.nan)
         low, high = min(self.section.low, roots.min()), max(self.section.high, roots.max())
         fitted = self._outline(low, high, MOST_PANELS, len(roots))
-        lower, upper = (self._ends(fitted, levels, which, roots, side) for side in (-1, 1))
+        x, edges = fitted
+        cells = np.clip(np.searchsorted(x, roots, "right") - 1, 0, max(len(x) - 2, 0))
+        lower = self._ends((x[::-1], edges[::-1]), levels, which, len(x) - 2 - cells, -1)
+        upper = self._ends(fitted, levels, which, cells, 1)
         return np.minimum(lower, roots), np.maximum(upper, roots)
 
     def _averaged(self, whole: Floats, curve: Floats) -> Floats:
@@ -89,15 +92,13 @@ class FiellerBand:
         return x, self._edges(x)
 
     def _ends(
-        self, fitted: _Outline, levels: Floats, which: Integers, roots: Floats, direction: int
+        self, fitted: _Outline, levels: Floats, which: Integers, starts: Integers, direction: int
     ) -> Floats:
-        """From each root on, in one direction, to where the band lets go of its reading."""
-        section, (x, edges) = self.section, (each[::direction] for each in fitted)
-        starts = np.searchsorted(direction * x, direction * roots) - 1
-        ends = self._exits((x, edges), levels, which, np.maximum(starts, 0), direction)
+        """From each root's cell on, in one direction, to where the band lets go of its reading."""
+        section, ends = self.section, self._exits(fitted, levels, which, starts, direction)
         if len(left := np.flatnonzero(np.isnan(ends))):
             end = end_of(section.line, section.low, section.high, direction)
-            for outline in self._outward(x[-1], end, direction):
+            for outline in self._outward(fitted[0][-1], end, direction):
                 ends[left] = self._exits(outline, levels, which[left], 0 * left, direction)
                 if not len(left := left[np.isnan(ends[left])]):
                     break
@@ -118,7 +119,11 @@ class FiellerBand:
             # One number orders the crossings by level, and then along the outline.
             keys = np.r_[np.sort(passed * len(x) + cells), len(levels) * len(x)]
             own = which if side < 0 else len(levels) - 1 - which
-            cells = keys[np.searchsorted(keys, own * len(x) + starts)] - own * len(x)
+            origins, counts = own * len(x), np.bincount(passed, minlength=len(levels))
+            cells = keys[(np.cumsum(counts) - counts)[own]] - origins  # each level's first
+            behind = np.flatnonzero(cells < starts)
+            following = np.searchsorted(keys, origins[behind] + starts[behind])
+            cells[behind] = keys[following] - origins[behind]
             rows = np.flatnonzero(cells < len(x))
             function = partial(self._rising_edge, side)
             found, _ = crossings(function, (x, values), cells[rows], sought[own[rows]], tolerance)

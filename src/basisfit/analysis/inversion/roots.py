@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from basisfit._numerics.threads import blocks
 from basisfit._types import Floats, Integers
 
 Function = Callable[[Floats], Floats]
@@ -12,8 +13,9 @@ Function = Callable[[Floats], Floats]
 _SECANT_STEPS = 8
 # With those halvings, about twice a double's 53 bits: for a root far nearer 0 than its bracket.
 _MOST_STEPS = 200
-# In a cell of 1/4096 of the range a chord is right to 8 digits, and one more step gives the rest.
-_MOST_CELLS, _LEVELS_IN_A_CELL = 4096, 8
+# In a cell of 1/16,384 of the range a chord is right to 9 digits, and a step gives the rest.
+_MOST_CELLS, _LEVELS_IN_A_CELL = 1 << 14, 4
+_LEVELS_AT_ONCE = 1 << 14  # a dozen such arrays stay in a core's cache
 
 
 def subdivided(x: Floats, levels: int) -> Floats:
@@ -44,45 +46,43 @@ def crossings(
     Returns the nearest points at which the function is at most, and above, the level. They are
     one point, improved by a last secant step, where it came within ``tolerance``.
     """
-    points, values = outline
-    a, b = points[cells], points[cells + 1]
-    gap_a, gap_b = values[cells] - levels, values[cells + 1] - levels
-    below, above, places = np.empty(len(a)), np.empty(len(a)), np.arange(len(a))
-    for step in range(_MOST_STEPS):
-        if not len(places):
-            break
+    (points, values), found = outline, np.empty((2, len(cells)))
+    for rows in blocks(len(cells), _LEVELS_AT_ONCE):
+        ends = cells[rows], cells[rows] + 1
+        gaps = [values[end] - levels[rows] for end in ends]
         with np.errstate(all="ignore"):
-            halves = step > _SECANT_STEPS and step % 2
-            x = b + (a - b) * (0.5 if halves else gap_b / (gap_b - gap_a))
-            stuck = np.flatnonzero(~(np.sign(x - a) * np.sign(b - x) > 0))
-            ends = np.where(
-                np.abs(x[stuck] - a[stuck]) < np.abs(x[stuck] - b[stuck]), *_both(a, b, stuck)
+            _close_in(
+                function, levels[rows], [points[e] for e in ends] + gaps, tolerance, found[:, rows]
             )
-            x[stuck] = np.nextafter(*ends)
-            gap = function(x) - levels
-            done = np.abs(gap) <= tolerance
+    return found[0], found[1]
+
+
+def _close_in(
+    function: Function, levels: Floats, bracket: list[Floats], tolerance: float, out: Floats
+) -> None:
+    """b is the latest point, and a the last on the other side, whose gap is damped as it ages."""
+    (a, b, gap_a, gap_b), places = bracket, np.arange(len(levels))
+    for step in range(_MOST_STEPS):
+        halves = step > _SECANT_STEPS and step % 2
+        x = b + (a - b) * (0.5 if halves else gap_b / (gap_b - gap_a))
+        for end, other in ((a, b), (b, a)):
+            stuck = np.flatnonzero(x == end)
+            x[stuck] = np.nextafter(end[stuck], other[stuck])
+        gap = function(x) - levels
+        if (done := np.abs(gap) <= tolerance).any():
             secant = x - gap * (x - b) / (gap - gap_b)
-            inside = (secant - a) * (b - secant) >= 0
-            below[places] = above[places] = np.where(inside, secant, x)
-            if done.all():
-                break
-            # With no number left between its ends, a bracket holds a jump or a very steep slope.
-            shut = stuck[(x[stuck] == ends[1]) & ~done[stuck]]
-            shut = np.flatnonzero(~done) if step == _MOST_STEPS - 1 else shut
-            below[places[shut]], above[places[shut]] = np.where(gap_b[shut] > 0, *_both(a, b, shut))
-            done[shut] = True
-            passed, damping = (gap > 0) != (gap_b > 0), 1 - gap / gap_b
-            gap_a = np.where(passed, gap_b, gap_a * np.where(damping > 0, damping, 0.5))
-        a, b, gap_b = np.where(passed, b, a), x, gap
+            out[0, places] = out[1, places] = np.where((secant > a) != (secant > b), secant, x)
+        # With no number left between its ends, a bracket holds a jump or a very steep slope.
+        shut = np.flatnonzero(((x == a) | (x == b) | (step == _MOST_STEPS - 1)) & ~done)
+        pairs = np.array([a[shut], b[shut]])
+        out[:, places[shut]], done[shut] = np.where(gap_b[shut] > 0, pairs, pairs[::-1]), True
+        if done.all():
+            return
         if done.any():
             kept = np.flatnonzero(~done)
-            a, b, gap_a, gap_b, levels, places = (
-                each[kept] for each in (a, b, gap_a, gap_b, levels, places)
+            a, b, x, gap_a, gap_b, gap, levels, places = (
+                each[kept] for each in (a, b, x, gap_a, gap_b, gap, levels, places)
             )
-    return below, above
-
-
-def _both(a: Floats, b: Floats, rows: Integers) -> tuple[Floats, Floats]:
-    """These rows of a and b, in each order."""
-    pair = np.array([a[rows], b[rows]])
-    return pair, pair[::-1]
+        passed, damping = (gap > 0) != (gap_b > 0), 1 - gap / gap_b
+        gap_a = np.where(passed, gap_b, gap_a * np.where(damping > 0, damping, 0.5))
+        a, b, gap_b = np.where(passed, b, a), x, gap
