@@ -33,7 +33,9 @@ def test_the_example_of_din_32645(din, case):
     assert vars(limits) == pytest.approx({name: expected[name] for name in vars(limits)}, rel=1e-9)
 
 
-@pytest.mark.parametrize("terms", ["x", "poly(log(x), 3)", "spline(x)", "x + fourier(x, period=3.3)"])
+@pytest.mark.parametrize(
+    "terms", ["x", "poly(log(x), 3)", "spline(x)", "x + fourier(x, period=3.3)"]
+)
 @pytest.mark.parametrize("repeats", [1, 4])
 def test_many_readings_get_the_solutions_of_invert(terms, repeats):
     fit = curve(terms)
