@@ -85,6 +85,7 @@ def fit(
         evidence, and leaves the rest alone. None is maximum likelihood, w = Φ⁺t.
     noise : {"constant", "varying", "student", "ar1", "mixture"} or basis
         Some take an option, as in ``"varying(spline(x))"``, ``"ar1(date)"`` or ``"mixture(3)"``.
+        ``"ar1(day, within=g)"`` correlates rows in groups, and ``"student + ar1"`` is both.
         A basis is that of the log precision of varying noise.
     intercept : bool
     sigma : float, array_like, str or dict of them, optional

@@ -59,7 +59,9 @@ def fit(
         bool, Option("--contiguous", help="Folds of consecutive rows, for a time series.")
     ] = False,
     shared: Annotated[bool, Option(help="One lambda for all outputs, or one each.")] = True,
-    noise: Annotated[str, Option(help="constant, varying, student, ar1 or mixture.")] = "constant",
+    noise: Annotated[
+        str, Option(help="constant, varying, student, ar1, mixture, 'ar1(day, within=g)' or a sum.")
+    ] = "constant",
     sigma: Uncertainty = None,
     weights: Annotated[str | None, Option(help="The column of relative precisions.")] = None,
     counts: Annotated[str | None, Option(help="The column of repeats.")] = None,

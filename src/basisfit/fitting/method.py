@@ -61,6 +61,6 @@ class Method:
             )
         if self.noise.rereads_rows:
             raise BasisfitError(
-                f"noise={self.noise.keyword!r} needs several passes over the rows, and this source "
+                f"{self.noise.spelling} needs several passes over the rows, and this source "
                 "can be read only once; save it to a file, or pass its batches as a list"
             )

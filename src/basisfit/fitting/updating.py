@@ -23,7 +23,7 @@ def require_mergeable(state: State) -> None:
         )
     if not state.noise.is_white:
         raise BasisfitError(
-            f"a fit with noise={state.noise.keyword!r} cannot be updated or merged, because its "
+            f"a fit with {state.noise.spelling} cannot be updated or merged, because its "
             "rows were weighted by that fit itself; fit all the rows afresh"
         )
     if state.penalty is not None and state.penalty.rule.needs_rows:

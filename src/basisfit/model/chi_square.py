@@ -9,6 +9,8 @@ from basisfit._errors import Note
 
 # The chance in each tail that earns a note, so that a sound fit gets one once in a hundred times.
 _TAIL = 0.005
+# Many rows show any misfit, but an uncertainty is seldom stated to better than 5%.
+_CLOSE_ENOUGH = 0.05
 
 
 class ChiSquare(NamedTuple):
@@ -33,7 +35,8 @@ class ChiSquare(NamedTuple):
 
     def notes(self) -> Iterator[Note]:
         """One, if the scatter is clearly more or less than was stated."""
-        if not (self.p < _TAIL or self.p > 1 - _TAIL):
+        ratio = np.sqrt(self.statistic / self.df)
+        if not (abs(ratio - 1) > _CLOSE_ENOUGH and min(self.p, 1 - self.p) < _TAIL):
             return
         cause = "sigma is too large, or the rows share an error that does not scatter them"
         if self.p < _TAIL:
@@ -43,7 +46,7 @@ class ChiSquare(NamedTuple):
             )
         yield Note(
             "chi-square",
-            f"the residuals are {np.sqrt(self.statistic / self.df):.3g} times as large as the "
+            f"the residuals are {ratio:.3g} times as large as the "
             f"stated uncertainties ({self}): {cause}; to take the errors from the scatter, give "
             "1/sigma² as weights instead",
         )

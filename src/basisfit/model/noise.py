@@ -56,6 +56,11 @@ class Noise(ABC):
     parameters: float = 0.0
     inflation: float = 1.0
 
+    @property
+    def spelling(self) -> str:
+        """How the user asked for it."""
+        return f"noise={self.keyword!r}"
+
     @abstractmethod
     def law(self, sigma: str, weighted: bool) -> str:
         """The distribution of ε in a sentence, given σ as it is to be printed."""

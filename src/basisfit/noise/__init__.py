@@ -1,6 +1,7 @@
 """The models of the noise, each of which estimates, predicts, stores and describes itself."""
 
 import re
+from collections.abc import Mapping
 
 from basisfit._errors import BasisfitError, listing
 from basisfit.bases.basis import Basis
@@ -10,6 +11,7 @@ from basisfit.noise.constant import ConstantFamily
 from basisfit.noise.family import NoiseFamily
 from basisfit.noise.known import KnownFamily
 from basisfit.noise.mixture import MixtureFamily
+from basisfit.noise.orthogonal import OrthogonalFamily
 from basisfit.noise.student import StudentFamily
 from basisfit.noise.varying import VaryingFamily
 
@@ -31,9 +33,9 @@ def noise_family(noise: object, sigma: object = None) -> NoiseFamily:
                 f"sigma states the noise, so there is none for noise={noise!r} to estimate; "
                 "leave out one of them, or give 1/sigma² as weights"
             )
-        if isinstance(sigma, dict) and len(sigma) > 1:
-            raise BasisfitError("sigma takes the uncertainty of the target alone")
-        return KnownFamily()
+        return (
+            OrthogonalFamily() if isinstance(sigma, Mapping) and len(sigma) > 1 else KnownFamily()
+        )
     if isinstance(noise, Basis):
         return VaryingFamily(noise)
     parts = [

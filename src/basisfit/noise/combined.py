@@ -81,4 +81,4 @@ class CombinedFamily(NoiseFamily):
             )
             return CombinedNoise(self.keyword, parts, parameters=count, inflation=inflation)
 
-        return alternate(self.keyword, self._summands, plain, refitter, joined)
+        return alternate(self.spelling, self._summands, plain, refitter, joined)

@@ -54,14 +54,19 @@ class NoiseFamily(ABC):
         if option:
             raise BasisfitError(f"noise={self.keyword!r} takes no option; leave out ({option})")
 
+    @property
+    def spelling(self) -> str:
+        """How the user asked for it."""
+        return f"noise={self.keyword!r}"
+
     @abstractmethod
     def estimate(self, plain: State, refitter: Refitter) -> State:
         """The fit with this noise, given that with constant noise."""
 
     def fit(self, plain: State, refitter: Refitter) -> State:
         """`estimate`, once the plain fit is seen to leave noise to describe."""
-        if self.rereads_rows:
-            _require_residuals(f"noise={self.keyword!r}", plain)
+        if self.rereads_rows and self.known_variance is None:
+            _require_residuals(self.spelling, plain)
         with np.errstate(under="ignore"):
             return self.estimate(plain, refitter)
 
@@ -141,9 +146,9 @@ def gaussian_law(sigma: str, weighted: bool) -> str:
     return f"ε is Gaussian, with standard deviation {sigma}{'/√weight' * weighted}."
 
 
-def unsettled(keyword: str, remedy: str) -> Note:
+def unsettled(spelling: str, remedy: str) -> Note:
     """The note for a search that ran out of rounds."""
-    message = f"the fit of noise={keyword!r} was still moving when its rounds ran out; {remedy}"
+    message = f"the fit with {spelling} was still moving when its rounds ran out; {remedy}"
     return Note("not-converged", message)
 
 

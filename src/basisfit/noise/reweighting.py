@@ -126,11 +126,11 @@ class Summand(NoiseFamily):
         """Its estimate, before the first round."""
 
     def estimate(self, plain: State, refitter: Refitter) -> State:
-        return alternate(self.keyword, [self], plain, refitter, lambda noise: noise)
+        return alternate(self.spelling, [self], plain, refitter, lambda noise: noise)
 
 
 def alternate(
-    keyword: str,
+    spelling: str,
     families: Sequence[Summand],
     plain: State,
     refitter: Refitter,
@@ -151,7 +151,7 @@ def alternate(
         state, settled = _settle(state, parts, stage)
 
     remedy = ", or ".join(part.remedy for part in parts if part.remedy)
-    noises, notes = [], [] if settled else [unsettled(keyword, remedy)]
+    noises, notes = [], [] if settled else [unsettled(spelling, remedy)]
     for part in parts:
         state, noise, own, likelihood = part.outcome(state, stage, parts.without(part))
         noises, notes = [*noises, noise], [*notes, *own]

@@ -1,6 +1,7 @@
 """Functions of the inputs that a noise model fits for itself."""
 
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -36,6 +37,19 @@ class Surface:
     shift: Floats
     weights: Floats
     roots: tuple[Floats, ...] = ()
+
+    @classmethod
+    def of(cls, state: State, *roots: Floats) -> Self:
+        """The curve of a fit."""
+        weights = state.estimate.weights.copy()
+        weights[0] += state.summary.target_shift
+        return cls(state.design, state.summary.design_shift, weights, roots)
+
+    def toward(self, end: Self, share: float) -> Self:
+        """The functions this share of the way to others of the same design."""
+        weights = self.weights.copy()
+        weights[0] += (end.shift - self.shift) @ weights[1:]
+        return replace(end, weights=weights + share * (end.weights - weights))
 
     def values(self, batch: Batch) -> Floats:
         """Shape (rows, functions)."""

@@ -141,7 +141,7 @@ class _Scoring(Reweighter):
         turned = step @ self._last < -0.5 * (self._last @ self._last)
         self._share, self._last = self._share / 2 if turned else min(1.2 * self._share, 1), step
         taken = min(self._share, _LONGEST_STEP / max(np.abs(step).max(), 1e-300))
-        self.noise = _normalised(_between(current, aim, taken), edf, sample)
+        self.noise = _normalised(current.toward(aim, taken), edf, sample)
         return float(np.mean((taken * step) ** 2) * stage.survey.count / 2)
 
     def outcome(self, state: State, stage: Stage, others: Reweighting) -> Outcome:
@@ -167,19 +167,10 @@ class _Scoring(Reweighter):
         design, dataset = noise.log_variance.design, stage.dataset.map(working)
         smooth = replace(state, penalty=Smooth())
         smooth = stage.refitter.refitted(smooth, design, dataset, stage.survey)
-        summary, estimate = smooth.summary, smooth.estimate
-        weights, edf = estimate.weights.copy(), float(estimate.edf[0])
-        weights[0] += summary.target_shift
+        estimate, edf = smooth.estimate, float(smooth.estimate.edf[0])
         # The variance of z is 2 for Gaussian noise, and more for heavier tails.
-        dispersion = max(estimate.rss[0] / max(summary.count - edf, 1), 2)
-        roots = (estimate.covariances[0].scaled(dispersion).dense_root(),)
-        return Surface(design, summary.design_shift, weights, roots), edf
-
-
-def _between(start: Surface, end: Surface, share: float) -> Surface:
-    weights = start.weights.copy()
-    weights[0] += (end.shift - start.shift) @ weights[1:]
-    return replace(end, weights=weights + share * (end.weights - weights))
+        dispersion = max(estimate.rss[0] / max(smooth.summary.count - edf, 1), 2)
+        return Surface.of(smooth, estimate.covariances[0].scaled(dispersion).dense_root()), edf
 
 
 def _normalised(log_variance: Surface, edf: float, sample: Rows) -> VaryingNoise:

@@ -32,6 +32,8 @@ _MOST_ROUNDS = 50
 # In squared standard errors: a step of 10⁻⁴ of one ends the search. A λ, a model of the noise or
 # a kink leaves the optimum itself unclear by more, and then a hundredth does.
 _SETTLED, _ROUGHLY_SETTLED = 1e-8, 1e-4
+# With uncertain inputs each round gains only about a digit, so the step left over is the error.
+_SLOWLY_SETTLED = 1e-13
 # A step cut to a thousandth that still does not lead towards the linear fit never will.
 _MOST_HALVINGS = 10
 
@@ -65,8 +67,11 @@ def settle(model: ParametricModel, rows: Rows, optimum: Optimum, fit: LinearFit)
             # A step that undoes the last was too long, by Aitken's extrapolation.
             repeated = heading @ last / (last @ last or 1)
             share = min(share / (1 - min(repeated, 0.2)), 1) if abs(repeated) > 0.1 else share
-            is_exact = linear.penalty is None and linear.noise.is_white and not model.has_kinks
-            if share**2 * distance <= (_SETTLED if is_exact else _ROUGHLY_SETTLED):
+            is_exact = linear.penalty is None and not model.has_kinks
+            enough = _SETTLED if is_exact and linear.noise.is_white else _ROUGHLY_SETTLED
+            if is_exact and not linear.noise.is_white and linear.noise.known_variance:
+                enough = _SLOWLY_SETTLED
+            if share**2 * distance <= enough:
                 return Settled(_without_step(linear), sample, converged=True)
         after = _stepped(model, rows, linear, at.point, share * directions @ heading, distance)
         if after is None:

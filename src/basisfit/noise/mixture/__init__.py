@@ -68,7 +68,9 @@ class MixtureFamily(NoiseFamily):
             fitted = _refined(model, fitted.experts, unshaped.experts, whole, rounds)
         experts, _, settled = fitted
 
-        notes = [] if settled else [unsettled(self.keyword, "try fewer curves, as in 'mixture(2)'")]
+        notes = (
+            [] if settled else [unsettled(self.spelling, "try fewer curves, as in 'mixture(2)'")]
+        )
         if model.is_noiseless(experts):
             message = (
                 "a curve of the mixture passes through its rows exactly, so its noise is estimated "
