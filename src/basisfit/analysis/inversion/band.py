@@ -19,7 +19,7 @@ from basisfit.model.predictive import Predictive, probability
 # The band's outline only brackets its crossings, which are then found on the band itself:
 _TOLERANCE = 1e-9
 # to this share of its width, which is far less than any use of it needs.
-_NEAR_ENOUGH = 1e-10
+_NEAR_ENOUGH = 1e-9
 # A stretch still open after this many knots or cycles past the rows is called unbounded.
 _MOST_PANELS_OUTSIDE = 1000
 # Distances from the rows, squaring at first, to reach 10³⁸ ranges in a dozen steps.

@@ -15,7 +15,7 @@ _SECANT_STEPS = 8
 _MOST_STEPS = 200
 # In a cell of 1/16,384 of the range a chord is right to 9 digits, and a step gives the rest.
 _MOST_CELLS, _LEVELS_IN_A_CELL = 1 << 14, 4
-_LEVELS_AT_ONCE = 1 << 15  # measured: fewer cost more in calls, and more leave the cache
+_LEVELS_AT_ONCE = 1 << 14  # measured: fewer cost more in calls, and more leave the cache
 
 
 def subdivided(x: Floats, levels: int) -> Floats:
@@ -47,7 +47,7 @@ def crossings(
     one point where it came near enough for a last secant step to bring it within ``tolerance``.
     """
     (points, values), found = outline, np.empty((2, len(cells)))
-    tolerance *= len(points)  # that step shrinks an error as much as the cell is short
+    tolerance *= max(len(points) / 16, 1)  # that step shrinks an error as the cell is short
     for rows in blocks(len(cells), _LEVELS_AT_ONCE):
         ends = cells[rows], cells[rows] + 1
         gaps = [values[end] - levels[rows] for end in ends]
