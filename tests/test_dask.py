@@ -120,6 +120,18 @@ def test_more_rows_than_the_sample_on_the_compiled_path(client, basis):
     assert_same(found, bf.fit(basis, X, y), X[::100])
 
 
+def test_many_levels_are_summarised_in_a_band_on_the_workers(client, rng):
+    terms = "spline(x, size=6) + random(g) + random(g, x)"
+    g, x = np.sort(rng.integers(300, size=3000)), rng.random(3000)
+    y = np.sin(4 * x) + rng.normal(size=300)[g] + rng.normal(size=300)[g] * x + rng.random(3000)
+    frame = pd.DataFrame({"g": g, "x": x, "y": y})
+    found = bf.fit(f"y ~ {terms}", dd.from_pandas(frame, npartitions=4))
+    whole = bf.fit(f"y ~ {terms}", frame)
+    assert_allclose([found.coef, found.stderr], [whole.coef, whole.stderr], rtol=1e-6, atol=1e-8)
+    population = found.predict(dd.from_pandas(frame[["x"]], npartitions=2)).compute()
+    assert_allclose(population, found.predict({"x": x, "g": np.full(3000, -1)}))
+
+
 def test_an_update_equals_one_fit(client):
     frame, model = table(), "y ~ spline(x0, size=9, domain=(0, 1)) + g"
     later = in_partitions(frame[100:], (0, 1, 499))

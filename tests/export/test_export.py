@@ -40,6 +40,11 @@ def _case(fit, new, columns=None):
 def cases():
     """By name: a fit, rows of arguments, and what they must give."""
     found = {f"{t} at {o:g}": _case(fitted(t, o), _new_rows(o)) for t, o in CASES}
+    strangers = _new_rows(0) | {"g": [*_new_rows(0)["g"][2:], "new", "other"], "k": np.arange(12)}
+    grouped = rows(200) | {"y": rows(200)["y"] + rows(200)["k"] * rows(200)["x"]}
+    with warnings.catch_warnings(action="ignore"):
+        mixed = bf.fit("y ~ z + random(g) + random(k, x) + random(k, within=g)", grouped)
+    found["random terms"] = _case(mixed, strangers)
     found["no input"] = _case(fitted("1"), _new_rows(0))
     several = fitted("spline(x, size=6) + z*g", targets="log(y) + w")
     found["several outputs"] = _case(several, _new_rows(0))

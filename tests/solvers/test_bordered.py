@@ -88,6 +88,17 @@ def assert_same_fit(fit, dense, rows, rtol=1e-4):
     assert not ours.extrapolated.any()
 
 
+def assert_same_parts(fit, dense, rows):
+    column = "x" if "x" in fit.formula else "z" if "z" in fit.formula else None
+    found = []
+    for one in (fit, dense):
+        parts = list(one.contributions(rows).values())
+        if column:
+            parts += [one.derivative(rows, column), one.integral(-0.2, 0.7, column, at=rows)]
+        found.append([np.broadcast_to([part.mean, part.sd], (2, 9)) for part in parts])
+    np.testing.assert_allclose(*found, 1e-4, 1e-4)
+
+
 @pytest.mark.parametrize("by_gram", [False, True])
 @pytest.mark.parametrize("model", MODELS)
 def test_a_bordered_fit_is_the_dense_fit(banded, model, by_gram, tmp_path):
@@ -100,6 +111,8 @@ def test_a_bordered_fit_is_the_dense_fit(banded, model, by_gram, tmp_path):
         np.testing.assert_allclose(fit.coef, dense.coef, 1e-4, 1e-4)
         np.testing.assert_allclose(fit.covariance, dense.covariance, 1e-4, 1e-5)
         assert fit.term_edf == pytest.approx(dense.term_edf, abs=1e-4)
+        if not by_gram:
+            assert_same_parts(fit, dense, some(rows, slice(9)))
         fit.save(tmp_path / "model.json")
         assert_same_fit(bf.load(tmp_path / "model.json"), fit, rows, 1e-12)
 

@@ -65,7 +65,9 @@ def _beside_partition(state: State, original: bool, slots: list[str], rows: Any)
 def _mean(state: State, original: bool, rows: Any, offset: int) -> Floats:
     schema = state.schema
     wanted = {name: schema.kinds[name] for name in schema.input_columns}
-    request = ColumnRequest(wanted, unnamed=[schema.offered, schema.input_columns])
+    request = ColumnRequest(
+        wanted, unnamed=[schema.offered, schema.input_columns], optional=schema.optional
+    )
     with serial():
         source = Partition(request, (rows, {}), offset)
         return prediction.mean(state, schema.open_inputs(source).chunks(), original)

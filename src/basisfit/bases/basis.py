@@ -73,8 +73,8 @@ class Family(Basis, ABC):
         Its name in a formula.
     one_column_at_a_time
         Whether several columns mean a term for each, rather than one joint term.
-    takes_text, is_smooth
-        Whether it accepts a text column, and whether smoothing applies to it.
+    takes_text, is_smooth, is_random
+        Whether it accepts a text column, whether smoothing applies to it, and as for `Term`.
     takes_the_rest
         Whether in a formula, given no column, it takes only those that no other term names.
     follows_rows
@@ -89,6 +89,7 @@ class Family(Basis, ABC):
     one_column_at_a_time: ClassVar[bool] = False
     takes_text: ClassVar[bool] = False
     is_smooth: ClassVar[bool] = False
+    is_random: ClassVar[bool] = False
     takes_the_rest: ClassVar[bool] = False
     follows_rows: ClassVar[bool] = False
     option_words: ClassVar[Mapping[str, str]] = {}

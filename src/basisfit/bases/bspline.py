@@ -4,11 +4,12 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from numpy.polynomial.legendre import leggauss
 
 from basisfit._numerics.kernel import kernel, uniform, worth_compiling
 from basisfit._numerics.local_rows import LocalRows, sparse_rows
 from basisfit._plain import storable
-from basisfit._types import EPSILON, Floats, Integers
+from basisfit._types import EPSILON, Floats, Integers, Mask
 from basisfit.bases.shapes import SHAPES, level_tails, sign_rows
 from basisfit.bases.term import LocalForm, OneInputTerm, PenaltyBlock, PiecewiseTerm, horner
 from basisfit.formula.variable import Variable
@@ -174,6 +175,19 @@ class SplineTerm(OneInputTerm, PiecewiseTerm):
             return super().local_rows(batch, variable)
         columns, values = self.entries(batch) if variable is None else self._slopes(batch)
         return LocalRows(columns[:, 0], values)
+
+    def integral(self, variable: Variable, start: Batch, end: Batch) -> tuple[Floats, Mask]:
+        if not self.is_wide:  # quadrature is as exact, and quick unless there are many knots
+            return super().integral(variable, start, end)
+        integrals, powers = np.zeros((start.length, self.size)), np.arange(self.degree + 1)
+        edges, (nodes, shares) = np.r_[-np.inf, self.breaks, np.inf], leggauss(len(powers))
+        for row, limits in enumerate(zip(self.values(start), self.values(end), strict=True)):
+            low, high = np.clip(edges[:-1], *limits), np.clip(edges[1:], *limits)
+            x = (low - self.origins)[:, None] + np.outer(high - low, (1 + nodes) / 2)
+            moments = shares @ (x * self.rates[:, None])[:, :, None] ** powers
+            areas = np.einsum("s,sp,spk->sk", (high - low) / 2, moments, self.pieces)
+            integrals[row] = np.bincount(self.columns.ravel(), areas.ravel(), self.size)
+        return integrals, np.ones(start.length, dtype=bool)
 
     def combine(self, batch: Batch, weights: Floats, shift: Floats) -> Floats:
         curve = self.pieces @ weights[self.columns]

@@ -104,8 +104,9 @@ class CategoricalTerm(OneInputTerm, PiecewiseTerm):
 
     def positions(self, batch: Batch) -> Integers:
         """Each row's position in ``levels``, or −1 for a level that is not among them."""
-        column = batch[self.variable.key]
-        assert isinstance(column, Labels)
+        column = batch.loose.get(self.variable.key)
+        if not isinstance(column, Labels):
+            raise BasisfitError(f"the model needs column {self.label!r} here; add it to the rows")
         # Every block of a batch has the same levels, which may be many more than its rows.
         levels, recode = vars(self).get("_last_recoding", (None, None))
         if levels is not column.levels:

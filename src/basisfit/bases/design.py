@@ -22,7 +22,7 @@ from basisfit._numerics.threads import blocks, run_all
 from basisfit._plain import storable
 from basisfit._types import Floats, Integers
 from basisfit.bases.constraints import Constraints
-from basisfit.bases.layout import WeightLayout
+from basisfit.bases.layout import WeightLayout, too_wide_to_overlap
 from basisfit.bases.term import Categories, Term
 from basisfit.bases.wide import WideTerms
 from basisfit.formula.variable import Variable
@@ -56,6 +56,9 @@ class Design:
     def __post_init__(self) -> None:
         if self.size <= MOST_FUNCTIONS:
             return
+        for place in self.wide.others if self.wide else range(len(self.terms)):
+            if self.terms[place].size > MOST_FUNCTIONS and self.layout.overlaps(place) > 1:
+                raise too_wide_to_overlap(self.terms[place])
         if self.wide is None:
             require_few_functions(self.size, "the model")
             return
@@ -178,6 +181,12 @@ class Design:
                 runs.extend(members)
         return runs
 
+    @cached_property
+    def _wide_products(self) -> list[WideTerms]:
+        """The terms whose `evaluate` would hold every level's functions at every row."""
+        places = (p for p, term in enumerate(self.terms) if term.is_wide and not term.piecewise)
+        return [WideTerms(self.terms, (place,)) for place in places]
+
     def fill(self, batch: Batch, shift: Floats, out: Floats) -> None:
         """Write Φ − shift into ``out``."""
         for run, columns in self._runs:
@@ -257,8 +266,11 @@ class Design:
     def combine(self, batch: Batch, weights: Floats, shift: Floats, offset: Floats) -> Floats:
         """``evaluate(batch, shift) @ weights + offset``, in blocks and on threads."""
         result = np.empty((batch.length, weights.shape[1]))
-        widths = [1 if term.piecewise else term.size for term in self.terms]
+        widths = [1 if term.piecewise or term.is_wide else term.size for term in self.terms]
         length = block_length(sum(widths) + weights.shape[1])
+        local = {
+            id(self.terms[w.places[0]]): (w, w.functions @ weights) for w in self._wide_products
+        }
 
         def work(task: Sequence[slice]) -> None:
             for rows in task:
@@ -268,6 +280,10 @@ class Design:
                     own = weights[1:][columns]
                     if isinstance(run, list):
                         total += (block.matrix(run) - shift[columns]) @ own
+                    elif id(run) in local:
+                        wide, by_function = local[id(run)]
+                        total += wide.rows(block).matrix(wide.size) @ by_function
+                        total -= shift[columns] @ own
                     else:
                         total += run.combine(block, own, shift[columns])
                 total += offset

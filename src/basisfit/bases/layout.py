@@ -85,10 +85,7 @@ class WeightLayout:
                 if (identity, labels) in self._seen and not (len(factors) == 1 and labels):
                     rows.append(_component(factors, varies, slot))
                     if len(rows) * rows[0].size > MOST_FUNCTIONS**2:
-                        raise BasisfitError(
-                            f"{self._terms[place].label} is too wide to stand beside a term that "
-                            "it contains; leave that out, as a product spans each factor alone"
-                        )
+                        raise too_wide_to_overlap(self._terms[place])
                 elif (identity, labels) == _CONSTANT:
                     self.carrier = place, _component(factors, varies, slot)[0]
                 self._seen.add((identity, labels))
@@ -187,6 +184,14 @@ class WeightLayout:
             rows.append(self.carrier[1])
         padding = (1 + self._starts[place], self._starts[-1] - self._starts[place + 1])
         return np.pad(np.reshape(rows, (len(rows), len(own))), ((0, 0), padding))
+
+
+def too_wide_to_overlap(product: Term) -> BasisfitError:
+    """The refusal of a wide product beside its own factors."""
+    return BasisfitError(
+        f"{product.label} is too wide to stand beside a term that it contains; leave that term "
+        "out, as a product spans each of its factors alone"
+    )
 
 
 def _component(factors: Sequence[Term], varies: Sequence[bool], slot: Sequence[int]) -> Floats:

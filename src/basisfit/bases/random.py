@@ -52,7 +52,7 @@ class Random(Family):
     """
 
     keyword = "random"
-    takes_text = True
+    takes_text = is_random = True
 
     def __init__(self, *columns: str | Variable, within: str | Variable | None = None) -> None:
         if not 1 <= len(columns) <= 2:

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
+from basisfit._errors import listing
 from basisfit.cli.console import progress_of, say, say_notes
 from basisfit.cli.models import load_state
 from basisfit.cli.options import Data, Level, Model, reads_data, require_distinct
@@ -35,12 +36,13 @@ def predict(
     schema = state.schema
     dates = [name for name in schema.input_columns if schema.kinds[name] is Kind.DATE]
     rows = schema.open_inputs(file)
+    absent = [name for name in schema.optional if name not in rows.source.names]
     written = missing = 0
     with replacing(output) if output else nullcontext(sys.stdout.buffer) as stream:
         with progress_of(rows.source):
             for chunk in rows.chunks():
                 given = chunk.stretch or chunk.rows.batch
-                inputs = {name: given[name] for name in schema.input_columns}
+                inputs = {name: given[name] for name in schema.input_columns if name not in absent}
                 columns = predictive(state, [chunk])._beside(inputs, level, original)
                 write_csv(stream, columns, dates, header=not written)
                 written, missing = written + chunk.offered, missing + chunk.missing
@@ -48,6 +50,8 @@ def predict(
             say("note: the data has no rows")
         stream.flush()
     say_notes(rows.source.notes)
+    if absent:
+        say(f"note: the data has no {listing(absent)}, so each row is predicted as of a new level")
     if missing:
         say(f"note missing: {missing:,} row(s) lack an input, so their results are empty")
     if state.why_no_intervals:

@@ -42,6 +42,7 @@ def fit_request(request: Request, source: Source, method: Method) -> Fitted:
     dataset, look = first_look(request, source, method.needs_length)
     state, sample = fit_rows(request, dataset, look, method)
     schema, notes = as_saved(state.schema, source), (*source.notes, *request.notes, *state.notes)
+    schema = replace(schema, optional=state.design.optional_columns)
     return Fitted(replace(state, schema=schema, notes=notes), sample)
 
 

@@ -143,15 +143,13 @@ def _with_sigma(schema: Schema, sigma: object, columns: dict[str, tuple[str, ...
 
 
 def _named_categories(formula: Formula) -> set[str]:
+    """The columns that the formula uses as categories, and in no other way."""
     families = families_of(formula.basis)
-    categories = {v.column for f in families for v in f.categories}
-    measured = columns_of(v for f in families for v in f.variables if v not in f.categories)
-    if both := categories.intersection(measured):
-        raise BasisfitError(
-            f"column {listing(both)} is used both in cat() and outside it; keep one use, or copy "
-            "the column under another name"
-        )
-    return categories
+    return {v.column for f in families for v in f.categories}.difference(_measured(families))
+
+
+def _measured(families: Sequence[Family]) -> tuple[str, ...]:
+    return columns_of(v for f in families for v in f.variables if v not in f.categories)
 
 
 def _may_use(formula: Formula, name: str) -> bool:
@@ -222,6 +220,11 @@ def _request(
     for family in families:
         given = family.on(list(map(Variable, rest))) if family.takes_all_columns else family
         for name in (variable.column for variable in given.categories):
+            if kinds[name] is not Kind.TEXT and name in _measured(families):
+                raise BasisfitError(
+                    f"column {name!r} is used both as a number and, in {family!r}, as a category; "
+                    "keep one use, or copy the column under another name"
+                )
             if kinds[name] is Kind.DATE:
                 raise BasisfitError(f"to take dates as a category, fit cat({name}) on its own")
             kinds[name] = Kind.TEXT

@@ -18,6 +18,12 @@ class ColumnRequest:
     others: bool = False
     unnamed: Sequence[Sequence[str]] = ()
     fitted: Sequence[str] = ()
+    optional: Collection[str] = ()
+
+    @property
+    def required(self) -> list[str]:
+        """The wanted columns that the data must have."""
+        return [name for name in self.wanted if name not in self.optional]
 
     @property
     def is_positional(self) -> bool:

@@ -125,6 +125,8 @@ class Predictive:
         if self._given and self._original:
             schema = self._original.schema
             for name in schema.input_columns:
+                if name in schema.optional and name not in self._given[0].loose:
+                    continue
                 parts = [as_array(batch[name], schema.kinds[name]) for batch in self._given]
                 inputs[name] = np.concatenate(parts)
         return Table(self._beside(inputs, level, original), [self._why_no_intervals or ""])

@@ -35,6 +35,8 @@ class Schema:
         Whether weights or sigma were given as values, so that further rows have no column of them.
     columns
         Every column of the data in order, for matching rows that come without a header.
+    optional
+        The groups of random terms, without which rows are predicted as of the population.
     sigma
         The stated uncertainties; none where σ is estimated.
     auxiliary
@@ -54,6 +56,7 @@ class Schema:
     missing: str = "drop"
     weighted_apart: bool = False
     columns: tuple[str, ...] = ()
+    optional: tuple[str, ...] = ()
     sigma: Uncertainties = field(default_factory=dict)
     auxiliary: tuple[str, ...] = ()
     offsets: tuple[Variable, ...] = ()
@@ -93,8 +96,9 @@ class Schema:
 
     def open_inputs(self, data: object, others: bool = False) -> SourceDataset:
         """Rows to predict at. One with a missing input is reported by its chunk, not refused."""
-        source = self._open(data, self.input_columns, others=others)
-        return SourceDataset(source, Roles(self.inputs))
+        source = self._open(data, self.input_columns, others=others, optional=self.optional)
+        absent = [Variable(name) for name in self.optional if name not in source.names]
+        return SourceDataset(source, Roles(tuple(v for v in self.inputs if v not in absent)))
 
     def open_rows(
         self,
@@ -170,11 +174,18 @@ class Schema:
         names: Sequence[str],
         extra: Mapping[str, object] | None = None,
         others: bool = False,
+        optional: Sequence[str] = (),
     ) -> Source:
         wanted = {name: self.kinds.get(name) for name in names}
         unnamed = [self.offered, self.input_columns]
         return open_source(
-            data, wanted, extra=extra, unnamed=unnamed, others=others, fitted=self.columns
+            data,
+            wanted,
+            extra=extra,
+            unnamed=unnamed,
+            others=others,
+            fitted=self.columns,
+            optional=optional,
         )
 
 

@@ -32,6 +32,7 @@ def open_source(
     extra: Mapping[str, object] | None = None,
     unnamed: Sequence[Sequence[str]] = (),
     fitted: Sequence[str] = (),
+    optional: Sequence[str] = (),
 ) -> Source:
     """Open data of any supported form.
 
@@ -50,13 +51,16 @@ def open_source(
         Lists of names for data that has none. The first of the right length is used.
     fitted
         The columns that a model was fitted on, which a file without a header may have again.
+    optional
+        Those of ``wanted`` that the data need not have.
     """
     if isinstance(data, Subset):
         wanted = {**dict.fromkeys(data.test.columns), **wanted}
         options: dict[str, Any] = {"extra": extra, "unnamed": unnamed, "fitted": fitted}
+        options["optional"] = [name for name in optional if name not in data.test.columns]
         with data.explained():
             return SubsetSource(open_source(data.data, wanted, others=others, **options), data.test)
-    request = ColumnRequest(wanted, others, unnamed, fitted)
+    request = ColumnRequest(wanted, others, unnamed, fitted, optional)
     if isinstance(data, np.ndarray | Mapping):
         return MemorySource(data, request, extra)
     if is_dask(data):

@@ -101,7 +101,8 @@ def _term_areas(
 
 def _alike(term: Term, column: str, others: Batch) -> Iterator[Integers]:
     """Groups of rows that agree in the term's other inputs."""
-    columns = [others[name] for name in columns_of(term.variables) if name != column]
+    given = {*others.loose, *others.places} - {column}  # a random term's group may be absent
+    columns = [others[name] for name in columns_of(term.variables) if name in given]
     values = [c.codes if isinstance(c, Labels) else c for c in columns] or [np.zeros(others.length)]
     groups = np.unique(np.column_stack(values), axis=0, return_inverse=True)[1].ravel()
     order = np.argsort(groups, kind="stable")

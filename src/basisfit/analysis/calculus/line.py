@@ -82,10 +82,12 @@ def held_rows(schema: Schema, design: Design, column: str, at: object) -> tuple[
     """The complete rows of the other inputs, and each given row's place in them (-1: missing)."""
     beside = (Variable(n) for n in columns_of(variables_of(design, column)) if n != column)
     others = (*(v for v in design.variables if column not in v.columns), *beside)
-    if not others:
-        return Batch(1, {}), np.zeros(1, dtype=int)
     narrowed = replace(schema, inputs=others, offered=())
     names = [name for name in schema.input_columns if name in narrowed.input_columns]
+    if at is None or isinstance(at, Mapping):  # a random term's group need not be given
+        names = [name for name in names if name not in schema.optional or name in (at or ())]
+    if not names:
+        return Batch(1, {}), np.zeros(1, dtype=int)
     absent = names if at is None else []
     if isinstance(at, Mapping):
         absent = [name for name in names if name not in at]

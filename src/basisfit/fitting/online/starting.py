@@ -70,6 +70,11 @@ def _sized(plan: Plan) -> Plan:
 
 
 def _with_size(family: Family, in_product: bool) -> Family:
+    if family.is_random:
+        raise BasisfitError(
+            f"{family!r}: an online learner cannot estimate a variance between groups; use cat(), "
+            "or fit and update"
+        )
     if family.chooses_degree:
         raise BasisfitError(f"{family!r}: an online learner cannot compare degrees; give one")
     return family.with_default_size(_SIZE_IN_A_PRODUCT if in_product else _SIZE)

@@ -30,7 +30,11 @@ def open_parquet(storages: Sequence[Storage], request: ColumnRequest) -> Source:
     if request.others and len(schemas[0].keys() - hidden - indexes[0]) > 1:
         hidden |= indexes[0]
     names = [name for name in schemas[0] if name in request.wanted or name not in hidden]
-    used = names if request.others else list(request.wanted)
+    used = (
+        names
+        if request.others
+        else [n for n in request.wanted if n in names or n in request.required]
+    )
     for storage, schema in zip(storages, schemas, strict=True):
         require_columns(used, schema.names(), storage.label)
         for name in used:

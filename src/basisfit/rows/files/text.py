@@ -62,12 +62,14 @@ class FileSource(Source):
         if len(self.storages) > 1:
             table.dialect = replace(dialect, suffix=f" of {dialect.label}")
         hint = "" if dialect.layout.header else f" (no header was found; see {option('header')})"
-        require_columns(request.wanted, list(dialect.places), dialect.label, hint)
+        require_columns(request.required, list(dialect.places), dialect.label, hint)
         return table
 
     def tables(self, names: Sequence[str], storages: Iterable[Storage]) -> Iterator[FileTable]:
         """The table in each of these files, which must have these columns."""
-        request = replace(self.request, wanted=dict.fromkeys([*self.request.wanted, *names]))
+        request = replace(
+            self.request, wanted=dict.fromkeys([*self.request.required, *names]), optional=()
+        )
         if not self.named:
             request = replace(request, unnamed=[self.names], fitted=self.names)
         for storage in storages:

@@ -24,7 +24,7 @@ class LazySource(Source):
         with polars_errors(self._label):
             self._schema = query.collect_schema()
         self.names = tuple(self._schema)
-        require_columns(request.wanted, self.names)
+        require_columns(request.required, self.names)
 
     def kind(self, name: str) -> Kind:
         if name not in self._kinds:

@@ -47,13 +47,13 @@ class MemorySource(Source):
         self._homes = {name: (shape, place) for place, name in enumerate(names)}
         self.extras = {key: self._attach(key, value) for key, value in extra.items()}
         self.names = tuple(self._homes)
-        require_columns(request.wanted, self.names)
+        require_columns(request.required, self.names)
         shapes = [shape, *(self._homes[names[0]][0] for names in self.extras.values())]
         # A batch keeps one array whole, and the widest gains most by it.
         self._widest = max(shapes, key=lambda each: 1 if each.sheet is None else each.width)
         _require_same_order([index for each in shapes for index in each.indexes])
         for name, kind in request.wanted.items():
-            if kind is not None and not self._in_sheet(name):
+            if kind is not None and name in self._homes and not self._in_sheet(name):
                 self._column(name)
 
     def _attach(self, key: str, value: object) -> tuple[str, ...]:
