@@ -174,6 +174,8 @@ def test_where_chooses_the_rows_to_fit_to_add_and_to_predict(run):
     table, expected = pd.read_csv(io.StringIO(out)), 1 / np.polyval(line, rows.x[-3:] ** 2)
     assert_allclose(table["median"], expected)
     assert ((table.lower < table["median"]) & (table["median"] < table.upper)).all()
+    out = run("residuals", "m.json", "rows.csv", "--where", "x > 1.9 and g == 'q'")[1]
+    assert pd.read_csv(io.StringIO(out)).row.tolist() == [46, 48, 50]
     namespace = {}
     exec(run("export", "m.json", "python", "--original")[1], namespace)
     assert_allclose(namespace["predict"](2.0), expected[-1])

@@ -54,6 +54,7 @@ class Batch:
     sheet: Floats | None = None
     places: Mapping[str, int] = field(default_factory=dict)
     cut_from: int = 0
+    positions: Integers | None = None  # of each row in its source, where some were passed over
 
     @property
     def total(self) -> int:
@@ -70,7 +71,9 @@ class Batch:
         length = len(range(self.length)[rows]) if isinstance(rows, slice) else len(rows)
         loose = {name: column[rows] for name, column in self.loose.items()}
         sheet = None if self.sheet is None else self.sheet[rows]
-        return Batch(length, loose, sheet, self.places, self.total * isinstance(rows, slice))
+        positions = None if self.positions is None else self.positions[rows]
+        cut_from = self.total * isinstance(rows, slice)
+        return Batch(length, loose, sheet, self.places, cut_from, positions)
 
     def matrix(self, names: Sequence[str]) -> Floats:
         """Numeric columns side by side: a view where they already lie so."""

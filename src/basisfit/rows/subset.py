@@ -126,7 +126,8 @@ class _Sieve:
             kept = np.flatnonzero(self._test.holds(batch, self._kinds))
             if len(kept):
                 self._positions, self.passed = start + kept, self.passed + len(kept)
-                yield Batch(len(kept), {name: batch[name][kept] for name in names})
+                columns = {name: batch[name][kept] for name in names}
+                yield Batch(len(kept), columns, positions=self._positions)
             start += batch.length
 
     def has_at_hand(self, row: int) -> bool:

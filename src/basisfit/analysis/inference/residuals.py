@@ -18,11 +18,13 @@ _FORCED = 1e-10
 
 def residuals(state: State, dataset: Dataset, original: bool) -> Table:
     """See `Fit.residuals`."""
-    parts, numbers, start = [], [], 1
+    parts, numbers, start = [], [], 0
     for chunk in dataset.chunks():
         every = np.arange(len(chunk.rows))
         parts.append(chunk.rows.take(every))  # a stream may reuse its buffers
-        numbers.append(start + (every if chunk.kept is None else chunk.kept))
+        if (positions := chunk.rows.batch.positions) is None:
+            positions = start + (every if chunk.kept is None else chunk.kept)
+        numbers.append(positions + 1)
         start += chunk.offered
     if not sum(map(len, parts)):
         raise BasisfitError("the data has no complete row, so there are no residuals")
