@@ -35,8 +35,8 @@ _FINE = Effort(1e-22, 400)
 _NEARBY = np.linspace(-4, 4, 33)
 # Each move is to a lower sum of squares; with a kink at every row, two or three are usual.
 _MOST_MOVES = 10
-# A judgement: a period is seldom found more than this many times too long.
-_MOST_MULTIPLE = 6
+# A judgement: a period is seldom found more than six times too long.
+_MULTIPLES = range(2, 7)
 
 
 class Landscape:
@@ -71,7 +71,10 @@ class Landscape:
             self._scan(np.where(alone, np.nan, self._optima[0].at.point), _THOROUGH)
         self._look_nearby()
         self._optima[0] = self._polished(self._optima[0])
-        best = self._plainest(self._shortest_periods(scanned), start)
+        for place, shortest in self._model.periods.items():
+            if scanned[place]:
+                self._shorten_period(place, shortest)
+        best = self._plainest(self._optima[0], start)
         if not scanned.any() and len(start) <= 2:
             self._scan(unknown, _GLANCE)
         return [best, *(o for o in self._optima if o.is_sound and not self._same(o, best))]
@@ -129,27 +132,25 @@ class Landscape:
             if self._optima[0] is best:
                 return
 
-    def _shortest_periods(self, scanned: np.ndarray) -> Optimum:
-        """The best optimum, unless a whole fraction of its period gives that curve, noise apart."""
-        best = self._optima[0]
-        # Beyond the 99.9% point of χ² for all the weights of both curves.
-        noise = (2 * len(best.at.weights) + 12) * best.at.variance
-        for place, shortest in (item for item in self._model.periods.items() if scanned[item[0]]):
-            longest, alike = best, [best]
-            for multiple in range(2, _MOST_MULTIPLE + 1):
-                point = longest.at.point / np.where(np.arange(len(scanned)) == place, multiple, 1)
-                found = self._below(point) if point[place] >= shortest else None
-                if found and squared_norms(found.at.residuals - longest.at.residuals) < 2 * noise:
-                    alike += [found] * (found.at.rss - longest.at.rss < noise)
-            best = self._polished(alike[-1])
-            self._optima = [best, *(o for o in self._optima if not self._repeats(o, best, place))]
-        return best
-
-    def _repeats(self, other: Optimum, best: Optimum, place: int) -> bool:
-        """Whether its period is a multiple of the best one's, to a few standard errors."""
-        ratio = other.at.point[place] / best.at.point[place]
+    def _shorten_period(self, place: int, shortest: float) -> None:
+        """Put first a whole fraction of the best period, if it gives that curve but for noise."""
+        longest, alone = self._optima[0], np.arange(len(self._model.names)) == place
+        # About the 99% point of what the harmonics in between would gain by fitting noise.
+        noise = (len(longest.at.weights) + 5) * longest.at.variance
+        best, fractions = longest, (longest.at.point / np.where(alone, k, 1) for k in _MULTIPLES)
+        for point in (point for point in fractions if point[place] >= shortest):
+            near = self.projection.linearise(point)
+            if near and squared_norms(near.residuals - longest.at.residuals) < 10 * noise:
+                found = self._polished(Optimum(near, converged=False))
+                best = found if found.at.rss < longest.at.rss + noise else best
+        # Its multiples are no rivals.
+        period = best.at.point[place]
         error = np.sqrt(squared_norms(best.at.directions[place]) * best.at.variance)
-        return bool(abs(ratio / max(round(ratio), 1) - 1) * best.at.point[place] <= 4 * error)
+        ratios = ((other, other.at.point[place] / period) for other in self._optima)
+        others = [
+            o for o, ratio in ratios if abs(ratio / max(round(ratio), 1) - 1) * period > 4 * error
+        ]
+        self._optima = [best, *others]
 
     def _plainest(self, best: Optimum, start: Floats) -> Optimum:
         """Of the ways to write this curve: with the fewest minus signs, ascending, and near 0."""

@@ -12,6 +12,11 @@ _CELLS_EACH = 4
 _MOST_FREQUENCIES = 1 << 20
 # Rows that come in bursts resolve what the gaps inside a burst do. One gap in ten is that short.
 _SHORT_GAP = 0.1
+# Uneven rows resolve more still. This is 100 times Nyquist's limit for their mean gap, as long as
+# the FFT takes a hundredth of a second.
+_CYCLES_A_ROW, _MOST_CYCLES = 50, 15_000
+# An alias with this share of the true line's power is easily taken for it in noise.
+_IN_STEP = 0.9
 # A judgement: enough for the aliases of a few lines.
 _PEAKS = 24
 # A judgement: the strongest line of a wave is seldom a higher harmonic than this.
@@ -19,9 +24,19 @@ _HARMONICS = 4
 
 
 def shortest_period(x: Floats) -> float:
-    """The least that the rows resolve: two short gaps, or Nyquist's limit if they are even."""
-    gaps = np.diff(np.unique(x))
-    return 2 * float(np.quantile(gaps, _SHORT_GAP, method="lower")) if gaps.size else np.inf
+    """The least that is looked for: Nyquist's limit on even rows, and far less on uneven ones."""
+    places = np.unique(x) - x.min()
+    if len(places) < 2:
+        return np.inf
+    span, gap = places[-1], np.quantile(np.diff(places), _SHORT_GAP, method="lower")
+    low, high = 0.5 / gap, min(_CYCLES_A_ROW * len(places), _MOST_CYCLES) / span
+    if high <= low or abs(np.exp(2j * np.pi * places / gap).mean()) ** 2 > _IN_STEP:
+        return float(2 * gap)
+    # Where the rows are all in step with some frequency, half of it mirrors all that lie above.
+    spacing = 1 / (_OVERSAMPLING * span)
+    window = _power(places, np.ones(len(places)), low, spacing, int((high - low) / spacing) + 1)
+    mirrors = np.flatnonzero(window > _IN_STEP * len(places) ** 2)
+    return float(2 / (low + spacing * mirrors[0]) if mirrors.size else 1 / high)
 
 
 def strong_frequencies(x: Floats, residuals: Floats, low: float, high: float) -> Floats:
