@@ -44,3 +44,14 @@ def test_stray_readings_do_not_hide_the_correlation():
     fit = bf.fit(bf.Linear(), X, y, noise="student + ar1")
     assert fit.noise["rho"] == pytest.approx(0.7, abs=0.05)
     assert fit.coef == pytest.approx([0, 1], abs=0.4)
+
+
+def test_varying_and_ar1_agree_with_nlme(public_data):
+    # gls(size ~ Time + I(Time^2) + treat, corAR1(form = ~ 1 | tree), varExp(form = ~ Time))
+    coef = [-0.9490714, 0.04755074, -8.554407e-05, -0.3020335]
+    stderr = [0.2756781, 0.002396532, 5.675494e-06, 0.1507071]
+    rows, noise = public_data / "groups/sitka.csv", "varying(Time) + ar1(within=tree)"
+    fit = bf.fit("size ~ poly(Time, 2) + treat", rows, noise=noise)
+    assert np.abs((fit.coef - coef) / stderr).max() < 0.02
+    assert fit.stderr == pytest.approx(stderr, rel=2e-3)
+    assert fit.noise["rho"] == pytest.approx(0.9708996, abs=1e-4)

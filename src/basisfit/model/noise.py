@@ -42,8 +42,8 @@ class Noise(ABC):
         Degrees of freedom in addition to those of the curve and of σ.
     inflation
         The factor by which the covariance of the weights was scaled past (ΦᵀWΦ + S)⁻¹.
-    remark, sd_remark
-        What a reader must know of the report's numbers, and of a predicted ``sd``.
+    remark
+        What a reader must know of the report's numbers.
     """
 
     keyword: str
@@ -52,7 +52,6 @@ class Noise(ABC):
     averages_out: ClassVar[bool] = True
     known_variance: ClassVar[float | None] = None
     remark: ClassVar[str] = ""
-    sd_remark: str = ""
     parameters: float = 0.0
     inflation: float = 1.0
 
@@ -60,6 +59,11 @@ class Noise(ABC):
     def spelling(self) -> str:
         """How the user asked for it."""
         return f"noise={self.keyword!r}"
+
+    @property
+    def sd_remark(self) -> str:
+        """What a reader must know of a predicted ``sd``."""
+        return ""
 
     @abstractmethod
     def law(self, sigma: str, weighted: bool) -> str:

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -29,7 +28,7 @@ class CombinedNoise(ScoredNoise):
     parts: tuple[ScoredNoise, ...]
     averages_out = False
 
-    @cached_property
+    @property
     def sd_remark(self) -> str:
         return self.parts[-1].sd_remark
 

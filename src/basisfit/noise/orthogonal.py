@@ -87,9 +87,9 @@ class OrthogonalNoise(KnownNoise):
         with np.errstate(all="ignore"):
             batch = replace(old, loose={**old.loose, **moved}, places=places)
             batch = with_computed(batch, design.variables)
-            inside = np.isfinite(batch.matrix([v.key for v in design.variables if v.is_computed]))
+            computed = batch.matrix([v.key for v in design.variables if v.is_computed])
+            inside = np.asarray(np.isfinite(computed).all(1))
             if not inside.all():  # such as the log of a value that has moved below zero
-                inside = inside.all(1)
                 found, costs, aims = self._about(rows, moves * inside[:, None])
                 return found, np.where(inside, costs, np.inf), aims
             slopes = np.zeros_like(moves)

@@ -46,6 +46,12 @@ class Stage:
         """The fit to the reweighted rows, with λ chosen afresh."""
         return self.refitter.refitted(state, design, self.dataset.map(reweight), self.survey)
 
+    def with_neighbours(
+        self, smooth: State, scores: Callable[[Rows], tuple[Rows, Floats]]
+    ) -> State:
+        """The scoring step for a log variance, with whatever neighbouring rows add to it."""
+        return smooth
+
 
 def _stages(refitter: Refitter) -> list[Stage]:
     """The sample, where rounds are cheap; then all the rows, if there are more."""
@@ -151,7 +157,8 @@ def alternate(
         state, settled = _settle(state, parts, stage)
 
     remedy = ", or ".join(part.remedy for part in parts if part.remedy)
-    noises, notes = [], [] if settled else [unsettled(spelling, remedy)]
+    noises: list[ScoredNoise] = []
+    notes = [] if settled else [unsettled(spelling, remedy)]
     for part in parts:
         state, noise, own, likelihood = part.outcome(state, stage, parts.without(part))
         noises, notes = [*noises, noise], [*notes, *own]

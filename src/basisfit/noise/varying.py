@@ -167,6 +167,13 @@ class _Scoring(Reweighter):
         design, dataset = noise.log_variance.design, stage.dataset.map(working)
         smooth = replace(state, penalty=Smooth())
         smooth = stage.refitter.refitted(smooth, design, dataset, stage.survey)
+
+        def scores(rows: Rows) -> tuple[Rows, Floats]:
+            weighted = others(self(rows))
+            errors = (weighted.targets - state.mean(rows.batch)) / state.sigma
+            return replace(weighted, targets=noise.log_variance.values(rows.batch)), errors
+
+        smooth = stage.with_neighbours(smooth, scores)
         estimate, edf = smooth.estimate, float(smooth.estimate.edf[0])
         # The variance of z is 2 for Gaussian noise, and more for heavier tails.
         dispersion = max(estimate.rss[0] / max(smooth.summary.count - edf, 1), 2)

@@ -194,12 +194,12 @@ def _usable(batch: Batch, roles: Roles, first_row: int) -> Chunk:
             beside = f" (with {others})" * bool(others)
             problem = f"{cells[name]:g}{beside} cannot be transformed, as {needs}"
             raise RowError(name, first_row + row, f"{problem}; correct or empty the cell")
-    for column, name in roles.sigma.items():
-        if isinstance(name, str):  # an input may be exact in some rows, and a target may not
-            values, is_target = np.asarray(batch[name]), column not in columns_of(roles.inputs)
+    for uncertain, stated in roles.sigma.items():
+        if isinstance(stated, str):  # an input may be exact in some rows, and a target may not
+            values, is_target = np.asarray(batch[stated]), uncertain not in columns_of(roles.inputs)
             problem = "{value:g} cannot be a standard uncertainty; give one above 0, or empty the "
             bad = (values < 0) | ((values == 0) & is_target)
-            refuse(bad & exists, name, problem + "cell to leave the row out")
+            refuse(bad & exists, stated, problem + "cell to leave the row out")
     if roles.sigma:
         problem = (
             "at {value:g} the target's uncertainty is 0 or infinite; correct or empty the cell"

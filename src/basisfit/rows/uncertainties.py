@@ -38,10 +38,12 @@ def uncertainties(
     """
     # "y" and "x" stand for the only target and the only input, unless a column has that name.
     alone = {key: names[0] for key, names in (("y", measured), ("x", inputs)) if len(names) == 1}
-    known = {**alone, None: alone.get("y"), **{name: name for name in (*measured, *inputs)}}
+    known = alone | {name: name for name in (*measured, *inputs)}
     stated: Uncertainties = {}
     for name, key, value in _parts(sigma):
-        if (column := known.get(key)) is None or column in stated:
+        if (
+            column := (alone.get("y") if key is None else known.get(key))
+        ) is None or column in stated:
             raise BasisfitError(
                 f"cannot tell which column {name} is the uncertainty of; give a dict with one "
                 f"entry for {listing(measured)}, and at most one for each of {listing(inputs)}"

@@ -41,10 +41,14 @@ class Stepper:
         count = len(problem.prior.diagonals) * (not self.free.all())
         blocks = problem.prior.matrix(np.eye(count, len(problem.prior.diagonals)))
         blocks = np.pad(blocks, ((0, 0), (problem.rank, 0), (problem.rank, 0)))
-        self._blocks, self._identity = blocks.reshape(count, self.size**2), np.eye(self.size)
+        self._blocks, self._diagonals = (
+            blocks.reshape(count, self.size**2),
+            blocks.diagonal(0, 1, 2),
+        )
+        self._ridge = np.diag(self.free * 1.0)
         information = squared_norms(self.summary.design @ self.moves) / self.summary.count
         # The λ at which one row weighs as much as the penalty does, in a typical direction.
-        ratios = [information[d > 0] / d[d > 0] for d in np.einsum("jii->ji", blocks)]
+        ratios = [information[d > 0] / d[d > 0] for d in self._diagonals]
         self.unit = np.array([max(np.median(r), 1e-9 * r.max(), 1e-300) for r in ratios])
 
     def start(self, lam: Floats, fits: int, functions: int = 1) -> Iterate:
@@ -64,36 +68,39 @@ class Stepper:
             )
         inverses = _inverses(grams + penalty)
         change = inverses @ (scores[..., None] - penalty @ old.steps[..., None])
-        edf = grams.shape[-1] - np.einsum("kij,kij->k", inverses, penalty)
+        edf = grams.shape[-1] - (inverses * penalty).sum((1, 2))
         return Iterate(old.steps + change[..., 0], old.lam, inverses, edf)
 
     def climbed(self, fits: Iterate, variances: Floats | float = 1.0) -> Iterate:
         """Each λⱼ times (the freedom that block j spends)/(its penalty over the variance)."""
         lam, steps = fits.lam, fits.steps.reshape(len(fits.lam), -1, self.size)
-        penalty = self._penalty(lam, 1.0)
-        before = _inverses(penalty) if self._coupled else self._identity / _diagonals(penalty)
-        after = np.einsum("kaiaj->kij", fits.inverses.reshape(*steps.shape, *steps.shape[1:]))
-        freedom = lam * self._traces(steps.shape[1] * before - after)
-        cost = lam * self._traces(steps.swapaxes(1, 2) @ steps) / np.reshape(variances, (-1, 1))
+        functions, after = steps.shape[1], fits.inverses
+        if functions > 1:
+            after = after.reshape(*steps.shape, functions, -1).trace(0, 1, 3)
+        # A block spends tr(Sⱼ S⁻¹) − tr(Sⱼ H⁻¹), times its λ.
+        if self._coupled:
+            before = self._traces(_inverses(self._penalty(lam, 1.0)))
+            cost = self._traces(steps.swapaxes(1, 2) @ steps)
+        else:
+            before = (1 / (lam @ self._diagonals + self.free)) @ self._diagonals.T
+            cost = (steps * steps).sum(1) @ self._diagonals.T
+        freedom, cost = lam * (functions * before - self._traces(after)), lam * cost / variances
         # A term that has become a straight line is left there, while it can still come back.
-        ratio = np.clip(np.maximum(freedom, 0) / np.maximum(cost, 1e-300), 0.01, 100)
-        ratio = np.where(freedom < 1e-3, np.minimum(ratio, 1), ratio)
+        ratio = np.maximum(freedom / np.maximum(cost, 1e-300), 0.01)
+        ratio = np.minimum(ratio, np.where(freedom < 1e-3, 1, 100))
         return fits._replace(lam=np.maximum(lam * ratio, self.unit / _LAMBDA_RANGE))
 
     def _penalty(self, lam: Floats, ridge: Floats | float) -> Floats:
-        free = np.reshape(ridge, (-1, 1, 1)) * (self._identity * self.free)
-        return (lam @ self._blocks).reshape(len(lam), self.size, self.size) + free
+        return (lam @ self._blocks).reshape(len(lam), self.size, self.size) + ridge * self._ridge
 
     def _traces(self, matrices: Floats) -> Floats:
         return matrices.reshape(len(matrices), -1) @ self._blocks.T
 
 
-def _diagonals(matrices: Floats) -> Floats:
-    return np.einsum("kii->ki", matrices)[:, None]
-
-
 def _inverses(matrices: Floats) -> Floats:
     """Scaled to a unit diagonal, and kept from being singular."""
-    scales = _diagonals(matrices) ** -0.5
-    outer = scales * scales.swapaxes(1, 2)
-    return np.linalg.inv(matrices * outer + 1e-12 * np.eye(matrices.shape[-1])) * outer
+    scales = matrices.diagonal(0, 1, 2) ** -0.5
+    outer = scales[:, None] * scales[:, :, None]
+    scaled = matrices * outer
+    scaled.reshape(len(scaled), -1)[:, :: scales.shape[1] + 1] += 1e-12
+    return np.linalg.inv(scaled) * outer

@@ -1,16 +1,17 @@
 """Gaussian noise that remembers its last value."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, cast
 
 import numpy as np
 
 from basisfit._errors import BasisfitError, Note, listing
+from basisfit._numerics.qr import triangular_factor
 from basisfit._plain import storable
 from basisfit._types import Floats
-from basisfit.bases.design import Design
+from basisfit.bases.design import Design, block_length
 from basisfit.io.batch import Kind, Labels
 from basisfit.model.schema import Schema
 from basisfit.model.state import State
@@ -20,6 +21,8 @@ from basisfit.noise.family import Refitter, ScoredNoise, gaussian_law
 from basisfit.noise.reweighting import Outcome, Reweighter, Reweighting, Stage, Summand
 from basisfit.rows.rows import Rows
 from basisfit.rows.sample import Sample
+from basisfit.solvers.solve import solve
+from basisfit.summary.householder import fill_block
 
 # N(1 − ρ)/(1 + ρ) rows count as independent. A level and a width take two of them.
 _FEWEST_INDEPENDENT = 3
@@ -143,11 +146,7 @@ class _Correlation(Reweighter):
         def passes() -> Iterator[Steps]:
             for steps in self.series.steps():
                 steps = cast(Steps, others(replace(steps, rho=self.rho)))
-                # After a stray reading the series snaps back, which says nothing of ρ.
-                trust = np.minimum(np.roll(steps.discounts, 1), 1) if for_rho else 1
-                yield replace(
-                    steps, counts=steps.repeats * np.where(np.isinf(steps.gaps), 1, trust)
-                )
+                yield steps.trusted if for_rho else steps
 
         return Whitener(state, passes, self.series.within)
 
@@ -213,6 +212,31 @@ class _SeriesStage(Stage):
         rho = own.whitener(state, reweight, for_rho=True).improved(own.rho)
         state, own.rho = own.whitener(state, reweight).fitted(rho), rho
         return state
+
+    def with_neighbours(
+        self, smooth: State, scores: Callable[[Rows], tuple[Rows, Floats]]
+    ) -> State:
+        """A width that changes between correlated rows rescales what one inherits from the other.
+
+        With a that inherited part, the innovation is a/2 times the error in ηᵢ − ηᵢ₋₁, plus noise.
+        ``scores`` gives the weighted steps with η as their target, and their errors over σ.
+        """
+        design, summary = smooth.design, smooth.summary
+        factor, count = summary.dense.factor, summary.count
+        for chunk in self.dataset.chunks():
+            for piece in chunk.rows.pieces(block_length(summary.width)):
+                rows, errors = scores(piece)
+                steps, matrix = cast(Steps, rows).trusted, np.empty((len(rows), len(factor)))
+                fill_block(design, steps, summary.shift, matrix)
+                matrix = (matrix - np.roll(matrix, 1, 0)) * steps.inherited(errors) / 2
+                matrix[:, -1:] += steps.whitened(errors)
+                counts = steps.repeats * np.isfinite(steps.gaps)
+                # The rows that are in the summary already have variance 2.
+                matrix *= np.sqrt(2 * counts)[:, None]
+                factor, count = triangular_factor(np.vstack([factor, matrix])), count + counts.sum()
+        summary = replace(summary.dense, factor=factor, count=count)
+        estimate = solve(design, summary, smooth.digest.ranges, smooth.penalty)
+        return replace(smooth, digest=replace(smooth.digest, summary=summary), estimate=estimate)
 
 
 def _sizes(design: Design) -> dict[str, int]:

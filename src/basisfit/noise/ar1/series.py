@@ -66,6 +66,17 @@ class Steps(Rows):
     def discounted(self, factors: Floats) -> Steps:
         return replace(self, discounts=self.discounts * factors)
 
+    @property
+    def trusted(self) -> Steps:
+        """With the step after an outlier counted less: the series snaps back, whatever ρ is."""
+        trust = np.where(np.isinf(self.gaps), 1, np.minimum(np.roll(self.discounts, 1), 1))
+        return replace(self, counts=self.repeats * trust)
+
+    def inherited(self, values: Floats) -> Floats:
+        """What `whitened` takes off each row for the one above it."""
+        correlations, precisions = self._carried
+        return np.roll(super().whitened(values), 1, 0) * correlations * np.sqrt(precisions)[:, None]
+
     def pieces(self, length: int) -> Iterator[Steps]:
         """A block at a time, each but the first led by the last row of the one before."""
         for piece in blocks(len(self), length):
@@ -143,7 +154,7 @@ class Series(Dataset):
             rows, offered = chunk.rows, offered + chunk.offered
             if not len(rows):
                 continue
-            batch = replace(rows.batch, loose={**rows.batch.loose, _TURN: turns})
+            batch = replace(rows.batch, loose={**rows.batch.loose, _TURN: turns.astype(float)})
             rows = concatenate([*last, replace(rows, batch=batch, counts=rows.repeats)])
             if self.within:
                 rows = rows.take(np.argsort(_groups(rows, self.within), kind="stable"))

@@ -53,14 +53,15 @@ class Whitener:
         # A step stays in one run of the band if the wide terms' groups are the series.
         wide = design.wide if isinstance(summary, BorderedSummary) and penalty.keeps_bands else None
         grouping = wide.forms[0].grouping if wide and wide.bandwidth == wide.length else None
-        if wide and grouping and grouping.variables[0].key == within:
-            (self._dense, columns), self._wide = design.border, wide
+        self._wide = wide if grouping and grouping.variables[0].key == within else None
+        if self._wide:
+            self._dense, columns = design.border
             self._shift = np.r_[summary.design_shift[columns[1:] - 1], summary.target_shift]
             self._deviance = lambda summary: BorderedProblem(
                 design, summary, state.digest.ranges, penalty
             ).deviance()
         else:
-            self._dense, self._shift, self._wide = design, summary.shift, None
+            self._dense, self._shift = design, summary.shift
             objective = Objective(design, summary, state.digest.ranges, state.penalty)
             self._deviance = lambda summary: objective.on(summary).deviance()
 

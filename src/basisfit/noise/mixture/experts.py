@@ -128,7 +128,7 @@ class MixtureProblem:
 
     def improved(self, old: Experts, found: ExpertMoments) -> Experts:
         """The M step: a penalised fit for each curve, and a Newton step for the gates."""
-        ridge = old.variances / self.variance / _CURVE_REACH**2
+        ridge = old.variances[:, None, None] / self.variance / _CURVE_REACH**2
         curves = self.curves.stepped(old.curves, found.grams, found.scores, ridge)
         variances, shape = old.variances, old.shape
         if shape is None:
@@ -139,7 +139,7 @@ class MixtureProblem:
         else:
             shape = shape.improved(self.gates, found.width_grams, found.width_scores)
         if self.lam is None:
-            curves = self.curves.climbed(curves, variances)
+            curves = self.curves.climbed(curves, variances[:, None])
 
         gates = self.gates.stepped(old.gates, found.gate_grams, found.gate_scores, _GATE_REACH**-2)
         # Newton's method overshoots once chances near 0 or 1, where the curvature vanishes.
@@ -149,12 +149,15 @@ class MixtureProblem:
         return Experts(curves, variances, self.gates.climbed(gates), found.members, shape)
 
 
-def expectation(experts: Experts, block: MixtureRows) -> tuple[Floats, Floats, Floats, Floats]:
+def expectation(
+    experts: Experts, block: MixtureRows, sds: Floats | None = None
+) -> tuple[Floats, Floats, Floats, Floats]:
     """For each row: its log density, and by curve its residual, prior and posterior chance."""
     residuals = block.targets[:, None] - (experts.curves.steps @ block.curves.T).T
     logits = (experts.logits @ block.gates.T).T
     logits -= log_sum_exp(logits)[:, None]
-    joint = logits + Plateau.of(_sds(experts, block), experts.flatness).log_density(residuals)
+    sds = _sds(experts, block) if sds is None else sds
+    joint = logits + Plateau.of(sds, experts.flatness).log_density(residuals)
     density = log_sum_exp(joint)
     chances, posterior = (np.exp(np.maximum(v, _NEVER)) for v in (logits, joint - density[:, None]))
     return density, residuals, chances, posterior
@@ -171,10 +174,11 @@ def moments(
 
     With ``resistant``, the cost of a row far from every curve levels off, so its influence fades.
     """
-    density, residuals, chances, posterior = expectation(experts, block)
+    sds = _sds(experts, block)
+    density, residuals, chances, posterior = expectation(experts, block, sds)
     counts, size = block.counts[:, None], block.gates.shape[1]
     if resistant:
-        cost = -density - (posterior * np.log(_sds(experts, block))).sum(1)
+        cost = -density - (posterior * np.log(sds)).sum(1)
         excess = np.maximum(cost / _STRAY_COST - 1, 0)
         density = density + _STRAY_COST * (excess - np.arctan(excess))
         counts = counts / (1 + excess[:, None] ** 2)
@@ -182,7 +186,6 @@ def moments(
     precisions = members * block.weights[:, None]
     scores, width_grams, width_scores = precisions * residuals, np.zeros(0), np.zeros(0)
     if experts.shape is not None:
-        sds = _sds(experts, block)
         score, curvature, width_score, width_curvature = experts.shape.newton(residuals / sds)
         scores = members * score * experts.variances / sds
         precisions = members * curvature * experts.variances / sds**2

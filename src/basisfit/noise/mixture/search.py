@@ -7,7 +7,7 @@ vary and to flatten, since EM from a rough start would use that freedom to strad
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -103,7 +103,7 @@ def _shaped(model: MixtureProblem, plain: MixtureFit, block: MixtureRows) -> Mix
     varying = converged(model, start, partial(moments, block=block), _MOST_ROUNDS)
     best = _clearly_better(plain, varying, block)
     if best is plain:
-        level = np.linalg.lstsq(block.gates * model.gates.free, np.ones(len(block.gates)))[0]
+        level: Any = np.linalg.lstsq(block.gates * model.gates.free, np.ones(len(block.gates)))[0]
         even = plain._replace(experts=replace(start, shape=replace(shape, level=level)))
         best = _clearly_better(plain, _flattened(model, even, block), block)
     return _clearly_better(best, _flattened(model, varying, block), block)
