@@ -1,15 +1,19 @@
 """Rows held in memory, and split by the values of some columns."""
 
+from __future__ import annotations
+
 import operator
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
+from basisfit._errors import Note
 from basisfit._types import Integers
 from basisfit.io.batch import Batch, Kind, Labels
-from basisfit.io.labels import join_columns, label_texts
-from basisfit.rows.source import Source
+from basisfit.io.labels import join_columns, label_numbers, label_texts
+from basisfit.rows.source import Relay, Source
 
 
 def gathered(source: Source, names: Sequence[str]) -> Batch:
@@ -38,3 +42,63 @@ def grouped(batch: Batch, names: Sequence[str]) -> list[Integers]:
     order = complete[np.lexsort(keys[:, complete])]
     changes = np.flatnonzero(np.diff(keys[:, order]).any(0)) + 1
     return np.split(order, changes) if len(order) else []
+
+
+@dataclass(frozen=True, eq=False)
+class LevelRows:
+    """The rows that have a level, each level's together and in their own order.
+
+    Attributes
+    ----------
+    spans
+        Where each level's rows are in ``batch``, ascending.
+    positions, offered
+        Where each row stood in the source, and how many rows that had.
+    """
+
+    batch: Batch
+    spans: dict[str, slice]
+    positions: Integers
+    offered: int
+
+    @classmethod
+    def read(cls, source: Source, by: str, names: Sequence[str]) -> LevelRows:
+        """Read these columns once."""
+        batch = gathered(source, list(dict.fromkeys([*names, by])))
+        labels = column if isinstance(column := batch[by], Labels) else label_numbers(column)
+        # NumPy sorts 16 bits by radix, several times as fast.
+        keys = (labels.codes + 1).astype(np.min_scalar_type(len(labels.levels)))
+        ends = np.cumsum(np.bincount(keys, minlength=len(labels.levels) + 1))
+        positions = np.argsort(keys, kind="stable")[ends[0] :]
+        bounds = (ends - ends[0]).tolist()
+        runs = zip(labels.levels, bounds, bounds[1:], strict=False)
+        spans = {level: slice(start, stop) for level, start, stop in runs if start < stop}
+        kept = Batch(len(positions), {name: batch[name][positions] for name in names})
+        return cls(kept, spans, positions, batch.length)
+
+    def of(self, level: str) -> Batch:
+        """One level's rows."""
+        span = self.spans[level]
+        return Batch(span.stop - span.start, self.batch.take(span).loose)
+
+
+class LevelSource(Relay):
+    """One level's rows, as a source of their own. Messages keep the whole's row numbers."""
+
+    in_memory = True
+
+    def __init__(self, whole: Source, rows: LevelRows, level: str) -> None:
+        super().__init__(whole)
+        self.extras = {key: names for key, names in whole.extras.items() if key != "by"}
+        self.positions, self._batch = rows.positions[rows.spans[level]], rows.of(level)
+
+    def batches(self, names: Sequence[str]) -> Iterator[Batch]:
+        yield Batch(self._batch.length, {name: self._batch[name] for name in names})
+
+    @property
+    def notes(self) -> tuple[Note, ...]:
+        """None, as those of the reading belong to all the levels."""
+        return ()
+
+    def locate(self, row: int) -> str:
+        return self.whole.locate(int(self.positions[row]))
