@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from basisfit.analysis.inversion.limits import Limits
     from basisfit.analysis.lack_of_fit import LackOfFit
     from basisfit.api.fit import Fit
+    from basisfit.api.fits import Fits
     from basisfit.api.fitting import fit, merge
     from basisfit.api.loading import load
     from basisfit.api.online import Online
@@ -57,6 +58,7 @@ __all__ = [
     "ElasticNet",
     "File",
     "Fit",
+    "Fits",
     "Fourier",
     "Function",
     "Gaussian",
@@ -94,6 +96,7 @@ _HOMES = {
     "analysis.inversion.limits": "Limits",
     "analysis.lack_of_fit": "LackOfFit",
     "api.fit": "Fit",
+    "api.fits": "Fits",
     "api.fitting": "fit merge",
     "api.loading": "load",
     "api.online": "Online",

@@ -66,7 +66,10 @@ def of_each(states: LevelStates, ask: Callable[[State], Table]) -> Table:
 
 
 def open_levels(
-    states: LevelStates, data: object, names: Sequence[str], extra: Mapping[str, object] | None = None
+    states: LevelStates,
+    data: object,
+    names: Sequence[str],
+    extra: Mapping[str, object] | None = None,
 ) -> tuple[Source, LevelRows]:
     """These columns of further rows, by level. A level that no fit was tried for is refused."""
     wanted = {name: states.schema.kinds.get(name) for name in names} | {states.by: Kind.TEXT}
@@ -95,7 +98,9 @@ def predictions(states: LevelStates, data: object, level: float, original: bool)
     for state, own in _fitted(states, source, rows):
         found = prediction.predictive(state, state.schema.open_inputs(own).chunks())
         results = found._beside(dict.fromkeys(given), level, original)
-        _scattered(columns, rows.offered, own.positions, {n: results[n] for n in results if n not in given})
+        _scattered(
+            columns, rows.offered, own.positions, {n: results[n] for n in results if n not in given}
+        )
     return Table(columns, _about_failed(states, list(rows.spans)))
 
 
@@ -114,10 +119,19 @@ def calibrate(states: LevelStates, readings: Readings, repeats: float, level: fl
     for name, rows in groups.items():
         if name not in states.failed:
             state = states.state(name)
-            _scattered(columns, len(names), rows, calibration.solved(state, readings.take(rows), repeats, level))
+            _scattered(
+                columns,
+                len(names),
+                rows,
+                calibration.solved(state, readings.take(rows), repeats, level),
+            )
             assumed.append(list(calibration.assumptions(state, repeats, readings.original)))
     remarks = [*_about_failed(states, list(groups)), *calibration.remarks(columns)]
-    remarks += [remark for remark in assumed[0] if all(remark in own for own in assumed)] if assumed else []
+    remarks += (
+        [remark for remark in assumed[0] if all(remark in own for own in assumed)]
+        if assumed
+        else []
+    )
     return Table(_labelled(states.by, names, columns), remarks)
 
 

@@ -125,7 +125,9 @@ class Fits(Mapping[str, Fit]):
         if not all(isinstance(o, str | None) for o in (weights, counts)) or not isinstance(
             sigma, str | float | int | None
         ):
-            raise BasisfitError("to update fits by level, name the columns of weights, counts or sigma")
+            raise BasisfitError(
+                "to update fits by level, name the columns of weights, counts or sigma"
+            )
         schema.require_weights(weights, sigma)
         roles = replace(
             schema.roles,

@@ -8,14 +8,18 @@ from numpy.typing import ArrayLike
 from basisfit._errors import BasisfitError
 from basisfit._numerics.threads import single_threaded_blas
 from basisfit.api.fit import Fit, announced
+from basisfit.api.fits import Fits
 from basisfit.bases.basis import Basis
 from basisfit.fitting import updating
+from basisfit.fitting.levels import fit_levels, merge_levels
 from basisfit.fitting.method import Method
 from basisfit.fitting.named_values import checked_bounds, checked_points, checked_start
 from basisfit.fitting.pipeline import fit_request
-from basisfit.fitting.request import as_formula, open_requests
+from basisfit.fitting.request import Request, as_formula, open_requests
 from basisfit.formula.condition import parse_condition
+from basisfit.model.schema import split_arguments
 from basisfit.noise import noise_family
+from basisfit.rows.source import Source
 from basisfit.rows.spool import spooled
 from basisfit.rows.subset import Subset
 from basisfit.solvers.penalties import Penalty
@@ -41,14 +45,31 @@ class _Options(TypedDict, total=False):
 
 
 @overload
-def fit(model: Model, data: object, y: object = None, **options: Unpack[_Options]) -> Fit: ...
+def fit(
+    model: Model, data: object, y: object = None, *, by: None = None, **options: Unpack[_Options]
+) -> Fit: ...
+@overload
+def fit(
+    model: Model, data: object, y: object = None, *, by: ArrayLike, **options: Unpack[_Options]
+) -> Fits: ...
 @overload
 def fit(
     model: list[Any] | tuple[Model, ...],
     data: object,
     y: object = None,
+    *,
+    by: None = None,
     **options: Unpack[_Options],
 ) -> tuple[Fit, ...]: ...
+@overload
+def fit(
+    model: list[Any] | tuple[Model, ...],
+    data: object,
+    y: object = None,
+    *,
+    by: ArrayLike,
+    **options: Unpack[_Options],
+) -> tuple[Fits, ...]: ...
 
 
 def fit(
@@ -67,7 +88,8 @@ def fit(
     start: Mapping[str, Any] | None = None,
     bounds: Mapping[str, Sequence[Any]] | None = None,
     through: Sequence[Mapping[str, Any]] | None = None,
-) -> Fit | tuple[Fit, ...]:
+    by: ArrayLike | None = None,
+) -> Fit | Fits | tuple[Fit, ...] | tuple[Fits, ...]:
     """Fit t = wᵀφ(x) + ε by minimising RSS/2 + (λ/2) · penalty(w).
 
     Parameters
@@ -104,10 +126,12 @@ def fit(
         ``(low, high)`` for named weights and parameters, with None for no limit.
     through : list of dict, optional
         Points that the curve must pass through, each with every input and target by name.
+    by : str or array_like, optional
+        A column, such as of devices. Each of its levels gets a fit of its own rows.
 
     Returns
     -------
-    Fit, or tuple of Fit
+    Fit, or with ``by`` Fits; for a list of models, a tuple of them
 
     Examples
     --------
@@ -131,21 +155,50 @@ def fit(
     if where is not None:
         data = Subset(data, parse_condition(where))
     source, requests = open_requests(
-        formulas, data, y, weights, counts, missing, sigma=sigma, auxiliary=method.noise.columns
+        formulas,
+        data,
+        y,
+        weights,
+        counts,
+        missing,
+        sigma=sigma,
+        auxiliary=method.noise.columns,
+        by=by,
     )
+    groups = [] if by is None else [_column_of_levels(by, source)]
+
+    def fitted(request: Request, rows: Source) -> Any:
+        if groups:
+            return Fits(*fit_levels(request, rows, method, *groups))
+        return Fit(*fit_request(request, rows, method))
+
     with single_threaded_blas():
         if not several:
-            return announced(Fit(*fit_request(requests[0], source, method)))
+            return announced(fitted(requests[0], source))
         columns = dict.fromkeys(name for r in requests for name in r.schema.roles.columns)
-        with spooled(source, list(columns)) as shared:
-            fits = [Fit(*fit_request(request, shared, method)) for request in requests]
+        with spooled(source, [*columns, *groups]) as shared:
+            fits = [fitted(request, shared) for request in requests]
         return tuple(map(announced, fits))
 
 
-def merge(*fits: Fit) -> Fit:
+def _column_of_levels(by: object, source: Source) -> str:
+    first, *others = source.extras.get("by") or split_arguments({"by": by})[1]["by"]
+    if others:
+        raise BasisfitError("by takes one column; for a fit by several, join their values into one")
+    return first
+
+
+@overload
+def merge(*fits: Fit) -> Fit: ...
+@overload
+def merge(*fits: Fits) -> Fits: ...
+
+
+def merge(*fits: Any) -> Fit | Fits:
     """One fit of all the rows behind several fits on the same basis, with λ chosen afresh.
 
     The summaries' triangular factors are stacked and factored again, so no row is needed.
+    `Fits` are merged level by level.
 
     Examples
     --------
@@ -155,7 +208,11 @@ def merge(*fits: Fit) -> Fit:
     >>> bf.merge(early, late).n
     6
     """
-    if not fits or not all(isinstance(fit, Fit) for fit in fits):
+    if (kinds := set(map(type, fits))) == {Fit, Fits}:
+        raise BasisfitError("only some of the fits were given by; give it to all, or to none")
+    if kinds not in ({Fit}, {Fits}):
         raise BasisfitError("merge takes fits, each as an argument of its own: merge(a, b)")
     with single_threaded_blas():
+        if kinds == {Fits}:
+            return announced(Fits(merge_levels([each._states for each in fits])))
         return announced(Fit(updating.merge([fit._state for fit in fits])))

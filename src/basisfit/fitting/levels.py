@@ -22,7 +22,7 @@ from basisfit.fitting.request import Request
 from basisfit.io.batch import Batch
 from basisfit.model.levels import LevelStates, StateStack
 from basisfit.model.state import State
-from basisfit.rows.cleaning import Roles, RowError, clean, log_jacobians
+from basisfit.rows.cleaning import Roles, RowError, clean
 from basisfit.rows.dataset import Dataset
 from basisfit.rows.levels import LevelRows, LevelSource
 from basisfit.rows.rows import Chunk, concatenate
@@ -89,7 +89,9 @@ def merge_levels(parts: Sequence[LevelStates]) -> LevelStates:
             found.setdefault(level, []).append(part.state(level))
     failed = {level: reason for part in parts for level, reason in part.failed.items()}
     lost = [
-        Note("level-failed", f"for {parts[0].by} {listing(both)}, rows that gave no fit are left out")
+        Note(
+            "level-failed", f"for {parts[0].by} {listing(both)}, rows that gave no fit are left out"
+        )
         for both in [sorted(failed.keys() & found.keys())]
         if both
     ]
@@ -187,14 +189,20 @@ def _digests(
 
     exists = (offered.matrix(roles.multipliers) != 0).all(1)
     existing = np.bincount(np.asarray(offered[_GROUP]).astype(int), exists)[groups]
-    ends = [[end.reduceat(rows.batch[key], starts) for end in (np.minimum, np.maximum)] for key in keys]
+    ends = [
+        [end.reduceat(rows.batch[key], starts) for end in (np.minimum, np.maximum)] for key in keys
+    ]
     return groups, DigestStack(
         design,
         keys,
         *stacked_factors(design, rows, starts),
         count=totals(rows.repeats),
-        log_weight=0.0 * starts if rows.weights is None else totals(np.log(rows.weights) * rows.repeats),
+        log_weight=0.0 * starts
+        if rows.weights is None
+        else totals(np.log(rows.weights) * rows.repeats),
         ranges=np.moveaxis(ends, -1, 0),
         missing=existing.astype(int) - np.diff(starts, append=len(rows)),
-        log_jacobian=totals(log_jacobians(rows, roles)),
+        log_jacobian=np.full(
+            len(groups), np.nan if any(t.is_computed for t in roles.targets) else 0.0
+        ),
     )

@@ -80,6 +80,7 @@ def open_requests(
     *,
     sigma: object = None,
     auxiliary: tuple[str, ...] = (),
+    by: object = None,
 ) -> tuple[Source, list[Request]]:
     """Open the data once for all the formulas, and for the ``auxiliary`` columns of the noise."""
     if not isinstance(missing, str) or missing not in ("drop", "error"):
@@ -88,7 +89,7 @@ def open_requests(
         raise BasisfitError(
             "give sigma for absolute uncertainties or weights for relative, not both"
         )
-    given = {"y": y, "weights": weights, "counts": counts, **sigma_arguments(sigma)}
+    given = {"y": y, "weights": weights, "counts": counts, "by": by, **sigma_arguments(sigma)}
     extra, named = split_arguments(given)
     wanted: dict[str, Kind | None] = {name: None for names in named.values() for name in names}
     families = [family for formula in formulas for family in families_of(formula.basis)]
@@ -96,7 +97,7 @@ def open_requests(
         if "y" not in extra:
             wanted |= dict.fromkeys(columns_of(formula.targets))
     wanted |= dict.fromkeys(columns_of(v for family in families for v in family.variables))
-    wanted |= dict.fromkeys(auxiliary)
+    wanted |= dict.fromkeys(auxiliary) | dict.fromkeys(named.get("by", ()), Kind.TEXT)
     others = any(family.takes_all_columns for family in families)
     # Read as text what is only ever a category. The others are labelled formula by formula.
     for name in set().union(*map(_named_categories, formulas)):

@@ -24,7 +24,7 @@ from basisfit.summary.stack import DigestStack
 @storable("state-stack")
 @dataclass(frozen=True, eq=False)
 class StateStack:
-    """Levels whose fits are plain least squares, and differ from ``template`` only in their rows."""
+    """Levels whose fits are plain least squares, and differ from ``template`` only in rows."""
 
     levels: tuple[str, ...]
     template: State

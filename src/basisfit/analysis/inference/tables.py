@@ -34,24 +34,36 @@ def coefficients(state: State, level: float = 0.95) -> Table:
 
 def coefficients_by_output(state: State, level: float, outputs: Iterable[int]) -> list[Table]:
     """A table of `coefficients` for each of these outputs."""
-    from scipy.special import stdtr, stdtrit
-
     level, errors = probability("level", level), statistics.standard_errors(state)
     tested, remarks = _tested(state)
     names, tables = np.array(state.design.names, dtype=object), []
     for output in outputs:
         estimate, stderr = state.estimate.coef[:, output], errors[:, output]
         freedom = _freedom(state, output, np.flatnonzero(~_is_penalised(state)))
-        with np.errstate(divide="ignore", invalid="ignore"):
-            is_fixed = bool(state.estimate.binding) & (stderr <= _FIXED * np.abs(estimate).max())
-            statistic = np.where(tested & ~is_fixed, estimate / stderr, np.nan)
-        half = stderr * stdtrit(freedom, (1 + level) / 2)
-        columns = {"name": names, "estimate": estimate, "stderr": stderr, "statistic": statistic}
-        columns |= {"p": 2 * stdtr(freedom, -np.abs(statistic))}
-        tables.append(
-            Table(columns | {"lower": estimate - half, "upper": estimate + half}, remarks)
-        )
+        is_fixed = bool(state.estimate.binding) & (stderr <= _FIXED * np.abs(estimate).max())
+        columns = weight_columns(names, estimate, stderr, freedom, level, tested & ~is_fixed)
+        tables.append(Table(columns, remarks))
     return tables
+
+
+def weight_columns(
+    names: np.ndarray,
+    estimate: Floats,
+    stderr: Floats,
+    freedom: Floats,
+    level: float,
+    tested: Mask | bool = True,
+) -> dict[str, np.ndarray]:
+    """Those of `coefficients`: Student's test and interval for each weight."""
+    from scipy.special import stdtr, stdtrit
+
+    with np.errstate(divide="ignore", invalid="ignore"):
+        statistic = np.where(tested, estimate / stderr, np.nan)
+    distinct, places = np.unique(freedom, return_inverse=True)  # as each quantile is a search
+    half = stderr * stdtrit(distinct, (1 + level) / 2)[places]
+    columns = {"name": names, "estimate": estimate, "stderr": stderr, "statistic": statistic}
+    columns |= {"p": 2 * stdtr(freedom, -np.abs(statistic))}
+    return columns | {"lower": estimate - half, "upper": estimate + half}
 
 
 def _by_weight(state: State, by_term: Sequence[bool]) -> Mask:

@@ -26,18 +26,22 @@ _MOST_ROOTS_AT_ONCE = 1 << 21  # 16 MB for each array
 
 def calibrate(state: State, readings: Readings, repeats: float, level: float) -> Table:
     """A row for each reading, in order."""
-    columns, target = unsolved(readings.values), state.schema.targets[0]
-    scale = [f"readings are taken as {target.label}; original takes them untransformed"]
-    scale *= target.is_computed and not readings.original
+    columns = solved(state, readings, repeats, level)
+    return Table(columns, [*remarks(columns), *assumptions(state, repeats, readings.original)])
+
+
+def solved(state: State, readings: Readings, repeats: float, level: float) -> dict[str, np.ndarray]:
+    """The columns of `calibrate`."""
+    columns = unsolved(readings.values)
     for rows, at in readings.groups():
         section = Section.of(state, readings.column, at, "calibrate")
         values = readings.values[rows]
         if readings.original:
             with np.errstate(all="ignore"):
                 values = section.on_model_scale(values)
-        for name, found in _solved(FiellerBand(section, level, repeats), values).items():
+        for name, found in _on_section(FiellerBand(section, level, repeats), values).items():
             columns[name][rows] = found
-    return Table(columns, [*remarks(columns), *assumptions(state, repeats), *scale])
+    return columns
 
 
 def unsolved(readings: Floats) -> dict[str, np.ndarray]:
@@ -62,8 +66,10 @@ def remarks(columns: dict[str, np.ndarray]) -> Iterator[str]:
         )
 
 
-def assumptions(state: State, repeats: float) -> Iterator[str]:
-    """What a reader must know of the intervals."""
+def assumptions(state: State, repeats: float, original: bool = True) -> Iterator[str]:
+    """What a reader must know of the readings' scale, and of the intervals."""
+    if (target := state.schema.targets[0]).is_computed and not original:
+        yield f"readings are taken as {target.label}; original takes them untransformed"
     if state.why_no_intervals:
         yield state.why_no_intervals
     elif state.schema.is_weighted:
@@ -75,7 +81,7 @@ def assumptions(state: State, repeats: float) -> Iterator[str]:
         )
 
 
-def _solved(band: FiellerBand, readings: Floats) -> dict[str, np.ndarray]:
+def _on_section(band: FiellerBand, readings: Floats) -> dict[str, np.ndarray]:
     levels, places = np.unique(readings, return_inverse=True)
     columns, values = unsolved(levels), band.section.outline[1]
     first, last = np.searchsorted(levels, [-np.finfo(float).max, np.inf])
