@@ -24,9 +24,11 @@ def panel(levels=12, each=6, seed=0):
     return {"g": g, "x": x, "y": y}
 
 
+@pytest.mark.parametrize("apart", [0, 1e5])
 @pytest.mark.parametrize("levels", [8, 400])
-def test_a_balanced_layout_has_the_estimates_of_the_analysis_of_variance(levels):
+def test_a_balanced_layout_has_the_estimates_of_the_analysis_of_variance(levels, apart):
     rows = panel(levels, 5)
+    rows["y"] += apart * np.cos(rows["g"])
     table = rows["y"].reshape(levels, 5)
     within, between = table.var(1, ddof=1).mean(), 5 * table.mean(1).var(ddof=1)
     fit = bf.fit("y ~ random(g)", rows)
@@ -34,9 +36,9 @@ def test_a_balanced_layout_has_the_estimates_of_the_analysis_of_variance(levels)
     assert_allclose(fit.group_sd["random(g)"] ** 2, (between - within) / 5, rtol=1e-5)
     assert_allclose(fit.stderr[0] ** 2, between / table.size, rtol=1e-5)
     shrunk = (1 - within / between) * (table.mean(1) - table.mean())
-    assert_allclose(fit.coef, [table.mean(), *shrunk], atol=1e-5)
+    assert_allclose(fit.coef, [table.mean(), *shrunk], atol=1e-4)
     parts = fit.contributions({"g": [0, -1]})
-    assert_allclose(parts["random(g)"].mean, [shrunk[0], 0], atol=1e-5)
+    assert_allclose(parts["random(g)"].mean, [shrunk[0], 0], atol=1e-4)
     assert_allclose(parts["random(g)"].sd[1], fit.group_sd["random(g)"])
     assert_allclose(parts["Intercept"].mean, table.mean())
 

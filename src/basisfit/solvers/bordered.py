@@ -31,6 +31,8 @@ from basisfit.summary.bordered import BorderedSummary
 
 # QR loses ε√λ, so this far above the λ that would make one function stiff, five digits are left.
 _MOST_STIFFENING = 1e14
+# Degrees of freedom below which the evidence is flat to rounding, and a variance is called zero.
+_NO_FREEDOM = 1e-5
 # A sparse product does about a twentieth of BLAS's sums in a second, so it gains below this share.
 _SPARSE = 0.05
 
@@ -172,7 +174,7 @@ class BorderedProblem:
         order = np.argsort(list(map(self._position, self.labels)), kind="stable")
         infinite = (log_lams >= equations.highest).all(0) & chosen
         infinite_lam = tuple(compress(self.labels, infinite))
-        at_bottom = chosen and bool((log_lams <= equations.lowest).any())
+        least_lam = tuple(compress(self.labels, (log_lams <= equations.lowest).any(0) & chosen))
 
         undetermined = gauge.undetermined.copy()
         undetermined[design.intercept :] |= directions.dropped[design.layout.reported]
@@ -202,8 +204,8 @@ class BorderedProblem:
                 *notes.about_columns(
                     design, directions, gauge.undetermined, summary.count, bool(self.labels)
                 ),
-                *notes.about_search(converged, at_bottom, design.size, summary.count),
-                *notes.about_variances(design, infinite_lam),
+                *notes.about_search(converged, bool(least_lam), design.size, summary.count),
+                *notes.about_variances(design, infinite_lam, least_lam),
                 *(() if self.labels else self.penalty.notes(design, summary, directions, False)),
                 *notes.about_freedom(
                     summary.count, float(edf.max()), equations.likelihood.variance
@@ -247,11 +249,13 @@ def _local_range(band: Band, prior: LocalPrior) -> tuple[Floats, Floats, Floats]
         ranges[:, prior.terms == term] = own
     # The smoothest bend of a run costs the fourth power of its length less than a kink.
     ranges[2] += np.log(min(float(band.length) ** 4, _MOST_STIFFENING))
+    # With no null space, a band keeps its digits under a far weaker prior than normal equations do.
+    ranges[0] -= np.log(STIFF) * (len(prior.rows) == band.size)
     return ranges[0], ranges[1], ranges[2]
 
 
 def _most_evident(equations: BorderedEquations) -> tuple[BorderedPosterior, bool]:
     log_lam, converged = maximise_evidence(equations)
-    # Of a term that the rows say nothing about, the search leaves λ where it started.
-    blind = equations.at(log_lam).freedom < 1 / STIFF
+    # The search may stop short of infinity, or stay at its start if the rows say nothing of a term.
+    blind = equations.at(log_lam).freedom < _NO_FREEDOM
     return equations.solution(np.where(blind, equations.highest, log_lam)), converged

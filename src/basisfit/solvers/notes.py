@@ -79,9 +79,17 @@ def about_search(converged: bool, at_bottom: bool, unknowns: float, count: float
         )
 
 
-def about_variances(design: Design, infinite_lam: Sequence[str]) -> Iterator[Note]:
-    """Random terms whose variance is estimated to be zero."""
+def about_variances(
+    design: Design, infinite_lam: Sequence[str], least_lam: Sequence[str]
+) -> Iterator[Note]:
+    """Random terms whose variance is at either end of its range."""
     for term, label in zip(design.terms, design.labels, strict=True):
+        if term.is_random and label in least_lam:
+            yield Note(
+                "lambda-at-edge",
+                f"the levels of {label} differ so much more than the noise that their sd, and the "
+                "errors that depend on it, are not reliable; make the group a category",
+            )
         if term.is_random and label in infinite_lam:
             yield Note(
                 "zero-variance",

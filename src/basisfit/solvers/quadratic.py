@@ -14,7 +14,7 @@ from basisfit.solvers.estimate import PenalisedSolution, ScoreCurve
 from basisfit.solvers.evidence import STIFF
 from basisfit.solvers.least_squares import ReducedProblem
 from basisfit.solvers.normal_equations import NormalEquations
-from basisfit.solvers.rules import Rule
+from basisfit.solvers.rules import EVIDENCE, Rule
 from basisfit.solvers.spectrum import Spectrum
 
 # Two tenfold zooms leave steps of 0.0035 in ln λ, on which a parabola gives λ to six digits.
@@ -60,6 +60,12 @@ class Quadratic:
             spectrum = Spectrum.of(problem, lam)
             score, grid = partial(criterion.along, problem, spectrum), spectrum.grid()
             scores = score(grid)
+            if rule is EVIDENCE and scores.values.argmin() == len(grid) - 1:
+                # The fit changes no more down there, but a variance is σ²/λ, however large.
+                grid = spectrum.grid(
+                    to_rounding=problem.likelihood.residual_df > len(spectrum.squares)
+                )
+                scores = score(grid)
             multiple = _least(score, grid, scores) if len(lam) == 1 else multiple
             if rule.one_error:
                 multiple = max(multiple, grid[scores.first_within_one_error()])

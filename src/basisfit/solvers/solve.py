@@ -73,6 +73,9 @@ def _estimate(objective: Objective, solutions: list[PenalisedSolution]) -> Estim
 
     infinite_lam, count = tuple(compress(labels, infinite)), summary.count
     at_bottom = any(-1 in solution.edges for solution in solutions)
+    least_lam = [
+        label for s in each for label, edge in zip(labels, s.edges, strict=False) if edge < 0
+    ]
     unknowns = problem.rank + len(u) if penalty.solver.is_linear else count
 
     undetermined = problem.undetermined.copy()
@@ -97,7 +100,7 @@ def _estimate(objective: Objective, solutions: list[PenalisedSolution]) -> Estim
         notes=(
             *notes.about_columns(design, directions, problem.undetermined, count, u.size > 0),
             *notes.about_search(all(s.converged for s in solutions), at_bottom, unknowns, count),
-            *notes.about_variances(design, infinite_lam),
+            *notes.about_variances(design, infinite_lam, least_lam),
             *penalty.notes(design, summary, directions, bool(infinite.any())),
             *notes.about_freedom(count, float(edf.max()), objective.variance),
         ),

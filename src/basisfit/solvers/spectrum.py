@@ -82,11 +82,12 @@ class Spectrum:
             vectors=vectors[:, charged] / np.sqrt(costs[charged]),
         )
 
-    def grid(self, step: float = 0.35) -> Floats:
+    def grid(self, step: float = 0.35, to_rounding: bool = False) -> Floats:
         """Descending multiples, from where the penalty is all to where it is nothing."""
         top = self.squares.max(initial=0) or 1.0
         smallest = self.squares[self.squares > _DEEPEST * top].min(initial=top)
-        span = np.log(top * _REACH_ABOVE / (smallest * _REACH_BELOW))
+        lowest = min(smallest * _REACH_BELOW, top * _DEEPEST / _REACH_BELOW if to_rounding else top)
+        span = np.log(top * _REACH_ABOVE / lowest)
         return top * _REACH_ABOVE * np.exp(-np.arange(0, span, step))
 
     def left_over(self, multiples: Floats) -> Floats:
