@@ -98,6 +98,7 @@ class PolynomialTerm(JointTerm):
     inputs: tuple[Variable, ...]
     degree: int
     ranges: tuple[tuple[float, float], ...]
+    keyword = "poly"
     has_units = True
 
     def __post_init__(self) -> None:

@@ -22,6 +22,7 @@ _COMMANDS = {
     "compare": ("questions", "Set fits of the same rows side by side, and test them."),
     "residuals": ("questions", "Write each row's residual and leverage as CSV."),
     "difference": ("questions", "Write the curve at some rows less that at others as CSV."),
+    "pick": ("pick", "Take one level's fit out of a model that was fitted with --by."),
     "invert": ("invert", "Find the x that gives a reading, or each reading in a file."),
     "limits": ("laboratory", "Give the limits of detection and quantification."),
     "lack-of-fit": ("laboratory", "Test the curve against the scatter of repeated rows."),

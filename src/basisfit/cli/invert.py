@@ -1,9 +1,7 @@
 """``basisfit invert``."""
 
 import math
-import sys
 from collections.abc import Collection
-from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,20 +10,23 @@ from typer import Argument, Option
 
 from basisfit._errors import BasisfitError, listing
 from basisfit._numerics.threads import single_threaded_blas
+from basisfit.analysis import levels
 from basisfit.analysis.inversion import Solution
 from basisfit.analysis.inversion.calibration import assumptions, calibrate
 from basisfit.analysis.inversion.readings import Readings, read_readings
 from basisfit.analysis.inversion.section import Section
 from basisfit.analysis.inversion.solutions import solve
+from basisfit.api.fit import Fit
+from basisfit.api.fits import Fits
 from basisfit.cli.console import print_json, say, say_notes
-from basisfit.cli.models import load_state
+from basisfit.cli.models import load_predictor
 from basisfit.cli.options import Json, Level, Model, reads_data, require_distinct
+from basisfit.cli.showing import write_table
 from basisfit.io.batch import Kind
 from basisfit.io.dates import iso_dates
-from basisfit.model.file import replacing
 from basisfit.model.schema import Schema
 from basisfit.model.state import State
-from basisfit.model.table import Table, as_array, as_csv
+from basisfit.model.table import Table, as_array
 
 Column = Annotated[str | None, Option(help="The input to solve for, if there is doubt.")]
 At = Annotated[
@@ -57,25 +58,44 @@ def invert(
         raise BasisfitError("give one reading after the model, or a file of them with --data")
     if output is not None and (data is None or as_json):
         raise BasisfitError("-o writes CSV for a file of readings; give --data, without --json")
-    state = load_state(model)
-    held = held_inputs(at, state.schema)
+    loaded = load_predictor(model)
+    schema, by = columns_of(loaded)
+    held = held_inputs(at, schema, by)
     if value is not None:
+        state = loaded._state if isinstance(loaded, Fit) else _level_named(loaded, held)
         _one_reading(state, value, column, held, level, repeats, original, as_json)
         return
     require_distinct([output], [model, file.path])
-    readings = read_readings(state.schema, file, column, held, original)
+    readings = read_readings(schema, file, column, held, original, by)
     with single_threaded_blas():
-        table = calibrate(state, readings, repeats, level)
-    table = with_dates(table, ["x", "lower", "upper"], state.schema, readings.column, held)
-    if as_json:
-        print_json({"column": readings.column, "level": level, "readings": table.to_records()})
-    else:
-        with replacing(output) if output else nullcontext(sys.stdout.buffer) as stream:
-            stream.write(as_csv(table))
-            stream.flush()
+        if isinstance(loaded, Fit):
+            table = calibrate(loaded._state, readings, repeats, level)
+        else:
+            table = levels.calibrate(loaded._states, readings, repeats, level)
+    table = with_dates(table, ["x", "lower", "upper"], schema, readings.column, held)
     say_notes(readings.notes)
-    for remark in table.remarks:
-        say(f"note: {remark}")
+    if as_json:
+        about = {"column": readings.column, "level": level, "remarks": table.remarks}
+        print_json({**about, "readings": table.to_records()})
+    else:
+        write_table(table, output)
+
+
+def columns_of(loaded: Fit | Fits) -> tuple[Schema, str | None]:
+    """The model's columns, and that of its levels if it has a fit for each."""
+    return (
+        (loaded._state.schema, None)
+        if isinstance(loaded, Fit)
+        else (loaded._states.schema, loaded.by)
+    )
+
+
+def _level_named(fits: Fits, held: dict[str, Any] | None) -> State:
+    if held is None or fits.by not in held:
+        raise BasisfitError(
+            f"there is a fit for each {fits.by}; say which, with --at {fits.by}=..."
+        )
+    return fits._states.state(held.pop(fits.by))
 
 
 def with_dates(
@@ -135,19 +155,22 @@ def _one_reading(
         )
 
 
-def held_inputs(pairs: list[str] | None, schema: Schema) -> dict[str, Any] | None:
+def held_inputs(
+    pairs: list[str] | None, schema: Schema, by: str | None = None
+) -> dict[str, Any] | None:
     """The values of ``--at``."""
     held: dict[str, Any] = {}
+    inputs = [*schema.input_columns, *filter(None, [by])]
     for pair in pairs or ():
         # A name may itself hold "=".
-        names = [name for name in schema.input_columns if pair.startswith(f"{name}=")]
+        names = [name for name in inputs if pair.startswith(f"{name}=")]
         if not names or (name := max(names, key=len)) in held:
             raise BasisfitError(
                 f"--at {pair}: write NAME=VALUE, once for each of the other inputs; "
-                f"the model has {listing(schema.input_columns)}"
+                f"the model has {listing(inputs)}"
             )
         held[name] = pair[len(name) + 1 :]
-        if schema.kinds[name] is Kind.NUMBER:
+        if schema.kinds.get(name) is Kind.NUMBER:
             try:
                 held[name] = float(held[name])
             except ValueError:

@@ -1,14 +1,17 @@
 """``basisfit limits``, ``lack-of-fit``, ``harmonics`` and ``extrema``."""
 
+from collections.abc import Callable
 from dataclasses import asdict
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Option
 
+from basisfit.analysis import levels
 from basisfit.api.fit import Fit
+from basisfit.api.fits import Fits
 from basisfit.cli.console import print_json
-from basisfit.cli.invert import At, Column, Repeats, held_inputs, with_dates
-from basisfit.cli.models import load_state
+from basisfit.cli.invert import At, Column, Repeats, columns_of, held_inputs, with_dates
+from basisfit.cli.models import load_predictor, load_state
 from basisfit.cli.options import Data, Json, Model, reads_data
 from basisfit.model.table import Table
 
@@ -24,13 +27,19 @@ def limits(
     as_json: Json = False,
 ) -> None:
     """Give the limits of decision, detection and quantification (DIN 32645)."""
-    fit = Fit(load_state(model))
-    held = held_inputs(at, fit._state.schema)
-    found = asdict(fit.limits(alpha, beta, k, repeats, column=column, at=held))
+    loaded = load_predictor(model)
+    held = held_inputs(at, columns_of(loaded)[0])
+
+    def row(fit: Fit) -> Table:
+        found = fit.limits(alpha, beta, k, repeats, column=column, at=held)
+        return Table({name: [value] for name, value in asdict(found).items()})
+
+    table = _asked(loaded, row)
     if as_json:
+        found = table.to_records()[0] if isinstance(loaded, Fit) else {"levels": table.to_records()}
         print_json({**found, "alpha": alpha, "beta": beta, "k": k, "repeats": repeats})
     else:
-        print(Table({name: [value] for name, value in found.items()}))
+        print(table)
 
 
 @reads_data
@@ -46,15 +55,22 @@ def lack_of_fit(model: Model, data: Data, as_json: Json = False) -> None:
 
 def harmonics(model: Model, as_json: Json = False) -> None:
     """Give the period, amplitude and phase of each wave, with their errors."""
-    _show("harmonics", Fit(load_state(model)).harmonics(), as_json)
+    _show("harmonics", _asked(load_predictor(model), Fit.harmonics), as_json)
 
 
 def extrema(model: Model, column: Column = None, at: At = None, as_json: Json = False) -> None:
     """Give the curve's maxima and minima inside the fitted range, with their errors."""
-    state = load_state(model)
-    held: Any = held_inputs(at, state.schema)
-    found = Fit(state).extrema(column, at=held)
-    _show("extrema", with_dates(found, ["place"], state.schema, column, held), as_json)
+    loaded = load_predictor(model)
+    schema, _ = columns_of(loaded)
+    held = held_inputs(at, schema)
+    found = _asked(loaded, lambda fit: fit.extrema(column, at=held))
+    _show("extrema", with_dates(found, ["place"], schema, column, held), as_json)
+
+
+def _asked(loaded: Fit | Fits, ask: Callable[[Fit], Table]) -> Table:
+    if isinstance(loaded, Fit):
+        return ask(loaded)
+    return levels.of_each(loaded._states, lambda state: ask(Fit(state)))
 
 
 def _show(key: str, table: Table, as_json: bool) -> None:

@@ -8,14 +8,18 @@ from typing import Annotated, Any
 from typer import Option
 
 from basisfit._errors import listing
+from basisfit.analysis import levels
+from basisfit.api.fits import Fits
 from basisfit.cli.console import progress_of, say, say_notes
-from basisfit.cli.models import load_state
+from basisfit.cli.models import load_predictor
 from basisfit.cli.options import Data, Level, Model, reads_data, require_distinct
+from basisfit.cli.showing import write_table
 from basisfit.io.batch import Kind
 from basisfit.io.writing import write_csv
 from basisfit.model.file import replacing
 from basisfit.model.prediction import predictive
 from basisfit.model.predictive import probability
+from basisfit.model.state import State
 
 
 @reads_data
@@ -32,8 +36,11 @@ def predict(
     file: Any = data
     require_distinct([output], [model, file.path])
     probability("--level", level)
-    state = load_state(model)
-    schema = state.schema
+    if isinstance(loaded := load_predictor(model), Fits):
+        write_table(levels.predictions(loaded._states, file, level, original), output)
+        _say_how_to_read(loaded._states.state(next(iter(loaded))), original)
+        return
+    state, schema = loaded._state, loaded._state.schema
     dates = [name for name in schema.input_columns if schema.kinds[name] is Kind.DATE]
     rows = schema.open_inputs(file)
     absent = [name for name in schema.optional if name not in rows.source.names]
@@ -54,6 +61,11 @@ def predict(
         say(f"note: the data has no {listing(absent)}, so each row is predicted as of a new level")
     if missing:
         say(f"note missing: {missing:,} row(s) lack an input, so their results are empty")
+    _say_how_to_read(state, original)
+
+
+def _say_how_to_read(state: State, original: bool) -> None:
+    schema = state.schema
     if state.why_no_intervals:
         say(f"note: {state.why_no_intervals}")
     elif schema.is_weighted:

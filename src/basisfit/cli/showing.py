@@ -4,12 +4,17 @@ import os
 import stat
 import sys
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
+from pathlib import Path
 
 from basisfit._errors import Note
 from basisfit._limits import MOST_FUNCTIONS
 from basisfit.api.fit import Fit
-from basisfit.cli.console import print_json, say_notes
+from basisfit.api.fits import Fits
+from basisfit.cli.console import print_json, say, say_notes
+from basisfit.model.file import replacing
+from basisfit.model.table import Table, as_csv
+from basisfit.report.levels import levels_report
 from basisfit.report.text import report
 
 _KEYS = (
@@ -20,9 +25,11 @@ _KEYS = (
 )
 
 
-def show_fit(fit: Fit, as_json: bool, findings: Sequence[Note] | None = None) -> None:
+def show_fit(fit: Fit | Fits, as_json: bool, findings: Sequence[Note] | None = None) -> None:
     """``findings`` are those of ``check``, or None where there were no rows to check."""
-    if as_json:
+    if isinstance(fit, Fits):
+        _show_levels(fit, as_json, findings)
+    elif as_json:
         # Past this many weights their covariance is never formed.
         left_out = ("covariance",) if len(fit.names) > MOST_FUNCTIONS else ()
         values = {key: None if key in left_out else getattr(fit, key) for key in _KEYS}
@@ -36,6 +43,25 @@ def show_fit(fit: Fit, as_json: bool, findings: Sequence[Note] | None = None) ->
     if as_json or not _streams_meet():
         say_notes(fit.notes)
         say_notes(findings or (), "check")
+
+
+def _show_levels(fits: Fits, as_json: bool, findings: Sequence[Note] | None) -> None:
+    if as_json:
+        about = {"formula": fits._states.schema.formula, "by": fits.by, "failed": fits.failed}
+        tables = {"levels": fits.table(), "coefficients": fits.coefficients()}
+        records = {key: table.to_records() for key, table in tables.items()}
+        print_json({**about, **records, "notes": fits.notes, "check": findings})
+    else:
+        print(levels_report(fits._states, findings or ()))
+
+
+def write_table(table: Table, output: Path | None) -> None:
+    """CSV to a file or to standard output, and the table's remarks to standard error."""
+    with replacing(output) if output else nullcontext(sys.stdout.buffer) as stream:
+        stream.write(as_csv(table))
+        stream.flush()
+    for remark in table.remarks:
+        say(f"note: {remark}")
 
 
 def _streams_meet() -> bool:

@@ -22,7 +22,7 @@ from basisfit.fitting.request import Request
 from basisfit.io.batch import Batch
 from basisfit.model.levels import LevelStates, StateStack
 from basisfit.model.state import State
-from basisfit.rows.cleaning import Roles, RowError, clean
+from basisfit.rows.cleaning import Roles, RowError, clean, log_jacobians
 from basisfit.rows.dataset import Dataset
 from basisfit.rows.levels import LevelRows, LevelSource
 from basisfit.rows.rows import Chunk, concatenate
@@ -202,7 +202,5 @@ def _digests(
         else totals(np.log(rows.weights) * rows.repeats),
         ranges=np.moveaxis(ends, -1, 0),
         missing=existing.astype(int) - np.diff(starts, append=len(rows)),
-        log_jacobian=np.full(
-            len(groups), np.nan if any(t.is_computed for t in roles.targets) else 0.0
-        ),
+        log_jacobian=totals(np.broadcast_to(log_jacobians(rows, roles), len(rows))),
     )

@@ -74,19 +74,20 @@ def clean(batches: Iterator[Batch], roles: Roles, partition: int = 0) -> Iterato
     first_row = position = 0
     for batch in batches:
         for chunk in _chunks(_labelled(batch, roles), roles, first_row):
-            jacobian = _log_jacobian(chunk.rows, roles)
+            jacobian = float(np.sum(log_jacobians(chunk.rows, roles)))
             yield replace(chunk, partition=partition, position=position, log_jacobian=jacobian)
             position += len(chunk.rows)
         first_row += batch.length
 
 
-def _log_jacobian(rows: Rows, roles: Roles) -> float:
-    total = 0.0
+def log_jacobians(rows: Rows, roles: Roles) -> Floats | float:
+    """Each row's part of `Chunk.log_jacobian`."""
+    total: Floats | float = 0.0
     for target in (target for target in roles.targets if target.is_computed):
         inputs = columns_of(roles.inputs)
         measured = next((name for name in target.columns if name not in inputs), target.columns[0])
         with np.errstate(all="ignore"):  # sqrt has no slope at 0
-            total += float(np.log(np.abs(target.derivative(rows.batch, measured))) @ rows.repeats)
+            total += np.log(np.abs(target.derivative(rows.batch, measured))) * rows.repeats
     return total
 
 
