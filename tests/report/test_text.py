@@ -10,7 +10,7 @@ from basisfit.report.html import page
 
 
 def printed(fit):
-    cells = [line.split() for line in str(fit).splitlines()]
+    cells = [line.split() for line in str(fit).split("\n\n")[1].splitlines()]
     return np.array([float(row[1]) for row in cells if row and row[0] in fit.names])
 
 

@@ -28,7 +28,7 @@ from basisfit.solvers.path import Path
 
 # These notes inform; every other threatens the result, and is issued as a warning too.
 _HARMLESS = frozenset(
-    {"missing", "reading", "local-minimum", "unlike-scales", "where", "sum-of-curves"}
+    {"missing", "reading", "local-minimum", "unlike-scales", "where", "sum-of-curves", "by-number"}
 )
 
 
@@ -285,6 +285,7 @@ class Fit(FitLaboratory, FitQuestions):
         *,
         kind: str = "fit",
         ax: Any = None,
+        partial_residuals: bool = True,
         weights: object = None,
         sigma: object = None,
     ) -> Any:
@@ -294,9 +295,11 @@ class Fit(FitLaboratory, FitQuestions):
         ----------
         data, y, weights, sigma : optional
             The rows to show, as for `fit`. By default, a sample of the fitted rows.
-        kind : {"fit", "terms", "basis", "residuals", "path", "projection"}
+        kind : {"fit", "terms", "difference", "basis", "residuals", "path", "projection"}
         ax : matplotlib axes, optional
             Where to draw. By default, on a new figure.
+        partial_residuals : bool
+            Whether the panel of a term shows the rows, each as the term plus its residual.
 
         Examples
         --------
@@ -310,7 +313,8 @@ class Fit(FitLaboratory, FitQuestions):
             raise BasisfitError("y was given without data; pass the inputs too")
         if data is not None and kind in ("residuals", "projection"):
             self._state.schema.require_weights(weights, sigma)
-        return plots.plot(self._state, self._sample_of(data, y, weights, sigma=sigma), kind, ax)
+        sample = self._sample_of(data, y, weights, sigma=sigma)
+        return plots.plot(plots.Scene(self._state, sample, partial_residuals), kind, ax)
 
     def path(self, output: int | None = None) -> Path:
         """The weights, edf and score as λ varies.

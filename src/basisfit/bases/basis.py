@@ -81,6 +81,8 @@ class Family(Basis, ABC):
         Whether a term frozen on one row can take any later one, as an online learner needs.
     option_words
         The option that each quoted word sets, where a formula gives it among the columns.
+    by
+        The column of ``by=``, which is also the last of ``variables``.
     defaults
         The options that need not be shown while they have these values.
     """
@@ -94,6 +96,7 @@ class Family(Basis, ABC):
     follows_rows: ClassVar[bool] = False
     option_words: ClassVar[Mapping[str, str]] = {}
     defaults: ClassVar[Mapping[str, object]] = {}
+    by: Family | None = None
 
     def __init__(self, *columns: object) -> None:
         for column in columns:
@@ -144,6 +147,11 @@ class Family(Basis, ABC):
     def on(self, variables: Sequence[Variable]) -> Self:
         """The same options on these variables."""
         return self.with_options(variables=tuple(variables))
+
+    @property
+    def alone(self) -> Self:
+        """The same options without ``by``."""
+        return self.with_options(by=None, variables=self.variables[:-1]) if self.by else self
 
     @property
     def shapes(self) -> list[Expression]:

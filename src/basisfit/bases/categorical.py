@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import itertools
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from numbers import Real
 from typing import Self
 
 import numpy as np
@@ -19,19 +21,22 @@ from basisfit.bases.term import Categories, Identity, LocalForm, OneInputTerm, P
 from basisfit.formula.variable import Variable
 from basisfit.formula.writer import WeightedSum, Writer
 from basisfit.io.batch import Batch, Labels
+from basisfit.io.labels import number_text
 from basisfit.rows.survey import Look, Survey
 
 
 class Categorical(Family):
     """An indicator for each level: φⱼ(x) = 1 where x is level j, and 0 elsewhere.
 
-    Levels are sorted. Beside an intercept the first is the reference and has no weight, so
+    Levels are sorted. Beside an intercept the reference, by default the first, has no weight, so
     each weight is a difference from it.
 
     Parameters
     ----------
     *columns : str
         Text, or numbers to be taken as names. With none, every input.
+    reference : str or number, optional
+        The level that has no weight, here and wherever else the model uses the column.
 
     Examples
     --------
@@ -46,8 +51,13 @@ class Categorical(Family):
     takes_text = True
     follows_rows = True
 
-    def __init__(self, *columns: str | Variable) -> None:
+    def __init__(self, *columns: str | Variable, reference: str | float | None = None) -> None:
         super().__init__(*columns)
+        if not isinstance(reference, str | Real | np.bool_ | None):
+            raise BasisfitError(
+                f"cat: reference must be one level, as in reference='b', not {reference!r}"
+            )
+        self.reference = reference if isinstance(reference, str | None) else number_text(reference)
         if any(variable.is_computed for variable in self.variables):
             raise BasisfitError(f"{self!r}: a category takes a column as it is, not transformed")
 
@@ -57,17 +67,27 @@ class Categorical(Family):
 
     def freeze(self, look: Look) -> Term:
         variable = self.variables[0]
-        return CategoricalTerm(variable, sorted_levels(look.survey.levels[variable.key]))
+        levels = sorted_levels(look.survey.levels[variable.key])
+        if self.reference not in (None, *levels):
+            raise BasisfitError(
+                f"{self!r}: no row that is fitted has that level; choose one of {listing(levels)}"
+            )
+        term = CategoricalTerm(variable, levels, reference=self.reference)
+        return term.with_categories({})
 
 
 @storable("categorical")
 @dataclass(frozen=True)
 class CategoricalTerm(OneInputTerm, PiecewiseTerm):
-    """Indicators of ``levels``; the first has one only if ``every_level`` is set."""
+    """Indicators of ``levels``; the first has one only if ``every_level`` is set.
+
+    A ``reference`` stays first, whatever levels come later.
+    """
 
     variable: Variable
     levels: tuple[str, ...]
     every_level: bool = False
+    reference: str | None = None
 
     @property
     def sums_to_one(self) -> bool:  # type: ignore[override]
@@ -179,7 +199,10 @@ class CategoricalTerm(OneInputTerm, PiecewiseTerm):
         return replace(self, every_level=True)
 
     def with_categories(self, categories: Categories) -> Term:
-        return replace(self, levels=categories.get(self.variable, self.levels))
+        levels = categories.get(self.variable, self.levels)
+        if self.reference in levels:
+            levels = tuple(sorted(levels, key=lambda level: level != self.reference))
+        return replace(self, levels=levels)
 
     def express(self, other: Self) -> Floats:
         rows = {level: row for row, level in enumerate(self.indicated, start=1)}
@@ -191,3 +214,20 @@ class CategoricalTerm(OneInputTerm, PiecewiseTerm):
                 expression[:, column] = -1
                 expression[0, column] = 1
         return expression
+
+
+def with_shared_references(terms: Sequence[Term]) -> list[Term]:
+    """Give a reference to every use of its column, so that a product repeats the same functions."""
+    chosen: dict[Variable, str] = {}
+    for factor in (factor for term in terms for factor in term.factorised()):
+        if not isinstance(factor, CategoricalTerm) or factor.reference is None:
+            continue
+        if chosen.setdefault(factor.variable, factor.reference) != factor.reference:
+            raise BasisfitError(f"column {factor.label!r} is given two references; keep one")
+
+    def shared(factor: Term) -> Term:
+        if isinstance(factor, CategoricalTerm) and factor.variable in chosen:
+            return replace(factor, reference=chosen[factor.variable]).with_categories({})
+        return factor
+
+    return [term.with_factors(shared) for term in terms]

@@ -125,6 +125,8 @@ def _argument(value: Any) -> Any:
 
 def _option(value: Any) -> Any:
     """A bare word is taken as if it were quoted, unless it is one of Python's constants."""
+    if isinstance(value, TermCall):
+        return _family(value)
     if isinstance(value, list):
         return [_option(item) for item in value]
     return _CONSTANTS.get(value.name, value.name) if isinstance(value, Name) else _argument(value)

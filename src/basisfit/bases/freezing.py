@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from basisfit._errors import BasisfitError
 from basisfit._limits import require_few_functions
 from basisfit.bases.basis import Basis, Family
+from basisfit.bases.categorical import with_shared_references
 from basisfit.bases.design import Design
 from basisfit.bases.product import ProductTerm
 from basisfit.bases.term import Term
@@ -43,6 +44,7 @@ def freeze(planned: Plan, look: Look, intercept: bool) -> Design:
         terms.append(freeze_term(factors, look))
         size += 0 if terms[-1].is_wide else terms[-1].size
         require_few_functions(size, "the model")
+    terms = with_shared_references(terms)
     if not intercept:
         _stand_in_for_intercept(terms)
         if not any(term.size for term in terms):

@@ -217,7 +217,7 @@ class ProductTerm(Term):
     def with_constant(self) -> Term | None:
         for place, factor in enumerate(self.factors):
             if whole := factor.with_constant():
-                return ProductTerm((*self.factors[:place], whole, *self.factors[place + 1 :]))
+                return self._of([*self.factors[:place], whole, *self.factors[place + 1 :]])
         return None
 
     def united(self, other: Term) -> Term | None:
@@ -228,7 +228,7 @@ class ProductTerm(Term):
 
     def _of(self, factors: list[Term]) -> Term:
         unchanged = all(new is old for new, old in zip(factors, self.factors, strict=True))
-        return self if unchanged else ProductTerm(tuple(factors))
+        return self if unchanged else replace(self, factors=tuple(factors))
 
     def express(self, other: Self) -> Floats:
         maps = []

@@ -1,6 +1,6 @@
 """Where a spline's knots go."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,12 +11,16 @@ from basisfit._types import Floats
 from basisfit.bases import options
 from basisfit.bases.basis import Family
 from basisfit.bases.bspline import SplineTerm
+from basisfit.bases.by import crossed
+from basisfit.bases.categorical import Categorical
+from basisfit.bases.linear import Linear
 from basisfit.bases.searched import is_searched, searched_in, waves
 from basisfit.bases.shapes import checked_shapes
 from basisfit.bases.sizes import SizedFamily
 from basisfit.bases.term import Term
 from basisfit.formula.expression import Expression
 from basisfit.formula.variable import Variable
+from basisfit.io.batch import Kind
 from basisfit.rows.survey import Look
 
 # Quantile knots are tried where some quantile lies this share of the range from its even place.
@@ -47,6 +51,8 @@ class Spline(SizedFamily):
     shape : str or list of str, optional
         ``"increasing"``, ``"decreasing"``, ``"convex"``, ``"concave"`` or ``"positive"``. It holds
         for every x, between the rows and past them.
+    by : str or Categorical, optional
+        Text, or ``cat(g)``: a curve and a λ for each level, its mean included. A number z: z·f(x).
 
     Examples
     --------
@@ -69,8 +75,12 @@ class Spline(SizedFamily):
         domain: Sequence[Any] | None = None,
         period: float | str | None = None,
         shape: str | Sequence[str] | None = None,
+        by: str | Variable | Family | None = None,
     ) -> None:
         super().__init__(*columns)
+        if by is not None:
+            self.by = _by(by, self.variables)
+            self.variables += self.by.variables
         self.degree = options.whole_number("spline", "degree", degree, 0, MOST_SPLINE_DEGREE)
         if size is not None:
             size = options.whole_number(
@@ -91,6 +101,22 @@ class Spline(SizedFamily):
         held = () if shape is None else checked_shapes(shape, self.degree, period is not None)
         self.shape = held[0] if len(held) == 1 else held or None
 
+    def __repr__(self) -> str:
+        if self.by is None:
+            return super().__repr__()
+        by = self.by if self.by.categories else self.variables[-1]
+        return f"{repr(self.alone).removesuffix(')')}, by={by!r})"
+
+    @property
+    def categories(self) -> tuple[Variable, ...]:
+        return self.by.categories if self.by else ()
+
+    def bind(self, inputs: Sequence[Variable], kinds: Mapping[str, Kind]) -> list[Family]:
+        if self.by is None:
+            return super().bind(inputs, kinds)
+        self.by.bind(inputs, kinds)  # which refuses arithmetic on text
+        return [self.on([*one.variables, self.variables[-1]]) for one in self.alone.bind([], kinds)]
+
     @property
     def _overlap(self) -> int:
         """How many more functions than intervals there are."""
@@ -99,7 +125,7 @@ class Spline(SizedFamily):
     @property
     def is_specified(self) -> bool:
         placed = isinstance(self.knots, tuple) or (bool(self.size) and self.knots != "quantile")
-        return placed and (self.domain is not None or self.period is not None)
+        return placed and not self.by and (self.domain is not None or self.period is not None)
 
     @property
     def how_to_specify(self) -> str:
@@ -140,9 +166,18 @@ class Spline(SizedFamily):
         # A knot that is searched for marks a feature, which smoothing would only blunt.
         smoothed = not is_searched(self.knots)
         shaped = (self.shape,) if isinstance(self.shape, str) else self.shape or ()
-        return SplineTerm(
+        curve = SplineTerm(
             variable, self.degree, breaks, even, self.period is not None, smoothed, shaped
         )
+        return crossed(curve, self.variables[-1], look) if self.by else curve
+
+    def freeze_as_factor(self, look: Look, factors: int) -> Term:
+        if self.by:
+            raise BasisfitError(
+                f"{self!r} cannot be multiplied; write the product without by=, or join the "
+                "groups into one column"
+            )
+        return super().freeze_as_factor(look, factors)
 
     def ladders(self, look: Look) -> list[list[Family]]:
         if self.knots is not None or not self.is_open:
@@ -165,7 +200,7 @@ class Spline(SizedFamily):
         return options.roomy(min(reach), max(reach))
 
     def _distinct(self, look: Look) -> Floats:
-        values, (low, high) = look.distinct_points(self.variables)[:, 0], self._domain(look)
+        values, (low, high) = look.distinct_points(self.variables[:1])[:, 0], self._domain(look)
         if self.period is not None:
             values = np.unique(low + np.mod(values - low, high - low))
         return values[(values >= low) & (values <= high)]
@@ -199,3 +234,15 @@ class Spline(SizedFamily):
         if inside and np.unique(inside, return_counts=True)[1].max() > max(self.degree, 1):
             raise BasisfitError("spline: a knot is repeated more often than the degree; drop one")
         return np.array([low, *inside, high])
+
+
+def _by(by: object, columns: Sequence[Variable]) -> Family:
+    """A family of the one column, which says whether it is to be read as a category."""
+    family = Linear(by) if isinstance(by, str | Variable) else by
+    is_column = isinstance(family, Linear | Categorical) and len(family.variables) == 1
+    if not (is_column and isinstance(family, Family) and columns):
+        raise BasisfitError(
+            "spline: name the curve's column, and one for by=, as in spline(x, by=g); for groups "
+            "that are written as numbers, by=cat(g)"
+        )
+    return family

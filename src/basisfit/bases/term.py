@@ -103,6 +103,8 @@ class Term(ABC):
         Whether it is one variable as it is, and whether its weights depend on the inputs' units.
     is_random
         Whether its weights are draws from a population, whose variance is σ²/λ.
+    by
+        For a term from ``by=``: the group that has a curve each, or the number that it multiplies.
     shaped
         The shapes that it is held to, such as ``"increasing"``.
     is_shown
@@ -113,6 +115,7 @@ class Term(ABC):
     sums_to_one = is_column = has_units = is_random = False
     is_shown = True
     shaped: tuple[str, ...] = ()
+    by: Variable | None = None
 
     @property
     @abstractmethod

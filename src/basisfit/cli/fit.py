@@ -79,6 +79,9 @@ def fit(
     output: SavedAs = None,
     plot: Annotated[Path | None, Option(help="Draw the fit to a PNG, SVG or PDF file.")] = None,
     report: Annotated[Path | None, Option(help="Write a self-contained HTML report.")] = None,
+    partial_residuals: Annotated[
+        bool, Option(help="Whether the plot of each term shows the rows.")
+    ] = True,
     as_json: Json = False,
     strict: Annotated[
         bool, Option("--strict", help="Exit with status 3 if the checks find anything.")
@@ -130,9 +133,9 @@ def fit(
     # Everything is made before anything is written, so that a failure replaces no file.
     files = {}
     if plot is not None:
-        files[plot] = picture(state, sample, plot.suffix)
+        files[plot] = picture(state, sample, plot.suffix, partial_residuals)
     if report is not None:
-        files[report] = page(state, findings, sample).encode()
+        files[report] = page(state, findings, sample, partial_residuals).encode()
     for path, content in files.items():
         write_atomically(path, content)
     if output is not None:

@@ -134,7 +134,8 @@ class _ModelParser:
             if tokens.sees_name_before("="):
                 name = tokens.take().text
                 tokens.expect("=")
-                options.append((name, self._value()))
+                is_term = tokens.sees_name_before("(") and tokens.peek().text == "cat"
+                options.append((name, self._call(tokens.take().text) if is_term else self._value()))
             elif not tokens.accept("."):
                 value = expression(tokens) if tokens.sees("(") else self._value()
                 arguments.append(_pi_as_column(value) if isinstance(value, Expression) else value)

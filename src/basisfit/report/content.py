@@ -7,14 +7,21 @@ from typing import Any
 import numpy as np
 
 from basisfit._errors import listing
-from basisfit._types import Floats
+from basisfit._types import Floats, Integers
+from basisfit.analysis.inference.significance import TermTests, why_no_tests
+from basisfit.analysis.inference.tables import coefficients_by_output
+from basisfit.analysis.inference.term_table import terms_of_output
 from basisfit.io.batch import Kind
 from basisfit.model import statistics
 from basisfit.model.state import State
+from basisfit.model.table import Table
 
 _MOST_OUTPUTS = 6  # a table each; more is for a program to read
 _MOST_WEIGHTS = 60  # a tall terminal of lines
 _MOST_SMOOTH_WEIGHTS = 12  # a list that the eye still takes in
+_LEVEL = 0.95  # the customary level, and the default of every interval
+# Solving for more weights than this, outside a band, would hold a report up for seconds.
+_MOST_RESOLVED = 500
 _DIGITS = 7  # as R prints
 # Rounding the printed weights may move the curve by this share of σ, which no one could notice.
 _PRINTING_ERROR = 0.05
@@ -27,6 +34,7 @@ class TextTable:
     header: tuple[str, ...]
     rows: Sequence[tuple[str, ...]]
     title: str = ""
+    remarks: Sequence[str] = ()
 
 
 def number(value: float, digits: int = _DIGITS) -> str:
@@ -68,8 +76,13 @@ def _is_equation(state: State) -> bool:
 
 
 def tables(state: State) -> Iterator[TextTable]:
-    """The weights, the penalised terms, any comparison of degrees, and the noise."""
-    yield from _weights(state)
+    """The weights, the terms' tests and penalties, any comparison of degrees, and the noise."""
+    outputs = range(min(len(state.outputs), _MOST_OUTPUTS))
+    for output, weights in zip(
+        outputs, coefficients_by_output(state, _LEVEL, outputs), strict=True
+    ):
+        found = _weights(state, output, weights), _term_tests(state, output, weights)
+        yield from (table for table in found if table.rows)
     deviations = statistics.group_deviations(state)
     if state.is_smoothed and state.estimate.term_edf.keys() - deviations.keys():
         yield _penalised_terms(state, deviations)
@@ -120,7 +133,7 @@ def remarks(state: State) -> Iterator[str]:
         yield from filter(None, _remarks_on_terms(state))
 
 
-def _weights(state: State) -> Iterator[TextTable]:
+def _weights(state: State, output: int, weights: Table) -> TextTable:
     design = state.design
     # A long run of smooth weights says less than its term's line in the table below.
     listed, smoothed = np.ones(design.size, dtype=bool), state.is_smoothed
@@ -129,17 +142,53 @@ def _weights(state: State) -> Iterator[TextTable]:
         if is_long and label in state.estimate.term_edf and smoothed:
             listed[columns] = False
     shown = np.flatnonzero(np.r_[[True] * design.intercept, listed[design.layout.reported]])
-    coef, stderr = state.estimate.coef, statistics.standard_errors(state)
-    digits = weight_digits(state)
-    for k, output in enumerate(state.outputs[:_MOST_OUTPUTS]):
-        rows: list[tuple[str, ...]] = [
-            (state.design.names[j], number(coef[j, k], digits[k]), number(stderr[j, k], 4))
-            for j in shown
-        ]
-        if rows:
-            title = output if len(state.outputs) > 1 else ""
-            header = ("parameter", "value") if _is_equation(state) else ("term", "weight")
-            yield TextTable((*header, "std. error"), _abridged(rows, _MOST_WEIGHTS), title)
+    digits, ends = weight_digits(state)[output], _end_digits(weights)
+    rows: list[tuple[str, ...]] = [
+        (
+            design.names[j],
+            number(weights["estimate"][j], digits),
+            number(weights["stderr"][j], 4),
+            *(number(weights[end][j], ends[j]) for end in ("lower", "upper")),
+            _p(weights["p"][j]),
+        )
+        for j in shown
+    ]
+    header = ("parameter", "value") if _is_equation(state) else ("term", "weight")
+    return TextTable(
+        (*header, "std. error", f"{_LEVEL:.0%} from", "to", "p"),
+        _abridged(rows, _MOST_WEIGHTS),
+        state.outputs[output] * (len(state.outputs) > 1),
+        weights.remarks * bool(np.isnan(weights["p"][shown]).any()),
+    )
+
+
+def _end_digits(weights: Table) -> Integers:
+    """For each interval, enough digits to show its width to two."""
+    with np.errstate(all="ignore"):
+        needed = np.log10(np.abs(weights["estimate"]) / weights["stderr"]) + 3
+    return np.clip(np.nan_to_num(needed, posinf=0), 4, 15).astype(int)
+
+
+def _term_tests(state: State, output: int, weights: Table) -> TextTable:
+    design, tests = state.design, TermTests(state, output)
+    if _is_equation(state) or why_no_tests(state):  # the weights' table says all that there is
+        return TextTable((), [])
+    places = range(len(design.shown))
+    is_large = design.border[0].size > _MOST_RESOLVED
+    slow = [p for p in places if p >= _MOST_WEIGHTS or (is_large and tests.needs_refit([p]))]
+    reason = "testing would hold up this report; fit.terms() and --json do it"
+    terms = terms_of_output(state, output, weights, dict.fromkeys(slow, reason))
+    rows: list[tuple[str, ...]] = [
+        (term, number(edf, 4), number(statistic, 4), _p(p), f"{share:.1%}")
+        for term, edf, statistic, p, share in zip(*terms.values(), strict=True)
+    ]
+    header = ("test of term", "edf", "F", "p", "share")
+    return TextTable(header, _abridged(rows, _MOST_WEIGHTS), remarks=terms.remarks)
+
+
+def _p(value: float) -> str:
+    """Far out in a tail, a p says more of the Gaussian's shape than of the rows."""
+    return "<1e-16" if value < 1e-16 else number(value, 3)
 
 
 def _penalised_terms(state: State, apart: Collection[str]) -> TextTable:

@@ -37,9 +37,11 @@ def fragment(state: State) -> str:
     )
 
 
-def page(state: State, findings: Sequence[Note], sample: Sample | None) -> str:
+def page(
+    state: State, findings: Sequence[Note], sample: Sample | None, partial_residuals: bool = True
+) -> str:
     """The whole report. ``findings`` are those of `Fit.check`; ``sample`` has rows to plot."""
-    scene = Scene(state, sample)
+    scene = Scene(state, sample, partial_residuals)
     if findings:
         checks = _notes(findings)
     elif scene.sample is None:
@@ -93,9 +95,10 @@ def _table(table: TextTable) -> str:
     rows = "".join(
         f"<tr>{''.join(f'<td>{_text(cell)}</td>' for cell in row)}</tr>" for row in table.rows
     )
+    remarks = "".join(f'<p class="aside">{_text(line)}</p>' for line in table.remarks)
     return (
         f'<div class="table"><table>{title}<thead><tr>{header}</tr></thead>'
-        f"<tbody>{rows}</tbody></table></div>"
+        f"<tbody>{rows}</tbody></table></div>{remarks}"
     )
 
 

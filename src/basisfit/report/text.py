@@ -30,7 +30,7 @@ def paragraph(text: str) -> str:
 
 def _shortened(cell: str) -> str:
     """A name that lists thousands of columns, as of a spectrum's components, keeps its ends."""
-    return cell if len(cell) <= 2 * _WIDTH else f"{cell[:24]} ... {cell[-24:]}"
+    return cell if len(cell) <= 2 * _WIDTH else f"{cell[:20]} ... {cell[-20:]}"
 
 
 def _laid_out(table: TextTable) -> str:
@@ -40,4 +40,6 @@ def _laid_out(table: TextTable) -> str:
         "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip()
         for row in rows
     ]
-    return "\n".join([printable(table.title)] * bool(table.title) + lines)
+    return "\n".join(
+        [printable(table.title)] * bool(table.title) + lines + [*map(paragraph, table.remarks)]
+    )

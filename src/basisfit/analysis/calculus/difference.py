@@ -46,12 +46,15 @@ def moments_between(state: State, first: Batch, second: Batch) -> tuple[Floats, 
             # A level that the fit has not seen cancels only if both rows are of that one level.
             own, theirs, is_same = term.unseen(first), term.unseen(second), True
             for group in term.categories:
-                is_same &= as_array(first[group.key], Kind.TEXT) == as_array(
-                    second[group.key], Kind.TEXT
-                )
+                is_same &= _levels(first, group.key) == _levels(second, group.key)
             variance = own**2 + theirs**2 - 2 * own * theirs * is_same
             leverage += variance[:, None] / state.estimate.lam[label]
     return mean + whole.known(first) - whole.known(second), leverage, outside
+
+
+def _levels(batch: Batch, key: str) -> np.ndarray:
+    """Rows without the column are all of one unnamed level."""
+    return as_array(batch[key], Kind.TEXT) if key in batch.loose else np.full(batch.length, None)
 
 
 def _read(state: State, rows: object) -> tuple[Batch, np.ndarray]:

@@ -2,6 +2,7 @@
 
 from basisfit.analysis.inference.comparison import compare
 from basisfit.analysis.inference.residuals import residuals
-from basisfit.analysis.inference.tables import coefficients, terms
+from basisfit.analysis.inference.tables import coefficients
+from basisfit.analysis.inference.term_table import terms
 
 __all__ = ["coefficients", "compare", "residuals", "terms"]

@@ -12,6 +12,7 @@ from basisfit._types import Floats
 from basisfit.model.state import State
 from basisfit.report.plots import marks
 from basisfit.report.plots.canvas import Drawing
+from basisfit.report.plots.differences import difference_drawing
 from basisfit.report.plots.effects import fit_drawing, terms_drawing
 from basisfit.report.plots.functions import basis_drawing
 from basisfit.report.plots.path import path_drawing
@@ -23,11 +24,12 @@ from basisfit.rows.sample import Sample
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-__all__ = ["learning", "picture", "plot"]
+__all__ = ["Scene", "learning", "picture", "plot"]
 
 _KINDS: dict[str, Callable[[Scene], Drawing]] = {
     "fit": fit_drawing,
     "terms": terms_drawing,
+    "difference": difference_drawing,
     "basis": basis_drawing,
     "residuals": residuals_drawing,
     "path": path_drawing,
@@ -36,11 +38,11 @@ _KINDS: dict[str, Callable[[Scene], Drawing]] = {
 _FORMATS = ("png", "svg", "pdf", "jpg", "jpeg", "webp", "tif", "tiff", "svgz")
 
 
-def plot(state: State, sample: Sample | None, kind: str, ax: Any) -> Any:
+def plot(scene: Scene, kind: str, ax: Any) -> Any:
     """Draw one kind of plot. Returns the axes, or an array of them where there are panels."""
     if not isinstance(kind, str) or kind not in _KINDS:
         raise BasisfitError(f"kind must be one of {listing(_KINDS)}, not {kind!r}")
-    return _KINDS[kind](Scene(state, sample)).on(ax)
+    return _KINDS[kind](scene).on(ax)
 
 
 def learning(rows: Floats, rmse: Floats, ax: Any) -> Any:
@@ -50,7 +52,9 @@ def learning(rows: Floats, rmse: Floats, ax: Any) -> Any:
     return Drawing([partial(_learning, rows, rmse)]).on(ax)
 
 
-def picture(state: State, sample: Sample | None, suffix: str) -> bytes:
+def picture(
+    state: State, sample: Sample | None, suffix: str, partial_residuals: bool = True
+) -> bytes:
     """The "fit" plot as the contents of a file with this suffix, such as ``".png"``."""
     form = suffix.removeprefix(".").lower()
     if form not in _FORMATS:
@@ -59,7 +63,8 @@ def picture(state: State, sample: Sample | None, suffix: str) -> bytes:
             + ", ".join(f".{known}" for known in _FORMATS)
         )
     file = io.BytesIO()
-    fit_drawing(Scene(state, sample)).figure().savefig(file, format=form, dpi=150)
+    scene = Scene(state, sample, partial_residuals)
+    fit_drawing(scene).figure().savefig(file, format=form, dpi=150)
     return file.getvalue()
 
 

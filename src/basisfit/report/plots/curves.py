@@ -41,7 +41,9 @@ def along(quantity: Quantity, axis: Input, groups: Input | None, ax: Axes) -> No
             entries += _levels(ax, quantity, grid + offset, found, colour)[: 1 if groups else None]
         else:
             x = marks.coordinates(axis, grid)
-            entries += _curve(ax, quantity, x, found, colour, bool(groups))[: 1 if groups else None]
+            entries += curve_with_bands(ax, quantity, x, found, colour, bool(groups))[
+                : 1 if groups else None
+            ]
         if groups:
             entries[-1] = (entries[-1][0], name)
         if quantity.observed is None or scene.sample is None:
@@ -86,7 +88,7 @@ def constant(quantity: Quantity, ax: Axes) -> None:
     """A model of no input: its one value across the rows."""
     scene, x = quantity.scene, np.array([0.0, quantity.scene.state.summary.count])
     found = quantity.at(scene.batch({"": x}))
-    entries = _curve(ax, quantity, x, found, CURVE, False)
+    entries = curve_with_bands(ax, quantity, x, found, CURVE, False)
     if quantity.observed is not None:
         marks.dots(ax, np.linspace(0, x[1], len(quantity.observed)), quantity.observed)
         marks.caption(ax, scene.sampling)
@@ -96,9 +98,10 @@ def constant(quantity: Quantity, ax: Axes) -> None:
     marks.legend(ax, entries)
 
 
-def _curve(
+def curve_with_bands(
     ax: Axes, quantity: Quantity, x: Any, found: Predictive, colour: str, shared: bool
 ) -> Entries:
+    """Draw a line, dashed where it is extrapolated. ``shared`` axes get fainter bands."""
     mean, entries = quantity.own(found.mean), Entries()
     # The ends of the grid are the ends of the data, give or take rounding.
     outside = np.pad(found.extrapolated[1:-1], 1, "edge") if len(x) > 2 else np.zeros(2, bool)

@@ -12,6 +12,7 @@ import numpy as np
 from basisfit._errors import BasisfitError
 from basisfit.report.plots import curves, marks, mixture, surface
 from basisfit.report.plots.canvas import MOST_PANELS, Drawing, Panel, first_outputs
+from basisfit.report.plots.differences import by_panels
 from basisfit.report.plots.groups import random_effects
 from basisfit.report.plots.quantity import Quantity
 from basisfit.report.plots.scene import Input, Scene
@@ -31,7 +32,7 @@ def fit_drawing(scene: Scene) -> Drawing:
     if groups := scene.state.design.optional_columns:
         caption = f"the population; bands are for a new {marks.plain(' and '.join(groups), 30)}"
         panels = [partial(_captioned, caption, panel) for panel in panels]
-    return Drawing(panels, remark)
+    return Drawing(panels + _by_panels(scene, outputs), remark)
 
 
 def shows_whole(scene: Scene) -> bool:
@@ -67,7 +68,14 @@ def terms_drawing(scene: Scene) -> Drawing:
         for output in outputs
         for place in largest_terms(scene, output)
     ]
-    return Drawing(panels, remark)
+    return Drawing(panels + _by_panels(scene, outputs), remark)
+
+
+def _by_panels(scene: Scene, outputs: range) -> list[Panel]:
+    terms = [term for term in scene.state.design.shown if term.by]
+    return [panel for k in outputs for term in terms for panel in by_panels(scene, k, term)][
+        :MOST_PANELS
+    ]
 
 
 def largest_terms(scene: Scene, output: int) -> list[int]:

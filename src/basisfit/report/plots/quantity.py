@@ -61,7 +61,7 @@ class Quantity:
         """A term as `Fit.contributions` gives it. Each row is the term plus that row's residual."""
         state, observed = scene.state, None
         part, name = Part.term(state, position), plain(state.design.labels[position], 30)
-        if scene.sample is not None and scene.residuals is not None:
+        if scene.partial_residuals and scene.sample is not None and scene.residuals is not None:
             weights = state.estimate.weights[part.places, output, None]
             level = part.moments(part.constant * np.eye(1, len(weights)))[0] + part.offset
             weights[0] = level[0, output]

@@ -76,6 +76,7 @@ class Scene:
 
     state: State
     sample: Sample | None
+    partial_residuals: bool = True
 
     @property
     def sampling(self) -> str:
