@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy.optimize import curve_fit
 
 import basisfit as bf
 from basisfit.cli import main
@@ -41,6 +42,16 @@ def test_fit_prints_full_precision_json_and_show_repeats_it(run):
     assert_allclose(fitted["coef"], np.polyfit(rows.x, rows.y, 1)[::-1], rtol=1e-13)
     assert strict_json(run("show", "m.json", "--json")[1]) == fitted | {"check": None}
     assert run("show", "m.json")[1] == f"{bf.load('m.json')}\n"
+
+
+def test_an_equation_takes_starts_and_bounds(run):
+    options = "--start", "k=1,a=2", "--bounds", "k=0:", "--bounds", "a=1,5", "--json"
+    status, out, _ = run("fit", "rows.csv", "y = a*x^k", *options)
+    rows = pd.read_csv("rows.csv")
+    a, k = curve_fit(lambda x, a, k: a * x**k, rows.x, rows.y)[0]
+    assert (status, strict_json(out)["parameters"]) == (0, pytest.approx({"a": a, "k": k}))
+    status, _, err = run("fit", "rows.csv", "y = a*x^k", "--start", "2")
+    assert (status, "as in tau=5" in err) == (1, True)
 
 
 def test_predict_writes_inputs_then_results(run, tmp_path):

@@ -121,6 +121,11 @@ class Online:
         progress, dataset, chunks = self._progress, None, None
         if progress is None:
             source, (request,) = open_requests([self._model], *as_tables(x, y, self._model))
+            if request.searched:
+                raise BasisfitError(
+                    f"{request.schema.formula} has parameters to search for, which takes several "
+                    "passes over the rows; find them with fit, and write in their values"
+                )
             dataset = SourceDataset(source, request.schema.roles)
             progress, chunks = begin(request, dataset, self._rule, self._start)
             if progress is None:

@@ -41,9 +41,18 @@ def position(owner: str, option: str, value: Any) -> float:
     except (TypeError, ValueError, OverflowError):
         days = math.nan
     if not math.isfinite(days):
-        raise BasisfitError(f"{owner}: {option} takes finite numbers or dates, not {value!r}")
+        raise BasisfitError(
+            f"{owner}: {option} takes finite numbers or dates, not {value!r}{how_to_search(value)}"
+        )
     _require_squarable(owner, option, max(abs(days), 1))
     return days
+
+
+def how_to_search(value: object) -> str:
+    """The end of a message about a word that may have been meant as a parameter."""
+    if not (isinstance(value, str) and value.isidentifier()):
+        return ""
+    return f"; if {value} is a parameter to be found, name it in start= or bounds="
 
 
 def _require_squarable(owner: str, option: str, size: float) -> None:
@@ -86,7 +95,10 @@ def length(owner: str, option: str, value: Any) -> float | str:
     if isinstance(value, Searched):
         return Searched.of(value.expression, value, is_length=True)
     if isinstance(value, str):
-        days = duration_in_days(value)
+        try:
+            days = duration_in_days(value)
+        except BasisfitError as error:
+            raise BasisfitError(f"{error}{how_to_search(value)}") from None
     elif isinstance(value, datetime.timedelta | np.timedelta64):
         days = duration_in_days(value)
         value = f"{days!r}d"
@@ -109,7 +121,7 @@ def length_along(option: str, value: float | str, variable: Variable, look: Look
     if not look.is_date(variable):
         raise BasisfitError(
             f"{option}={value!r} is a duration, but {variable.label!r} holds numbers, not dates; "
-            f"give the {option} as a number in that column's units"
+            f"give the {option} as a number in that column's units{how_to_search(value)}"
         )
     return duration_in_days(value)
 

@@ -3,7 +3,6 @@
 from dataclasses import replace
 from typing import NamedTuple
 
-from basisfit._errors import BasisfitError
 from basisfit.bases.design import Design
 from basisfit.bases.freezing import freeze
 from basisfit.fitting.constraining import constrained
@@ -71,11 +70,6 @@ def fit_rows(request: Request, dataset: Dataset, look: Look, method: Method) -> 
 
 def frozen_design(request: Request, look: Look, smoothed: bool, streaming: bool = False) -> Design:
     """Choose any open sizes, and freeze the basis."""
-    if request.searched:
-        raise BasisfitError(
-            f"{request.schema.formula} has parameters to search for, which takes several passes "
-            "over the rows; find them with fit, and write their values into the formula"
-        )
     rows = look.survey.length * (_STREAM_ALLOWANCE if streaming else 1)
     if any(family.is_scattered for factors in request.plan for family in factors):
         look = look.resampled_by_value()

@@ -11,6 +11,7 @@ from basisfit.bases.equation import EquationTerm
 from basisfit.bases.formula import Formula, parse
 from basisfit.bases.freezing import Plan, plan
 from basisfit.bases.frozen import Frozen
+from basisfit.bases.options import how_to_search
 from basisfit.bases.searched import AUTOMATIC
 from basisfit.formula.arithmetic import PI
 from basisfit.formula.equation import Equation
@@ -103,7 +104,14 @@ def open_requests(
     for name in set().union(*map(_named_categories, formulas)):
         if all(name in _named_categories(f) or not _may_use(f, name) for f in formulas):
             wanted[name] = Kind.TEXT
-    source = open_source(data, wanted, others=others, extra=extra)
+    try:
+        source = open_source(data, wanted, others=others, extra=extra)
+    except BasisfitError as error:
+        inner = columns_of(v for family in families for v in family.variables if v.columns[1:])
+        hints = (how_to_search(name) for name in inner if f"no column {name!r}" in str(error))
+        if hint := next(hints, ""):
+            raise BasisfitError(f"{str(error).removesuffix('?')}{hint}") from None
+        raise
     columns = {"y": (), "weights": (), "counts": (), **named, **source.extras}
     matrix = "y" in extra and _is_two_dimensional(y)
     requests = [_request(f, source, columns, matrix, missing) for f in formulas]

@@ -106,9 +106,9 @@ def test_it_saves_exports_and_plots(rows, fit, text, tmp_path):
     assert_allclose(loaded.predictive(T).sd, fit.predictive(T).sd, 1e-7)
     exec(loaded.export("python"), namespace)
     assert namespace["predict"](3.0) == pytest.approx(decay(3, *fit.coef))
-    curves = [line.get_xydata().T for line in found.plot().lines if line.get_label() == "fit"]
+    t, curve = found.plot().lines[0].get_xydata().T
     plt.close("all")
-    assert_allclose(curves[0][1], decay(curves[0][0], *fit.coef), 1e-8)
+    assert_allclose(curve, decay(t, *fit.coef), 1e-8)
     assert found.check() == ()
 
 
@@ -145,7 +145,7 @@ def test_student_noise_is_not_led_by_outliers(rows, fit):
     assert np.abs((robust.coef - fit.coef) / fit.stderr).max() < 1.5
 
 
-@pytest.mark.parametrize(("name", "low", "high"), [("tau", 1, 3.9), ("c", 1.02, 2)])
+@pytest.mark.parametrize(("name", "low", "high"), [("tau", 1, 3.9), ("c", 1.03, 2)])
 def test_a_bound_holds_and_warns(rows, name, low, high):
     ends = np.array([(low, high) if each == name else (0, 9) for each in ("a", "tau", "c")]).T
     with pytest.warns(bf.BasisfitWarning, match=f"'{name}' ended on its bound"):

@@ -134,22 +134,23 @@ class Landscape:
 
     def _shorten_period(self, place: int, shortest: float) -> None:
         """Put first a whole fraction of the best period, if it gives that curve but for noise."""
-        longest, alone = self._optima[0], np.arange(len(self._model.names)) == place
-        # About the 99% point of what the harmonics in between would gain by fitting noise.
-        noise = (len(longest.at.weights) + 5) * longest.at.variance
-        best, fractions = longest, (longest.at.point / np.where(alone, k, 1) for k in _MULTIPLES)
-        for point in (point for point in fractions if point[place] >= shortest):
-            near = self.projection.linearise(point)
-            if near and squared_norms(near.residuals - longest.at.residuals) < 10 * noise:
-                found = self._polished(Optimum(near, converged=False))
-                best = found if found.at.rss < longest.at.rss + noise else best
+        best = found = self._optima[0]
+        # About the 99.9% point of what the harmonics in between would gain by fitting noise.
+        noise = (2 * len(found.at.weights) + 6) * found.at.variance
+
+        def is_alike(at: Linearisation) -> bool:
+            return bool(squared_norms(at.residuals - found.at.residuals) < 10 * noise)
+
+        for multiple in _MULTIPLES:
+            point = found.at.point.copy()
+            point[place] /= multiple
+            near = self.projection.linearise(point) if point[place] >= shortest else None
+            if near and is_alike(near):
+                shorter = self._polished(Optimum(near, converged=False))
+                best = shorter if shorter.at.rss < found.at.rss + noise else best
         # Its multiples are no rivals.
-        period = best.at.point[place]
-        error = np.sqrt(squared_norms(best.at.directions[place]) * best.at.variance)
-        ratios = ((other, other.at.point[place] / period) for other in self._optima)
-        others = [
-            o for o, ratio in ratios if abs(ratio / max(round(ratio), 1) - 1) * period > 4 * error
-        ]
+        most = 1.5 * best.at.point[place]
+        others = (o for o in self._optima if o.at.point[place] < most or not is_alike(o.at))
         self._optima = [best, *others]
 
     def _plainest(self, best: Optimum, start: Floats) -> Optimum:
