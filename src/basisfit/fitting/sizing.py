@@ -15,6 +15,7 @@ from basisfit.formula.variable import Variable
 from basisfit.io.batch import Labels
 from basisfit.rows.rows import Rows
 from basisfit.rows.survey import Look
+from basisfit.solvers.constrained import CLEAR_GAIN
 from basisfit.solvers.penalties import Smooth
 from basisfit.solvers.solve import solve
 from basisfit.solvers.spectrum import Spectrum
@@ -23,6 +24,7 @@ from basisfit.summary.building import gram_of, gram_shift
 from basisfit.summary.dense import dense_gram
 from basisfit.summary.gram import Cholesky
 from basisfit.summary.householder import typical_values
+from basisfit.summary.summary import Summary
 
 # The piecewise Gram matrix repays its overhead past this many rows times functions squared,
 _CHEAP_DENSE_WORK = 4e6
@@ -38,6 +40,8 @@ _WORTH_GROWING, _WORTH_ROOM = 0.5, 50.0
 _MOST_USED = 0.85
 # In ln RSS: a pilot that leaves half as much again as the best term has misled the others.
 _WORTH_REPEATING = float(np.log(1.5))
+# A limit on cost: four rungs give four times the knots.
+_RUNGS_FOR_SHAPE = 4
 # A judgement: a swing is missed if it is this share of the variance, and noise a like share of it.
 _MISSED = 0.2
 
@@ -70,20 +74,18 @@ def choose_sizes(planned: Plan, look: Look, intercept: bool, smoothed: bool, row
         if len(trials) == 1 or gain < _WORTH_REPEATING:
             break
     for place in ladders:
-        look.notes += _unfollowed(trials[place], replace(sample, targets=partial[place]))
-        chosen[place] = (chosen[place][0].refined(look, rows / len(sample)),)
+        (family,), own = chosen[place], replace(sample, targets=partial[place])
+        look.notes += _unfollowed(trials[place], own)
+        if smoothed:
+            family = _with_room_for_shape(family, ladders[place], quiet, own)
+        chosen[place] = (family.refined(look, rows / len(sample)),)
     return chosen
 
 
 def _pilot(design: Design, sample: Rows, look: Look) -> tuple[list[Floats], float]:
     """Each term's partial residuals, and the mean log RSS of the fit that they come from."""
-    if design.wide:
-        summary = by_local_qr(design, gram_shift(design.border[0], sample), sample)
-    else:  # a pilot needs no more than a Gram matrix's digits
-        shift = typical_values(design, sample)
-        gram = replace(dense_gram(design, sample, shift), count=sample.count)
-        summary = Cholesky(gram, shift, sample.targets.shape[1]).summary
-    estimate = solve(design, summary, look.survey.ranges, Smooth())
+    summary = _rough_summary(design, sample)
+    estimate = solve(design, summary, look.survey.ranges, Smooth(), constrained=False)
     weights, shift = estimate.weights, summary.design_shift
     residuals = sample.targets - design.combine(sample.batch, weights, shift, summary.target_shift)
     partial = [
@@ -93,6 +95,15 @@ def _pilot(design: Design, sample: Rows, look: Look) -> tuple[list[Floats], floa
         for term, columns in zip(design.terms, design.slices, strict=True)
     ]
     return partial, float(np.log(estimate.rss + 1e-300).mean())
+
+
+def _rough_summary(design: Design, sample: Rows) -> Summary:
+    """A trial needs no more than a Gram matrix's digits."""
+    if design.wide:
+        return by_local_qr(design, gram_shift(design.border[0], sample), sample)
+    shift = typical_values(design, sample)
+    gram = replace(dense_gram(design, sample, shift), count=sample.count)
+    return Cholesky(gram, shift, sample.targets.shape[1]).summary
 
 
 def _as_sampled(look: Look) -> Look:
@@ -135,6 +146,28 @@ def _unfollowed(trial: _Trial, rows: Rows) -> list[Note]:
         "give a larger size=, or add fourier() with the period of the cycle"
     )
     return [Note("too-fast", message)]
+
+
+def _with_room_for_shape(
+    family: Family, ladders: list[list[Family]], look: Look, rows: Rows
+) -> Family:
+    """A free spline turns a corner by overshooting, and one with a shape needs more knots."""
+    if not family.freeze(look).shaped:
+        return family
+    ladder = next(ladder for ladder in ladders if family in ladder)
+    least, misses, variance = np.inf, 0, None
+    for larger in ladder[ladder.index(family) :][: 1 + _RUNGS_FOR_SHAPE]:
+        design = Design((larger.freeze(look),))
+        problem = design, _rough_summary(design, rows), look.survey.ranges, Smooth()
+        free, held = solve(*problem, constrained=False), solve(*problem)
+        if variance is None:
+            variance = free.rss / max(rows.count - free.edf[0], 1) + 1e-300
+        score, misses = (held.rss / variance + 2 * held.edf).sum(), misses + 1
+        if score < least - CLEAR_GAIN:
+            family, least, misses = larger, score, 0
+        if misses == _PATIENCE or ((held.rss - free.rss) / variance).sum() <= CLEAR_GAIN:
+            break
+    return family
 
 
 def _less_free_part(term: Term, rows: Rows) -> Floats:

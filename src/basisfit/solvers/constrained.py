@@ -30,8 +30,8 @@ from basisfit.summary.summary import Summary
 # A direction that the rows leave open counts as this many times less sure than a column alone.
 # Moving along it then costs 1e-10 of what the others do, and five digits of the search.
 _UNDETERMINED = 1e5
-# In Mallows's Cp, where a weight costs 2: a gain below this, two standard errors, is chance.
-_CLEAR_GAIN = 4.0
+# In Mallows's Cp: a gain below the price of one more weight is not worth a change.
+CLEAR_GAIN = 2.0
 # λ is lowered by at most this many decades, which cross its whole range,
 _MOST_DECADES = 20
 # and no further once Cp is this far above its best.
@@ -88,14 +88,15 @@ class ConstrainedProblem:
             return float((estimate.rss / variance + 2 * estimate.edf).sum())
 
         is_chosen = not penalty.rule.is_given and (penalty.shared or self.summary.outputs == 1)
-        if is_chosen and ((best.rss - free.rss) / variance).sum() > _CLEAR_GAIN:
-            least = cp(best) - _CLEAR_GAIN
+        if is_chosen and ((best.rss - free.rss) / variance).sum() > CLEAR_GAIN:
+            last, change = cp(best), 0.0
             # The constraints can be met, so a conflict here says that λ is lost in rounding.
             with suppress(ConflictError):
                 for trial in self._less_smoothed(best, penalty, solve):
-                    if cp(trial) < least:
-                        best, least = trial, cp(trial)
-                    elif cp(trial) > least + _CLEAR_LOSS:
+                    best = trial if cp(trial) < cp(best) - CLEAR_GAIN else best
+                    # Changes grow as λ comes down from infinity, and fade as it nears zero.
+                    before, change, last = change, abs(cp(trial) - last), cp(trial)
+                    if last > cp(best) + _CLEAR_LOSS or change < min(before, CLEAR_GAIN):
                         break
         return replace(best, notes=(*best.notes, *self._about_cost(free, best, variance)))
 
