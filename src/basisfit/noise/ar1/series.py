@@ -19,6 +19,9 @@ from basisfit.rows.survey import Look
 
 # 64 MB of float64. A larger file is not brought into memory to be sorted.
 _MOST_SORTED_CELLS = 1 << 23
+# A discount below this marks an outlier: 2 to 3 scales out. Distrusting ordinary rows too would
+# bias ρ beside a random term, which counts on all of its group's rows.
+_OUTLYING = 0.5
 _TURN = "\0turn"
 
 
@@ -51,7 +54,7 @@ class Steps(Rows):
     @cached_property
     def _carried(self) -> tuple[Floats, Floats]:
         correlations, fresh = carried(self.rho, self.gaps)
-        return correlations[:, None], self.discounts / fresh
+        return correlations, self.discounts / fresh
 
     @property
     def log_weight(self) -> float:
@@ -59,9 +62,9 @@ class Steps(Rows):
 
     def whitened(self, values: Floats) -> Floats:
         """(rowᵢ − φ · rowᵢ₋₁)/√(1 − φ²), of the weighted rows."""
-        values, (correlations, precisions) = super().whitened(values), self._carried
-        above = values[np.arange(-1, len(self) - 1)]
-        return (values - above * correlations) * np.sqrt(precisions)[:, None]
+        return values * (self.root_weights * np.sqrt(self._carried[1]))[:, None] - self.inherited(
+            values
+        )
 
     def discounted(self, factors: Floats) -> Steps:
         return replace(self, discounts=self.discounts * factors)
@@ -69,13 +72,18 @@ class Steps(Rows):
     @property
     def trusted(self) -> Steps:
         """With the step after an outlier counted less: the series snaps back, whatever ρ is."""
-        trust = np.where(np.isinf(self.gaps), 1, np.minimum(np.roll(self.discounts, 1), 1))
+        trust = np.where(
+            np.isinf(self.gaps), 1, np.minimum(np.roll(self.discounts, 1) / _OUTLYING, 1) ** 2
+        )
         return replace(self, counts=self.repeats * trust)
 
     def inherited(self, values: Floats) -> Floats:
         """What `whitened` takes off each row for the one above it."""
         correlations, precisions = self._carried
-        return np.roll(super().whitened(values), 1, 0) * correlations * np.sqrt(precisions)[:, None]
+        above = np.arange(-1, len(self) - 1)
+        return (
+            values[above] * (self.root_weights[above] * correlations * np.sqrt(precisions))[:, None]
+        )
 
     def pieces(self, length: int) -> Iterator[Steps]:
         """A block at a time, each but the first led by the last row of the one before."""
