@@ -273,8 +273,9 @@ def _refuse_constant_pi(schema: Schema) -> None:
 def _sums_in_one_call(families: Sequence[Family]) -> Iterator[Note]:
     """Those who know mgcv expect a surface."""
     for family in families:
-        if family.is_smooth and family.one_column_at_a_time and family.variables[1:]:
-            parts = [repr(family.on([variable])) for variable in family.variables]
+        if family.is_smooth and family.one_column_at_a_time and family.alone.variables[1:]:
+            by = family.variables[len(family.alone.variables) :]
+            parts = [repr(family.on([variable, *by])) for variable in family.alone.variables]
             message = f"{family!r} is the sum {' + '.join(parts)}"
             yield Note("sum-of-curves", f"{message}; for a surface write {' * '.join(parts[:2])}")
 

@@ -10,6 +10,7 @@ from basisfit._errors import BasisfitError
 from basisfit._numerics.qr import triangular_factor
 from basisfit._types import Floats
 from basisfit.analysis.inference.components import VarianceComponents, of_output
+from basisfit.bases.product import ProductTerm
 from basisfit.bases.term import Term
 from basisfit.model.state import State
 from basisfit.solvers.estimate import Estimate
@@ -108,6 +109,8 @@ class TermTests:
             with np.errstate(divide="ignore", invalid="ignore"):  # an exact fit has σ = 0
                 if self.state.design.terms[places[0]].is_random:
                     return self._of_variance(places[0])
+                if pooled := _with_one_lam_for_all_levels(self.state, places):
+                    return TermTests(pooled, self.output).of(places)
                 return self._dropping(places) if self.needs_refit(places) else self._wald(places)
         except BasisfitError as error:
             return FTest(reason=f"the model cannot be fitted without it: {error}")
@@ -242,6 +245,27 @@ class TermTests:
             for label, edf in fit.estimate.term_edf.items()
             if label != tested and own[label] == theirs.get(label)
         )
+
+
+def _with_one_lam_for_all_levels(state: State, places: Collection[int]) -> State | None:
+    """The fit in which the levels of these terms share a λ; None if none has a λ for each.
+
+    Each λ of many finds a little in its own level's noise, and their sum would pass for an effect.
+    """
+    design, digest = state.design, state.digest
+    pooled = design.with_terms(
+        ProductTerm(term.factorised()) if place in places and term.by and term.categories else term
+        for place, term in enumerate(design.terms)
+    )
+    if pooled is design or state.penalty is None or state.penalty.rule.is_given:
+        return None
+    penalty, variance = replace(state.penalty, lam="evidence"), state.noise.known_variance
+    found = solve(
+        pooled, digest.summary, digest.ranges, penalty, variance=variance, constrained=False
+    )
+    covariances = tuple(one.scaled(state.noise.inflation) for one in found.covariances)
+    estimate = replace(found, covariances=covariances)
+    return replace(state, digest=replace(digest, design=pooled), estimate=estimate)
 
 
 def _lam_by_term(fit: Refit, output: int) -> dict[str, list[float]]:

@@ -1,18 +1,13 @@
-"""The weights with their intervals, and the terms with their tests."""
+"""The weights with their intervals and tests."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from basisfit._errors import listing
-from basisfit._numerics.qr import squared_norms
 from basisfit._numerics.threads import blocks
 from basisfit._types import Floats, Integers, Mask
-from basisfit.analysis.inference.components import VarianceComponents, of_output
+from basisfit.analysis.inference.components import VarianceComponents
 from basisfit.analysis.inference.significance import (
-    FTest,
-    TermTests,
     has_chosen_degree,
     why_no_tests,
 )
@@ -110,51 +105,6 @@ def _freedom(state: State, output: int, fixed: Integers) -> Floats:
                 (contrasts * responses).sum(0) * state.noise.inflation,
             )
     return freedom
-
-
-def terms(state: State) -> Table:
-    """See `Fit.terms`."""
-    return stacked(state, [terms_of_output(state, k) for k in range(len(state.outputs))])
-
-
-def terms_of_output(state: State, output: int, skipped: Mapping[int, str] = {}) -> Table:
-    """`terms` for one output, without the tests at the places that ``skipped`` has a reason for."""
-    design, estimate, tests = state.design, state.estimate, TermTests(state, output)
-    places = [place for place, term in enumerate(design.shown) if term.size]
-    found = [FTest(reason=skipped[p]) if p in skipped else tests.of([p]) for p in places]
-    edf, untested = [], defaultdict(list)
-    for place, test in zip(places, found, strict=True):
-        label, rank = design.labels[place], design.terms[place].size - design.layout.overlaps(place)
-        unpenalised = rank if np.isnan(test.df) else test.df
-        edf.append(of_output(estimate.term_edf.get(label, np.array([unpenalised])), output))
-        if test.reason:
-            untested[test.reason].append(label)
-    columns = {
-        "term": np.array([design.labels[place] for place in places], dtype=object),
-        "edf": np.array(edf),
-        "statistic": np.array([test.statistic for test in found]),
-        "p": np.array([test.p for test in found]),
-        "share": _shares(state, output, places),
-    }
-    return Table(columns, [f"No p for {listing(own, 4)}: {why}." for why, own in untested.items()])
-
-
-def _shares(state: State, output: int, places: Sequence[int]) -> Floats:
-    """R², divided among the terms by the variance of each one's values over the rows."""
-    summary, slices = state.summary, state.design.slices
-    weights, spreads = state.estimate.weights[:, output], np.empty(len(places))
-    about_mean = summary.sums_of_squares(centred=True)
-    for row, columns in enumerate(slices[place] for place in places):
-        if columns.stop - columns.start == 1:
-            spreads[row] = about_mean[columns.start] * weights[columns.stop] ** 2
-        else:
-            own = np.zeros((summary.width, 1))
-            own[1:][columns, 0] = weights[1:][columns]
-            own[0] = -summary.offsets[columns] @ weights[1:][columns]
-            spreads[row] = squared_norms(summary.image(own))[0]
-    if not state.noise.has_one_curve:
-        return np.full(len(places), np.nan)
-    return np.maximum(statistics.r_squared(state)[output], 0) * spreads / (spreads.sum() or 1)
 
 
 def stacked(state: State, tables: Sequence[Table]) -> Table:
