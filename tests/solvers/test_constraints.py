@@ -117,6 +117,15 @@ def test_a_curve_that_has_the_shape_is_left_alone():
     assert_allclose(fit.predict(x), x**3 + x / 50, atol=1e-12)
 
 
+def test_a_convex_spline_gets_the_knots_to_turn_a_corner(rng):
+    x = rng.uniform(size=150)
+    truth = 2 * np.maximum(x - 0.5, 0)
+    y = truth + rng.normal(0, 0.01, 150)
+    free, held = (bf.fit(bf.Spline(shape=shape), x, y) for shape in (None, "convex"))
+    assert np.std(held.predict(x) - truth) < np.std(free.predict(x) - truth)
+    assert held.notes == ()
+
+
 def test_a_true_shape_lowers_the_error():
     errors = np.zeros(2)
     for rng in map(np.random.default_rng, range(8)):
@@ -127,10 +136,12 @@ def test_a_true_shape_lowers_the_error():
     assert errors[1] < 0.9 * errors[0]
 
 
-@pytest.mark.parametrize("formula", ["{} * g", "{} + random(g)", "{} * spline(z, size=5) + g"])
+@pytest.mark.parametrize(
+    "formula", ["{}) * g", "{}, by=g)", "{}) + random(g)", "{}) * spline(z, size=5) + g"]
+)
 def test_a_shape_holds_in_every_group(rows, formula):
     rows["y"] *= np.where(rows["g"] == "b", -1, 1)
-    fit = bf.fit("y ~ " + formula.format("spline(x, size=8, shape='increasing')"), rows)
+    fit = bf.fit("y ~ " + formula.format("spline(x, size=8, shape='increasing'"), rows)
     for level in "abc":
         new = {"x": EVERYWHERE, "g": np.full(5001, level), "z": np.full(5001, 0.3)}
         assert_has_shape(fit.predict(new), "increasing")

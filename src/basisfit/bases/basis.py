@@ -96,6 +96,7 @@ class Family(Basis, ABC):
     follows_rows: ClassVar[bool] = False
     option_words: ClassVar[Mapping[str, str]] = {}
     defaults: ClassVar[Mapping[str, object]] = {}
+    shape: str | tuple[str, ...] | None = None  # that its terms are held to
     by: Family | None = None
 
     def __init__(self, *columns: object) -> None:

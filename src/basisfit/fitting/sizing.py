@@ -152,7 +152,7 @@ def _with_room_for_shape(
     family: Family, ladders: list[list[Family]], look: Look, rows: Rows
 ) -> Family:
     """A free spline turns a corner by overshooting, and one with a shape needs more knots."""
-    if not family.freeze(look).shaped:
+    if not family.shape or family.by:
         return family
     ladder = next(ladder for ladder in ladders if family in ladder)
     least, misses, variance = np.inf, 0, None
