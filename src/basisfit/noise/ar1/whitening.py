@@ -128,16 +128,17 @@ class Whitener:
     def _by_classes(self) -> Callable[[float], float]:
         classes: dict[float, _LikeGaps] = {}
         for steps, matrix in self._blocks():
-            matrix *= steps.root_weights[:, None]
-            both = np.hstack([matrix, np.roll(matrix, 1, axis=0)])
-            both *= np.sqrt(steps.repeats * steps.discounts)[:, None]
+            columns = matrix.T * steps.root_weights  # which lie together in memory
+            roots = np.sqrt(steps.repeats * steps.discounts)
             keys = np.round(_CLASSES_PER_DOUBLING * np.log2(steps.gaps))
             keys = np.where(np.isinf(keys), keys, np.clip(keys, *_CLASS_RANGE))
             for key in np.unique(keys[steps.repeats > 0]):
-                own = (keys == key) & (steps.repeats > 0)
-                like = classes.setdefault(key, _LikeGaps(both[:0]))
-                like.factor = np.vstack([like.factor, both[own]])
-                if len(like.factor) > both.shape[1]:
+                own = np.flatnonzero((keys == key) & (steps.repeats > 0))
+                both = np.vstack([columns.take(own, 1), columns.take(own - 1, 1)])
+                both *= roots[own]
+                like = classes.setdefault(key, _LikeGaps(both.T[:0]))
+                like.factor = np.hstack([like.factor.T, both]).T
+                if len(like.factor) > len(both):
                     like.factor = triangular_factor(like.factor)
                 like.count += steps.repeats[own].sum()
                 like.total_gap += steps.repeats[own] @ steps.gaps[own]
