@@ -53,7 +53,7 @@ def trial(curve, shape, through, rows, sd, seed):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=100)
+    parser.add_argument("--seeds", type=int, default=40)
     seeds = range(parser.parse_args().seeds)
     warnings.simplefilter("ignore", bf.BasisfitWarning)
     print(

@@ -181,6 +181,10 @@ def test_an_equality_is_the_model_with_one_weight_less(rows, options):
     assert_allclose(predicted.mean_sd**2, variances)
 
 
+def test_a_curve_through_the_origin_has_an_intercept_of_exactly_zero(rows):
+    assert bf.fit("y ~ poly(x, 2)", rows, through=ORIGIN).coef[0] == 0
+
+
 def test_a_point_is_read_as_a_row_is(rows):
     rows |= {"day": np.datetime64("2024-01-01") + np.arange(120), "y": np.exp(rows["y"])}
     point = {"day": "2023-12-01", "g": "b", "x": 2, "z": 0.5}

@@ -133,21 +133,11 @@ class ConstrainedProblem:
         if not binding.any():
             return replace(free, binding=found)
 
-        exact = DoubleDouble.of(weights)
-        coef = design.layout.named(
-            design.layout.convert(exact, summary.design_shift, summary.target_shift)
-        )
-        for name, (low, high) in design.constraints.bounds.items():
-            if name in design.names:  # a weight that rests on its bound is reported as that
-                place = design.names.index(name)
-                for label, (_, end) in _ends(design, name).items():
-                    coef[place, binding[self.labels == label][0]] = end
-                coef[place] = np.clip(coef[place], low, high)
         columns = dict(zip(design.labels, design.slices, strict=True))
         return replace(
             free,
             weights=weights,
-            coef=coef,
+            coef=self._reported(weights, binding),
             covariances=tuple(
                 DenseCovariance(self._given_equalities(root, free)) for root in roots
             ),
@@ -159,6 +149,19 @@ class ConstrainedProblem:
             },
             binding=found,
         )
+
+    def _reported(self, weights: Floats, binding: Mask) -> Floats:
+        """The reported weights. One that rests on a bound, or is held at zero, is exactly that."""
+        design, layout, shift = self.design, self.design.layout, self.summary.design_shift
+        coef = layout.convert(DoubleDouble.of(weights), shift, self.summary.target_shift)
+        coef[np.abs(coef) <= QR_ROUNDING * (np.abs(layout.matrix(shift)) @ np.abs(weights))] = 0
+        coef = layout.named(coef)
+        for place, name in enumerate(design.names):
+            if name in design.constraints.bounds:
+                for label, (_, end) in _ends(design, name).items():
+                    coef[place, binding[self.labels == label][0]] = end
+                coef[place] = np.clip(coef[place], *design.constraints.bounds[name])
+        return coef
 
     def _step(self, weights: Floats, output: int, root: Floats) -> ShortestStep:
         needs = self.least[:, output] - self.functionals @ weights
