@@ -8,6 +8,7 @@ import numpy as np
 from basisfit._errors import Note
 from basisfit._types import Floats
 from basisfit.bases.basis import Family
+from basisfit.bases.by import curve_rows
 from basisfit.bases.design import Design
 from basisfit.bases.freezing import Plan, freeze
 from basisfit.bases.term import WIDE_FROM, Term
@@ -61,10 +62,10 @@ def choose_sizes(planned: Plan, look: Look, intercept: bool, smoothed: bool, row
     sample, quiet, chosen = look.sample, _as_sampled(look), list(planned)
     for _ in range(2):
         partial, unexplained = [sample.targets], -np.inf
-        if len(planned) > 1:
+        if len(planned) > 1 or planned[0][0].by:
             partial, unexplained = _pilot(freeze(chosen, quiet, intercept), sample, look)
         trials = {
-            place: _best(own, quiet, replace(sample, targets=partial[place]), smoothed)
+            place: _largest(own, quiet, replace(sample, targets=partial[place]), smoothed)
             for place, own in ladders.items()
         }
         for place, trial in trials.items():
@@ -75,7 +76,7 @@ def choose_sizes(planned: Plan, look: Look, intercept: bool, smoothed: bool, row
             break
     for place in ladders:
         (family,), own = chosen[place], replace(sample, targets=partial[place])
-        look.notes += _unfollowed(trials[place], own)
+        look.notes += [] if family.by else _unfollowed(trials[place], own)
         if smoothed:
             family = _with_room_for_shape(family, ladders[place], quiet, own)
         chosen[place] = (family.refined(look, rows / len(sample)),)
@@ -89,7 +90,7 @@ def _pilot(design: Design, sample: Rows, look: Look) -> tuple[list[Floats], floa
     weights, shift = estimate.weights, summary.design_shift
     residuals = sample.targets - design.combine(sample.batch, weights, shift, summary.target_shift)
     partial = [
-        residuals + term.combine(sample.batch, weights[1:][columns], shift[columns])
+        residuals + term.combine(sample.batch, weights[1:][columns], shift[columns] * (not term.by))
         if term.is_penalised
         else residuals
         for term, columns in zip(design.terms, design.slices, strict=True)
@@ -122,8 +123,21 @@ class _Trial(NamedTuple):
     variance: Floats  # of the noise, by output
 
 
+def _largest(ladders: list[list[Family]], look: Look, rows: Rows, smoothed: bool) -> _Trial:
+    """The curves of ``by=`` share their knots, so the one with the most detail sets the size."""
+    family = ladders[0][0]
+    if not family.by:
+        return _best(ladders, look, rows, smoothed)
+    trials = []
+    for own in curve_rows(family.variables[-1], rows):
+        most = max(2 * own.count / 3, family.alone.freeze(look).size)
+        fitting = [[f for f in ladder if f.alone.freeze(look).size <= most] for ladder in ladders]
+        trials.append(_best(fitting, look, own, smoothed))
+    return max(trials, key=lambda trial: trial.family.alone.freeze(look).size)
+
+
 def _best(ladders: list[list[Family]], look: Look, rows: Rows, smoothed: bool) -> _Trial:
-    rows = replace(rows, targets=_less_free_part(ladders[0][0].freeze(look), rows))
+    rows = replace(rows, targets=_less_free_part(ladders[0][0].alone.freeze(look), rows))
     climbs = [_climb(ladder, look, rows, smoothed) for ladder in ladders]
     trials = min(climbs, key=lambda trials: trials[0].scores.mean())
     if not smoothed:
@@ -188,7 +202,7 @@ def _climb(ladder: list[Family], look: Look, rows: Rows, smoothed: bool) -> list
     chance = 2 * np.log(rows.targets.shape[1])
     neighbours = _neighbour_variance(rows, ladder[0].variables[0])
     for family in ladder:
-        term = family.freeze(look)
+        term = family.alone.freeze(look)
         try:
             trial = _trial(family, term, rows, smoothed)
         except np.linalg.LinAlgError:

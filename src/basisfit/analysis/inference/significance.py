@@ -165,16 +165,14 @@ class TermTests:
         rank: float = len(columns) - sum(map(design.layout.overlaps, places))
         if rank < 1:
             return FTest(reason="it adds no function to those of the other terms")
-        root = np.eye(1)
-        if len(columns) > 1:
-            axes[0] = -summary.offsets[columns - 1] * design.layout.spans_constant
-            functions = summary.image(axes)
-            root = triangular_factor(functions)
-            if any(design.labels[place] in estimate.term_edf for place in places):
-                shrinkage = summary.image(responses).T @ functions / state.noise.inflation
-                rank = float(
-                    np.clip(2 * shrinkage.trace() - (shrinkage * shrinkage.T).sum(), 1, rank)
-                )
+        is_centred = design.layout.spans_constant
+        axes[0] = (-summary.offsets if is_centred else summary.shift)[columns - 1]
+        functions, allowance = summary.image(axes), 0.0
+        if any(design.labels[place] in estimate.term_edf for place in places):
+            influence = summary.image(responses).T @ functions / state.noise.inflation
+            rank, allowance = _smoothed_rank(np.linalg.eigvals(influence).real)
+            allowance *= not (state.penalty and state.penalty.rule.is_given)
+        root = triangular_factor(functions)
         variances, vectors = np.linalg.eigh(root @ responses[columns] @ root.T)
         whole, fraction = divmod(round(rank, 6), 1)
         kept = slice(None, -int(np.ceil(whole + fraction)) - 1, -1)
@@ -188,8 +186,11 @@ class TermTests:
         (freedom,) = self.components.freedom(
             self.components.parts(design, step), np.array([total * state.noise.inflation])
         )
-        statistics = (total + np.array([0, cross, -cross])) / rank / state.sigma[output] ** 2
-        return FTest(statistics[0], rank, float(f_tail(statistics[1:], rank, freedom).mean()))
+        sums, df = (
+            (total + np.array([0, cross, -cross])) / state.sigma[output] ** 2,
+            rank + allowance,
+        )
+        return FTest(sums[0] / rank, rank, float(f_tail(sums[1:] / df, df, freedom).mean()))
 
     def _dropping(self, places: Collection[int]) -> FTest:
         state = self.state
@@ -245,6 +246,17 @@ class TermTests:
             for label, edf in fit.estimate.term_edf.items()
             if label != tested and own[label] == theirs.get(label)
         )
+
+
+def _smoothed_rank(shrinkage: Floats) -> tuple[float, float]:
+    """Wood's r = tr(2F − F²) from the eigenvalues of F, and the df to add for the choice of λ.
+
+    On r alone a spline with no effect is rejected at 5% in 8% of samples, since λ lets in the bends
+    that chance has made large. The allowance was found by simulation, and gives 5% to 6%. A term
+    with no unpenalised part needs none, as r is then rounded up to 1.
+    """
+    rank, free = float(shrinkage @ (2 - shrinkage)), int((shrinkage > 1 - 1 / _FAR).sum())
+    return max(rank, 1), float(np.sqrt(max(rank - free, 0) / 2)) * (free > 0)
 
 
 def _with_one_lam_for_all_levels(state: State, places: Collection[int]) -> State | None:
