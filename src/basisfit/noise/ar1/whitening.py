@@ -141,7 +141,7 @@ class Whitener:
                 if len(like.factor) > len(both):
                     like.factor = triangular_factor(like.factor)
                 like.count += steps.repeats[own].sum()
-                like.total_gap += steps.repeats[own] @ steps.gaps[own]
+                like.total_gap += float(steps.repeats[own] @ steps.gaps[own])
         width, counts = 1 + len(self._shift), np.array([like.count for like in classes.values()])
         gaps = np.array([like.total_gap for like in classes.values()]) / counts
 
