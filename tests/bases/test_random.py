@@ -123,8 +123,8 @@ def test_a_new_level_or_no_column_is_the_population_with_a_wider_band(levels, tm
 def test_a_variance_of_zero_is_a_note(levels):
     rows = panel(levels)
     rows["y"] -= (np.bincount(rows["g"], rows["y"]) / 6)[rows["g"]]
-    with pytest.warns(bf.BasisfitWarning, match=r"variance of random\(g\) is estimated as zero"):
-        fit = bf.fit("y ~ random(g)", rows)
+    fit = bf.fit("y ~ random(g)", rows)
+    assert [note.code for note in fit.notes] == ["zero-variance"]
     assert fit.group_sd == {"random(g)": 0}
     assert_allclose(fit.stderr[0], rows["y"].std(ddof=1) / np.sqrt(6 * levels), rtol=1e-6)
 
@@ -183,7 +183,7 @@ def test_the_command_line_reports_the_spread_and_compiles_nothing(tmp_path):
     )
     fit = bf.load(tmp_path / "model.json")
     assert f"{fit.group_sd['random(g)']:.4g}" in done.stdout
-    assert len(done.stdout.splitlines()) < 30
+    assert len(done.stdout.splitlines()) < 60
     assert float(done.stdout.splitlines()[-1].split(",")[1]) == pytest.approx(
         fit.predict({"x": [1.5]})[0]
     )

@@ -24,6 +24,8 @@ MODELS = [
     "g * h",
     CURVE + " * g + z",
     "0 + g * " + CURVE,
+    "g + " + CURVE + " * g",
+    "g + z + z * g",
     "spline(x, size=6, period=1) * g",
     "gaussian(x, size=4, domain=[0, 1]) * g",
     LONG + " + h",
@@ -36,6 +38,8 @@ MODELS = [
     "random(h, within=g) + random(g)",
     "g + random(h) + random(h, z)",
 ]
+# Those whose band is block diagonal can come from a Gram matrix too.
+BLOCKS = [model for model in MODELS if "spline" not in model or "random(g)" in model]
 
 
 @pytest.fixture
@@ -99,8 +103,9 @@ def assert_same_parts(fit, dense, rows):
     np.testing.assert_allclose(*found, 1e-4, 1e-4)
 
 
-@pytest.mark.parametrize("by_gram", [False, True])
-@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize(
+    ("model", "by_gram"), [(m, False) for m in MODELS] + [(m, True) for m in BLOCKS]
+)
 def test_a_bordered_fit_is_the_dense_fit(banded, model, by_gram, tmp_path):
     rows = grouped_rows()
     dense = bf.fit("y ~ " + model, rows, weights="w")
@@ -117,13 +122,26 @@ def test_a_bordered_fit_is_the_dense_fit(banded, model, by_gram, tmp_path):
         assert_same_fit(bf.load(tmp_path / "model.json"), fit, rows, 1e-12)
 
 
-@pytest.mark.parametrize("model", ["z + g", "poly(z, 2) * g", CURVE + " * g", "z + random(g)"])
+@pytest.mark.parametrize(
+    "model",
+    ["z + g", "poly(z, 2) * g", CURVE + " * g", "z + random(g)", "g + spline(x, size=9, by=g)"],
+)
 def test_at_a_given_penalty_nine_digits_agree(banded, model):
     rows, penalty = grouped_rows(), bf.Smooth(0.3)
     dense = bf.fit("y ~ " + model, rows, penalty=penalty)
     for by_gram in (False, True):
         with banded(by_gram):
             assert_same_fit(bf.fit("y ~ " + model, rows, penalty=penalty), dense, rows, 1e-9)
+
+
+@pytest.mark.parametrize("model", ["z + g", "0 + g + " + CURVE, "h + random(g, z)"])
+def test_many_rows_for_each_level_take_the_sums_of_moments(banded, monkeypatch, model):
+    rows = grouped_rows()
+    dense = bf.fit("y ~ " + model, rows, weights="w")
+    for rows_per_entry in (0, np.inf):
+        monkeypatch.setattr("basisfit.summary.bordered_building._ROWS_PER_ENTRY", rows_per_entry)
+        with banded(by_gram=True):
+            assert_same_fit(bf.fit("y ~ " + model, rows, weights="w"), dense, rows)
 
 
 @pytest.mark.parametrize("shared", [False, True])

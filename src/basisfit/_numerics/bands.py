@@ -82,7 +82,7 @@ class Band(ABC):
     @property
     def squared_norms(self) -> Floats:
         """The sum of squares down each column."""
-        return np.bincount(self.rows.columns.ravel(), self.values.ravel() ** 2, self.size)
+        return self.matrix.power(2).sum(0)
 
     def with_prior(self, prior: LocalRows, cross: Floats) -> tuple[Band, Floats, Floats]:
         """`reduce` for [[B, cross], [prior, 0]]."""
@@ -190,9 +190,9 @@ class Staircase(Band):
         is run on square roots, or a stiff penalty's differences would cancel to nothing.
         """
         reach, panels = self.bandwidth - 1, -(-self.size // _PANEL)
-        diagonals = np.zeros((panels * _PANEL, self.bandwidth))
-        diagonals[: self.size], diagonals[self.size :, 0] = self._diagonals, 1
-        diagonals = diagonals.reshape(panels, _PANEL, self.bandwidth)
+        padded = np.zeros((panels * _PANEL, self.bandwidth))
+        padded[: self.size], padded[self.size :, 0] = self._diagonals, 1
+        diagonals = padded.reshape(panels, _PANEL, self.bandwidth)
         roots = np.tile(np.eye(_PANEL + reach), (panels, 1, 1))
         for j in reversed(range(_PANEL)):
             later = roots[:, j + 1 : j + self.bandwidth]

@@ -111,7 +111,7 @@ class SparseMatrix:
     def of(matrix: csr_array) -> SparseMatrix:
         """The entries of a sparse matrix."""
         entries = matrix.tocoo()
-        return SparseMatrix(entries.shape, *entries.coords, entries.data)
+        return SparseMatrix(entries.shape, entries.row, entries.col, entries.data)
 
     @cached_property
     def matrix(self) -> csr_array:

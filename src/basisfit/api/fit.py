@@ -28,7 +28,16 @@ from basisfit.solvers.path import Path
 
 # These notes inform; every other threatens the result, and is issued as a warning too.
 _HARMLESS = frozenset(
-    {"missing", "reading", "local-minimum", "unlike-scales", "where", "sum-of-curves", "by-number"}
+    {
+        "missing",
+        "reading",
+        "local-minimum",
+        "unlike-scales",
+        "zero-variance",
+        "where",
+        "sum-of-curves",
+        "by-number",
+    }
 )
 
 

@@ -202,7 +202,7 @@ class Design:
 
     def entries(self, batch: Batch, shift: Floats) -> list[tuple[Integers, Floats]]:
         """`evaluate` as a sum of parts, each its columns (shared, or by row) and its values."""
-        parts = [(np.zeros(1, dtype=np.intp), np.ones((batch.length, 1)))]
+        parts: list[tuple[Integers, Floats]] = [(np.zeros(1, int), np.ones((batch.length, 1)))]
         for term, own in zip(self.terms, self.slices, strict=True):
             places, moved = np.arange(own.start, own.stop) + 1, shift[own] != 0
             if term.piecewise and term.size:

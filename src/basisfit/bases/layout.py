@@ -51,7 +51,7 @@ class WeightLayout:
         self._original = np.arange(self._starts[-1])
         self.constraints: dict[int, Floats] = {}
         self.carrier: tuple[int, Floats] | None = None
-        self._repeat_constant: set[int] = set()
+        self._restricted: set[int] = set()
         self._seen = {_CONSTANT} if intercept else set()
         self._first_column: dict[Identity, int] = {}
         has_product = any(term.factorised()[1:] for term in terms)
@@ -60,7 +60,6 @@ class WeightLayout:
             factors = term.factorised()
             spanning = any(factor.sums_to_one for factor in factors)
             if spanning:
-                self._repeat_constant |= {place} if self.spans_constant else set()
                 self._constrain(place, factors)
             if has_product and not (spanning and len(factors) > 1):
                 self._pin(place, repeats=len(factors) > 1)
@@ -84,6 +83,10 @@ class WeightLayout:
                 # A lone term that repeats another is the user's doing, and gets a note instead.
                 if (identity, labels) in self._seen and not (len(factors) == 1 and labels):
                     rows.append(_component(factors, varies, slot))
+                    if any(
+                        f.is_penalised for f in [*others, *itertools.compress(spanning, varies)]
+                    ):
+                        self._restricted.add(place)
                     if len(rows) * rows[0].size > MOST_FUNCTIONS**2:
                         raise too_wide_to_overlap(self._terms[place])
                 elif (identity, labels) == _CONSTANT:
@@ -102,9 +105,10 @@ class WeightLayout:
         own = np.arange(self._starts[place], self._starts[place + 1])
         return int((self._original[own] != own).sum()) + len(self.constraints.get(place, ()))
 
-    def repeats_constant(self, place: int) -> bool:
-        """Whether the term sums to a constant that the intercept, or another term, has already."""
-        return place in self._repeat_constant
+    def overlaps_freely(self, place: int) -> bool:
+        """Whether its penalty charges none of those, so that removing them changes no fit."""
+        is_pinned = self.overlaps(place) > len(self.constraints.get(place, ()))
+        return not (place in self._restricted or (is_pinned and self._terms[place].is_penalised))
 
     @cached_property
     def redundancy(self) -> int:
@@ -178,7 +182,7 @@ class WeightLayout:
     def conditions(self, place: int) -> Floats:
         """Rows that take all the working weights to what a term's own must make zero."""
         own = np.arange(self._starts[place], self._starts[place + 1])
-        rows = [np.eye(1, len(own), j)[0] for j in np.flatnonzero(self._original[own] != own)]
+        rows = [np.eye(1, len(own), int(j))[0] for j in np.flatnonzero(self._original[own] != own)]
         rows += list(self.constraints.get(place, ()))
         if self.carrier is not None and self.carrier[0] == place:
             rows.append(self.carrier[1])

@@ -6,7 +6,7 @@ import itertools
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -19,6 +19,7 @@ from basisfit.bases.basis import Family
 from basisfit.bases.categorical import CategoricalTerm
 from basisfit.bases.linear import LinearTerm
 from basisfit.bases.options import sorted_levels
+from basisfit.bases.product import kronecker
 from basisfit.bases.term import Categories, LocalForm, PenaltyBlock, PiecewiseTerm, Term
 from basisfit.formula.variable import Variable
 from basisfit.formula.writer import WeightedSum, Writer
@@ -60,13 +61,15 @@ class Random(Family):
                 "random: name a group, as in random(g), or a group and the x of a slope, as in "
                 "random(g, x); each further slope is a term of its own"
             )
-        super().__init__(*columns, *[within] * (within is not None))  # type: ignore[list-item]
+        super().__init__(*columns, *[within] * (within is not None))
         self.within = None if within is None else self.variables[-1]
         if any(group.is_computed for group in self.categories):
             raise BasisfitError(f"{self!r}: a group is a column as it is, not transformed")
 
     def __repr__(self) -> str:
-        return _call([v.formula for v in self.categories], self._slope and self._slope.formula)
+        return _call(
+            [v.formula for v in self.categories], self._slope.formula if self._slope else None
+        )
 
     @property
     def categories(self) -> tuple[Variable, ...]:
@@ -89,7 +92,7 @@ class Random(Family):
     def freeze(self, look: Look) -> Term:
         levels = [sorted_levels(look.survey.levels[group.key]) for group in self.categories]
         groups = tuple(map(CategoricalTerm, self.categories, levels, itertools.repeat(True)))
-        return RandomTerm(groups, self._slope and LinearTerm(self._slope))
+        return RandomTerm(groups, LinearTerm(self._slope) if self._slope else None)
 
     def freeze_as_factor(self, look: Look, factors: int) -> Term:
         raise BasisfitError(
@@ -120,7 +123,9 @@ class RandomTerm(PiecewiseTerm):
 
     @property
     def label(self) -> str:
-        return _call([group.label for group in self.groups], self.slope and self.slope.label)
+        return _call(
+            [group.label for group in self.groups], self.slope.label if self.slope else None
+        )
 
     @cached_property
     def levels(self) -> tuple[str, ...]:
@@ -220,7 +225,7 @@ class RandomTerm(PiecewiseTerm):
 
     def express(self, other: Self) -> Floats:
         maps = [own.express(new)[1:] for own, new in zip(self.groups, other.groups, strict=True)]
-        return np.pad(reduce(np.kron, maps), ((1, 0), (0, 0)))
+        return np.pad(kronecker(maps), ((1, 0), (0, 0)))
 
 
 def _call(groups: Sequence[str], slope: str | None) -> str:

@@ -26,8 +26,8 @@ from basisfit.io.batch import Batch
 
 # A row costs the square of its bandwidth in NumPy, which past this BLAS would do as quickly.
 _WIDEST_WINDOW = 64
-# Each is a column as long as the term, so they are held to what a run may have.
-_MOST_OVERLAPS = _WIDEST_WINDOW
+# Each is a dense column as long as the term, and undoing this many takes a second or two.
+_MOST_OVERLAPS = 500
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,9 +52,9 @@ class WideTerms:
         groupings: dict[object, list[int]] = {}
         for place, term in enumerate(terms):
             form = term.local_form if term.is_wide else None
-            # An overlap is undone after the solution, which is right only if it costs no penalty.
-            allowed = layout.repeats_constant(place) if term.is_penalised else _MOST_OVERLAPS
-            if form and _bandwidth(form) <= _WIDEST_WINDOW and layout.overlaps(place) <= allowed:
+            # An overlap is undone only after the solution.
+            is_apart = layout.overlaps(place) <= _MOST_OVERLAPS and layout.overlaps_freely(place)
+            if form and is_apart and _bandwidth(form) <= _WIDEST_WINDOW:
                 key = tuple(term.categories) if term.is_random else place
                 groupings.setdefault(key, []).append(place)
         candidates = [WideTerms(terms, tuple(places)) for places in groupings.values()]
@@ -114,7 +114,7 @@ class WideTerms:
         levels = grouping.locate(batch)[0].astype(np.intp)
         known = levels < len(self.levels)
         rows = LocalRows(rows.starts + levels * known * self.length, rows.values)
-        return rows if known.all() else rows.scaled(known)
+        return rows if known.all() else rows.scaled(known.astype(float))
 
     @cached_property
     def penalties(self) -> list[LocalPenalty]:

@@ -13,7 +13,7 @@ from basisfit._numerics.bands import Band
 from basisfit._numerics.double_double import DoubleDouble
 from basisfit._numerics.local_rows import LocalRows, SparseMatrix, stored
 from basisfit._numerics.qr import squared_norms, triangular_factor
-from basisfit._types import Floats
+from basisfit._types import Floats, Mask
 from basisfit.bases.design import Design, distinct
 from basisfit.bases.wide import WideTerms
 from basisfit.rows.survey import Ranges
@@ -131,22 +131,22 @@ class BorderedProblem:
         """The name of each λ."""
         return self.equations.local.labels + self.equations.prior.labels
 
-    def estimate(self) -> Estimate:
-        """The solution at the given λ, or at those with the most evidence."""
+    def _solutions(self) -> tuple[list[BorderedPosterior], bool]:
+        """For all the outputs at once, or for each; and whether every search settled."""
         equations, penalty = self.equations, self.penalty
         if not self.labels or penalty.rule.is_given:
-            return self.estimate_of([equations.solution(np.log(penalty.given(self.labels)))])
+            return [equations.solution(np.log(penalty.given(self.labels)))], True
         each = [equations] if penalty.shared else map(equations.output, range(len(equations.floor)))
         posteriors, converged = zip(*map(_most_evident, each), strict=True)
-        return self.estimate_of(list(posteriors), all(converged))
+        return list(posteriors), all(converged)
+
+    def estimate(self) -> Estimate:
+        """The solution at the given λ, or at those with the most evidence."""
+        return self.estimate_of(*self._solutions())
 
     def deviance(self) -> float:
         """As `Objective.deviance`."""
-        equations, penalty = self.equations, self.penalty
-        if not self.labels or penalty.rule.is_given:
-            posterior = equations.solution(np.log(penalty.given(self.labels)))
-        else:
-            posterior = _most_evident(equations)[0]
+        equations, ((posterior,), _) = self.equations, self._solutions()
         # The free directions were scaled by these rows, and that takes a volume out of ln|H|.
         has_constant = self.directions.free_constant and self.wide.unit is None
         volumes = np.diagonal(graded_qr(self._border_root[not has_constant :])[1])
@@ -171,17 +171,12 @@ class BorderedProblem:
             for place in np.unique(owners)
         }
         log_lams = np.array([posterior.log_lam for posterior in posteriors])
-        order = np.argsort(list(map(self._position, self.labels)), kind="stable")
-        infinite = (log_lams >= equations.highest).all(0) & chosen
-        infinite_lam = tuple(compress(self.labels, infinite))
-        least_lam = tuple(compress(self.labels, (log_lams <= equations.lowest).any(0) & chosen))
+        places = [directions.penalised_owners[own.argmax()] for own in directions.prior.diagonals]
+        order = np.argsort(np.r_[equations.local.terms, places], kind="stable")
+        infinite_lam = tuple(compress(self.labels, (log_lams.min(0) >= equations.highest) & chosen))
+        least_lam = tuple(compress(self.labels, (log_lams.min(0) <= equations.lowest) & chosen))
 
-        undetermined = gauge.undetermined.copy()
-        undetermined[design.intercept :] |= directions.dropped[design.layout.reported]
-        idle = self._embedded(np.pad(directions.idle, ((1, 0), (0, 0)))).toarray()
-        idle[0] = -summary.offsets[: design.size] @ idle[1:]
-        per_row = 100 / np.sqrt(summary.total_weight / summary.count)
-        tolerance = np.full(gauge.null.shape[1], 100 * DEPENDENT * np.sqrt(summary.count))
+        null, null_tolerance, undetermined = self._undetermined()
         lift = SparseMatrix.of(self._lift)
         return Estimate(
             weights=weights,
@@ -194,8 +189,8 @@ class BorderedProblem:
             ),
             rss=np.concatenate([posterior.rss for posterior in posteriors]),
             edf=edf,
-            null=np.hstack([gauge.null, idle]),
-            null_tolerance=np.r_[tolerance, per_row * directions.noise @ np.abs(idle[1:])],
+            null=null,
+            null_tolerance=null_tolerance,
             undetermined=tuple(np.flatnonzero(undetermined).tolist()),
             lam={self.labels[j]: np.exp(log_lams[:, j]) for j in order},
             infinite_lam=infinite_lam,
@@ -213,9 +208,18 @@ class BorderedProblem:
             ),
         )
 
-    def _position(self, label: str) -> int:
-        labels = self.design.labels
-        return labels.index(label if label in labels else label.partition(": ")[0])
+    def _undetermined(self) -> tuple[Floats, Floats, Mask]:
+        """The ``null``, ``null_tolerance`` and ``undetermined`` of `ReducedProblem`."""
+        design, summary, directions, gauge = self.design, self.summary, self.directions, self._gauge
+        undetermined = gauge.undetermined.copy()
+        undetermined[design.intercept :] |= directions.dropped[design.layout.reported]
+        idle = self._embedded(np.pad(directions.idle, ((1, 0), (0, 0)))).toarray()
+        idle[0] = -summary.offsets[: design.size] @ idle[1:]
+        # A hundred times what rounding can give one row, as in a dense problem.
+        loose = np.full(gauge.null.shape[1], DEPENDENT * np.sqrt(summary.total_weight))
+        rounding = np.r_[loose, directions.noise @ np.abs(idle[1:])]
+        tolerance = 100 * rounding / np.sqrt(summary.total_weight / summary.count)
+        return np.hstack([gauge.null, idle]), tolerance, undetermined
 
     def _free(self, place: int) -> int:
         """How many of a term's directions the penalty does not charge."""

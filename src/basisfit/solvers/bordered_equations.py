@@ -36,7 +36,7 @@ class LocalPrior:
 
     def summed(self, by_row: Floats) -> Floats:
         """For each λ, the sum over its rows."""
-        return np.bincount(self.owners, by_row, len(self.labels))
+        return np.bincount(self.owners, by_row, len(self.labels)).astype(float)
 
 
 @dataclass(eq=False)

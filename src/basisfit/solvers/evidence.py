@@ -150,7 +150,8 @@ def maximise_evidence(equations: Equations) -> tuple[Floats, bool]:
 
 def _best_start(equations: Equations) -> tuple[Floats, Posterior | None]:
     """The best common multiple of the typical λ, since the evidence can have several maxima."""
-    best, least, since = (equations.middle, None), np.inf, 0
+    best: tuple[Floats, Posterior | None] = equations.middle, None
+    least, since = np.inf, 0
     held = equations.lowest >= equations.highest
     for shift in equations.starts:
         log_lam = np.where(held, equations.highest, equations.middle + shift)

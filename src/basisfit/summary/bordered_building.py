@@ -23,9 +23,12 @@ from basisfit.summary.householder import fill_block
 from basisfit.summary.summary import Summary
 
 # Rows times the border's width squared. QR does this much in about 30 ms, and needs no check.
+# A row costs it as much for a border of under eight columns as for eight.
 _CHEAP_QR = 3e7
 # Each block of rows costs a merge of two bands, which this many rows for a function repay.
 _ROWS_PER_FUNCTION = 4
+# Compiled sums save 30 ns on a row, and each entry of their matrix costs about as much to handle.
+_ROWS_PER_ENTRY = 2
 
 
 def summarise_bordered(
@@ -39,7 +42,8 @@ def summarise_bordered(
     assert design.wide is not None
     shift = gram_shift(design.border[0], survey.sample.rows)
     # Sparse rows can leave a spline's own Gram matrix as near singular as they like.
-    if design.wide.bandwidth == design.wide.length and survey.length * len(shift) ** 2 > _CHEAP_QR:
+    is_costly = survey.length * max(len(shift), 8) ** 2 > _CHEAP_QR
+    if is_costly and design.wide.bandwidth == design.wide.length:
         grams = each_group(dataset, split, partial(_gram, design, shift), operator.add)
         whole = _trusted(design, reduce(operator.add, grams), shift, penalised)
         if whole is not None:
@@ -102,6 +106,8 @@ class BorderedGram:
 def _gram(design: Design, shift: Floats, rows: Rows) -> BorderedGram:
     wide, border, width = design.wide, design.border[0], 1 + len(shift)
     assert wide is not None
+    if wide.length == 1 and len(rows) >= _ROWS_PER_ENTRY * wide.size**2:
+        return _from_full_gram(design, shift, rows)
     runs, cross = np.zeros(wide.size * wide.length), np.zeros(wide.size * width)
     outputs = np.arange(1 + border.size, width)
     stored = sum(1 if term.piecewise else term.size for term in border.terms)
@@ -117,6 +123,21 @@ def _gram(design: Design, shift: Floats, rows: Rows) -> BorderedGram:
                 _add_at(cross, function * width, columns, values, own)
     shape = (len(wide.levels), wide.length, -1)
     return BorderedGram(runs.reshape(shape), cross.reshape(shape), gram_of(border, rows, shift))
+
+
+def _from_full_gram(design: Design, shift: Floats, rows: Rows) -> BorderedGram:
+    """For so many rows that compiled sums of moments repay a square matrix of all the levels."""
+    assert design.wide is not None
+    term, size = design.terms[design.wide.places[0]], design.wide.size
+    every_level = Design((term.with_constant() or term, *design.border[0].terms))
+    gram = gram_of(every_level, rows, np.r_[np.zeros(size), shift])
+    local, border = np.arange(1, 1 + size), np.r_[0, 1 + size : len(gram.matrix)]
+    own = replace(
+        gram, matrix=gram.matrix[np.ix_(border, border)], squared_scale=gram.squared_scale[border]
+    )
+    return BorderedGram(
+        gram.matrix[local, local, None, None], gram.matrix[local, None][..., border], own
+    )
 
 
 def _add_at(

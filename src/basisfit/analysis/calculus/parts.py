@@ -131,7 +131,7 @@ class Part:
             leverage = np.maximum(leverage + added, 0)
         undetermined = np.zeros(len(levels), dtype=bool)
         if estimate.null.size:
-            undetermined = (span * np.abs(times(estimate.null)) > estimate.null_tolerance).any(1)
+            undetermined |= (span * np.abs(times(estimate.null)) > estimate.null_tolerance).any(1)
         return times(estimate.weights), leverage, undetermined
 
     def outside(self, batch: Batch) -> Mask:

@@ -30,7 +30,7 @@ def fit_drawing(scene: Scene) -> Drawing:
     outputs, remark = first_outputs(len(scene.state.outputs), MOST_PANELS)
     panels = [_panel(Quantity.whole(scene, k), scene.fixed_inputs) for k in outputs]
     if groups := scene.state.design.optional_columns:
-        caption = f"the population; bands are for a new {marks.plain(' and '.join(groups), 30)}"
+        caption = f"the population, and new rows of a new {marks.plain(' and '.join(groups), 30)}"
         panels = [partial(_captioned, caption, panel) for panel in panels]
     return Drawing(panels + _by_panels(scene, outputs), remark)
 

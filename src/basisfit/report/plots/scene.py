@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -177,9 +177,13 @@ class Scene:
         return with_computed(Batch(length, columns), self.state.design.variables)
 
     def predictive(self, batch: Batch) -> Predictive:
-        """The model's distribution at each row."""
-        rows = Rows(batch, np.empty((batch.length, 0)))
-        return prediction.predictive(self.state, [Chunk(rows, batch.length)])
+        """The model's distribution at each row. Without a group, the mean is the population's."""
+        state, rows = self.state, Rows(batch, np.empty((batch.length, 0)))
+        found = prediction.predictive(state, [Chunk(rows, batch.length)])
+        if not state.design.optional_columns:
+            return found
+        between = prediction.shaped(state, state.sigma**2 * state.unseen_leverage(batch))
+        return replace(found, mean_sd=np.sqrt(np.maximum(found.mean_sd**2 - between, 0)))
 
 
 def _is_logarithmic(variable: Variable, column: str) -> bool:
