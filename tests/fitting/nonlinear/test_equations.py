@@ -6,6 +6,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy import stats
 from scipy.optimize import least_squares
 
 import basisfit as bf
@@ -160,6 +161,20 @@ def test_a_point_to_pass_through(rows):
     assert_allclose([fit.coef[:2], fit.stderr[:2]], [same.coef, same.stderr], 1e-5)
 
 
+def test_a_point_can_settle_the_only_parameter(rows):
+    fit = bf.fit("y = 3*exp(-t/tau) + 1", rows, through=[{"t": 2, "y": 2.83}])
+    assert_allclose(fit.coef, -2 / np.log(1.83 / 3), 1e-6)
+
+
+def test_compare_tests_an_equation_against_its_special_case(rows, fit):
+    sloped = bf.fit("y = a*exp(-t/tau) + c + d*t", rows)
+    f = (fit.rss - sloped.rss) / sloped.sigma**2
+    assert bf.compare(fit, sloped)["p"][1] == pytest.approx(stats.f.sf(f, 1, len(T) - 4))
+    # With b = 0 the rate k means nothing, so F does not have that law.
+    unseen = bf.fit("y = a*exp(-t/tau) + c + b*sin(k*t)", rows, start={"tau": 4}, bounds={"k": (1, 1.3)})
+    assert np.isnan(bf.compare(fit, unseen)["p"][1])
+
+
 def test_rows_past_the_sample_count_in_any_batches(rng):
     t = rng.uniform(0, 20, 40_000)
     rows = {"t": t, "y": decay(t, 3, 4, 1) + rng.normal(0, 0.5, len(t))}
@@ -180,6 +195,12 @@ def test_an_equation_that_is_linear_is_an_ordinary_fit(rows):
     first, second = ({name: v[k::2] for name, v in rows.items()} for k in (0, 1))
     fit = bf.fit("y = a + b*t + c*t^2", first, start={"a": 100}).update(second)
     assert_allclose(fit.coef, np.polyfit(T, rows["y"], 2)[::-1])
+
+
+def test_each_level_has_its_own_parameters(rows):
+    both = {"t": np.r_[T, 2 * T], "y": np.tile(rows["y"], 2), "g": np.repeat(["p", "q"], len(T))}
+    fits, values = bf.fit(DECAY, both, by="g"), reference(rows)[0]
+    assert_allclose([fits["p"].coef, fits["q"].coef], [values, values * [1, 2, 1]], 1e-8)
 
 
 def test_update_and_merge_refuse(rows, fit):

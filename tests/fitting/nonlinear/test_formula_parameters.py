@@ -75,10 +75,11 @@ def test_a_period_shorter_than_the_mean_gap_whose_second_harmonic_is_stronger(rn
     assert (parts["fourier(t)"].sd < 0.06).all()
 
 
-@pytest.mark.parametrize("period", [4, 7, 12])
-def test_neither_a_multiple_nor_an_alias_is_taken_for_the_period(period, rng):
+@pytest.mark.parametrize(("period", "overtone"), [(7, 0), (7, 2), (12, 0)])
+def test_neither_a_multiple_nor_an_alias_is_taken_for_the_period(period, overtone, rng):
     days = np.arange(150)
-    y = np.sin(2 * np.pi * days / period + 1) + rng.normal(0, 0.2, len(days))
+    angles = 2 * np.pi * days / period
+    y = np.sin(angles + 1) + overtone * np.cos(2 * angles) + rng.normal(0, 0.2, len(days))
     fit = bf.fit(bf.Fourier(period="auto"), np.datetime64("2024-01-01") + days, y)
     assert abs(fit.parameters["period"] - period) < 4 * fit.stderr[-1]
 

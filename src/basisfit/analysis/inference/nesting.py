@@ -1,9 +1,12 @@
 """Whether one model is a special case of another, judged without their rows."""
 
+from itertools import islice, product
+
 import numpy as np
 
 from basisfit._types import Floats
 from basisfit.bases.design import Design
+from basisfit.bases.equation import EquationTerm
 from basisfit.bases.term import Term
 from basisfit.io.batch import Batch, Column, Labels
 from basisfit.model.state import State
@@ -41,7 +44,7 @@ def spans(larger: State, smaller: State) -> bool:
     """Whether each function of the smaller model is a sum of the larger's, at random probes."""
     inner, outer = smaller.design, larger.design
     if inner.searched or outer.searched:
-        return False
+        return _is_special_case(smaller, larger)
     own = [t for t in inner.terms if not any(_is_like(t, other) for other in outer.terms)]
     used = {*columns_of(Design(tuple(own)).variables), *columns_of(outer.offsets)}
     theirs = [
@@ -61,6 +64,25 @@ def spans(larger: State, smaller: State) -> bool:
     wanted, offered = (_unit_columns(matrix[finite]) for matrix in (wanted, offered))
     left = wanted - offered @ np.linalg.lstsq(offered, wanted)[0]
     return bool(finite.any() and (np.linalg.norm(left, axis=0) < _SPANNED).all())
+
+
+def _is_special_case(smaller: State, larger: State) -> bool:
+    """Whether one equation is the other, with each parameter that it lacks at 0 or 1.
+
+    Those must still move the curve there, as the rate of a decay of size 0 does not.
+    """
+    own, theirs = smaller.design.terms[-1], larger.design.terms[-1]
+    if not (isinstance(own, EquationTerm) and isinstance(theirs, EquationTerm)):
+        return False
+    extra = [name for name in theirs.names if name not in own.names]
+    values = _probes([smaller, larger], _EXTRA_PROBES)
+    values |= dict(zip(own.names, smaller.estimate.coef[:, 0], strict=True))
+    curve, tree = own.equation.expression.evaluate(values), theirs.equation.expression
+    for fixed in islice(product((0.0, 1.0), repeat=len(extra)), _MOST_PROBES) if extra else ():
+        at = values | dict(zip(extra, fixed, strict=True))
+        if np.allclose(tree.evaluate(at), curve, _SPANNED, 0):
+            return all(np.any(tree.derivative(name).evaluate(at)) for name in extra)
+    return False
 
 
 def _probed_size(term: Term) -> int:

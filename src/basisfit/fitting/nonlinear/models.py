@@ -21,7 +21,6 @@ from basisfit.bases.tangent import CentralDifference, TangentTerm, functions_of
 from basisfit.bases.term import Term
 from basisfit.fitting.nonlinear.descent import LEAST_SHARE, Box
 from basisfit.fitting.nonlinear.guesses import is_phase
-from basisfit.fitting.nonlinear.periodogram import shortest_period
 from basisfit.fitting.nonlinear.projection import Separable
 from basisfit.formula.equation import Equation
 from basisfit.formula.expression import Expression, evaluate_all
@@ -56,14 +55,14 @@ class ParametricModel(Separable):
     background
         The terms that hold no parameter, by their places in the plan.
     periods
-        The least sensible value, by its position, of each parameter whose multiples fit as well.
+        For each parameter that is a term's period, by its position: the key of its input.
     """
 
     names: tuple[str, ...]
     box: Box
     shapes: Sequence[Expression]
     background: Mapping[int, tuple[Family, ...]]
-    periods: Mapping[int, float] = MappingProxyType({})
+    periods: Mapping[int, str] = MappingProxyType({})
 
     @cached_property
     def phases(self) -> Mask:
@@ -145,8 +144,7 @@ class FormulaModel(ParametricModel):
             if option.is_length:
                 self.box.low[place] = max(self.box.low[place], 0)
             if key == "period" and (x := family.variables[0].key) in look.survey.ranges:
-                least = shortest_period(np.asarray(look.sample.batch[x]))
-                self.periods[place] = max(least, self.box.low[place])
+                self.periods[place] = x
 
     def functions(self, batch: Batch, points: Floats) -> Floats:
         found = []

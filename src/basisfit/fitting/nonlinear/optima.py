@@ -11,6 +11,7 @@ from basisfit._types import Floats
 from basisfit.fitting.nonlinear.descent import Effort, Linearisation, Optimum, descend
 from basisfit.fitting.nonlinear.guesses import Clues, importance
 from basisfit.fitting.nonlinear.models import ParametricModel
+from basisfit.fitting.nonlinear.periodogram import aliased_power, is_harmonic_of, strong_frequencies
 from basisfit.fitting.nonlinear.projection import Background, Projection
 from basisfit.rows.rows import Rows
 
@@ -35,8 +36,9 @@ _FINE = Effort(1e-22, 400)
 _NEARBY = np.linspace(-4, 4, 33)
 # Each move is to a lower sum of squares; with a kink at every row, two or three are usual.
 _MOST_MOVES = 10
-# A judgement: a period is seldom found more than six times too long.
-_MULTIPLES = range(2, 7)
+# The periodogram's first suggestions, which are its three strongest lines and their subharmonics,
+# and the share of a curve that the coarseness of its grid may miss.
+_TRIED, _SLIP = 12, 0.1
 
 
 class Landscape:
@@ -71,9 +73,9 @@ class Landscape:
             self._scan(np.where(alone, np.nan, self._optima[0].at.point), _THOROUGH)
         self._look_nearby()
         self._optima[0] = self._polished(self._optima[0])
-        for place, shortest in self._model.periods.items():
-            if scanned[place]:
-                self._shorten_period(place, shortest)
+        for place, key in self._model.periods.items():
+            if scanned[place] and self._optima[0].is_sound:
+                self._take_fundamental(place, np.asarray(self.projection.rows.batch[key]))
         best = self._plainest(self._optima[0], start)
         if not scanned.any() and len(start) <= 2:
             self._scan(unknown, _GLANCE)
@@ -132,25 +134,30 @@ class Landscape:
             if self._optima[0] is best:
                 return
 
-    def _shorten_period(self, place: int, shortest: float) -> None:
-        """Put first a whole fraction of the best period, if it gives that curve but for noise."""
-        best = found = self._optima[0]
-        # About the 99.9% point of what the harmonics in between would gain by fitting noise.
+    def _take_fundamental(self, place: int, x: Floats) -> None:
+        """Prefer the period that the curve's own lines suggest, if it is as good but for noise.
+
+        A multiple of the true period fits as well by its harmonics, and on even rows so does one
+        whose harmonic is an alias of it. Neither is an answer, or a rival.
+        """
+        found, box, roots = self._optima[0], self._model.box, self.projection.roots
+        curve = self._unexplained(np.full(1, np.nan)) - found.at.residuals
+        # About the 99.9% point of what idle harmonics would gain by fitting noise.
         noise = (2 * len(found.at.weights) + 6) * found.at.variance
-
-        def is_alike(at: Linearisation) -> bool:
-            return bool(squared_norms(at.residuals - found.at.residuals) < 10 * noise)
-
-        for multiple in _MULTIPLES:
-            point = found.at.point.copy()
-            point[place] /= multiple
-            near = self.projection.linearise(point) if point[place] >= shortest else None
-            if near and is_alike(near):
-                shorter = self._polished(Optimum(near, converged=False))
-                best = shorter if shorter.at.rss < found.at.rss + noise else best
-        # Its multiples are no rivals.
-        most = 1.5 * best.at.point[place]
-        others = (o for o in self._optima if o.at.point[place] < most or not is_alike(o.at))
+        periods = 1 / strong_frequencies(x, curve, 1 / box.high[place], 1 / box.low[place])[:_TRIED]
+        points = np.where(np.arange(len(box.low)) == place, periods[:, None], found.at.point)
+        is_near = self.projection.profile(points) < found.at.rss + noise + _SLIP * curve @ curve
+        best = found
+        for other in filter(None, map(self._below, points[is_near])):
+            own = curve + found.at.residuals - other.at.residuals
+            aliased = aliased_power(
+                x, own, roots, other.at.point[place], len(other.at.weights) // 2
+            )
+            if other.at.rss < found.at.rss + noise and aliased < noise:
+                best = self._polished(other)
+                break
+        period = best.at.point[place]
+        others = (o for o in self._optima if not is_harmonic_of(x, period, o.at.point[place]))
         self._optima = [best, *others]
 
     def _plainest(self, best: Optimum, start: Floats) -> Optimum:

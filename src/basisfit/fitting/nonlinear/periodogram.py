@@ -23,7 +23,7 @@ _PEAKS = 24
 _HARMONICS = 4
 
 
-def shortest_period(x: Floats) -> float:
+def _shortest_period(x: Floats) -> float:
     """The least that is looked for: Nyquist's limit on even rows, and far less on uneven ones."""
     places = np.unique(x) - x.min()
     if len(places) < 2:
@@ -44,7 +44,7 @@ def strong_frequencies(x: Floats, residuals: Floats, low: float, high: float) ->
 
     They are in cycles for a unit of x, the likeliest first.
     """
-    span, resolved = np.ptp(x), 1 / shortest_period(x)
+    span, resolved = np.ptp(x), 1 / _shortest_period(x)
     high = high if np.isfinite(high) else max(resolved, 2 * low)
     width = max(high, min(_HARMONICS * high, resolved)) - low
     # Too many cycles are looked at more coarsely, and then only the slower ones.
@@ -60,6 +60,25 @@ def strong_frequencies(x: Floats, residuals: Floats, low: float, high: float) ->
     slow = np.arange(1, 9) / (4 * span)
     found = np.r_[np.outer(lines[:6], 1 / orders).ravel(), waves, slow, lines[6:]]
     return found[(found > 0) & (found >= low) & (found <= high)]
+
+
+def is_harmonic_of(x: Floats, period: float, longer: float) -> bool:
+    """Whether these rows see the period as an overtone of the longer one, if only by an alias."""
+    turns = 2j * np.pi * (x - x[0])
+    overtones = np.outer(np.arange(2, 2 * _HARMONICS) / longer, turns)
+    steps = [np.exp(overtones + sign * turns / period).mean(1) for sign in (1, -1)]
+    return bool(np.abs(steps).max() ** 2 > _IN_STEP / 2)
+
+
+def aliased_power(x: Floats, curve: Floats, roots: Floats, period: float, harmonics: int) -> float:
+    """The sum of squares of √w times a curve that is owed to harmonics too fast for the rows."""
+    resolved = max(int(period / _shortest_period(x) + 0.01), 1)
+    if resolved >= harmonics:
+        return 0.0
+    angles = np.outer(2 * np.pi * (x - x[0]) / period, np.arange(resolved + 1))
+    waves = np.hstack([np.cos(angles), np.sin(angles)]) * roots[:, None]
+    left = curve - waves @ np.linalg.lstsq(waves, curve)[0]
+    return float(left @ left)
 
 
 def _power(x: Floats, residuals: Floats, first: float, spacing: float, count: int) -> Floats:

@@ -128,7 +128,9 @@ class _Search:
             (factors[0].with_default_size(size),) if len(factors) == 1 else factors
             for factors in self._model.background.values()
         ]
-        design = Design(tuple(freeze_term(f, look) for f in plan), self._request.intercept)
+        # Hundreds of levels would be slow to project out, and here they can pass for noise.
+        terms = tuple(t for t in (freeze_term(factors, look) for factors in plan) if not t.is_wide)
+        design = Design(terms, self._request.intercept)
         found = []
         for lam in stiffnesses(design, self._method.penalty is not None):
             landscape = Landscape(self._model, rows, partial(background_of, design, lam))
