@@ -26,7 +26,7 @@ from basisfit.model.schema import (
     split_arguments,
 )
 from basisfit.rows.computed import columns_of
-from basisfit.rows.opening import open_source
+from basisfit.rows.opening import frame_labels, open_source
 from basisfit.rows.source import Source
 from basisfit.rows.uncertainties import sigma_arguments, uncertainties
 
@@ -99,6 +99,8 @@ def open_requests(
             wanted |= dict.fromkeys(columns_of(formula.targets))
     wanted |= dict.fromkeys(columns_of(v for family in families for v in family.variables))
     wanted |= dict.fromkeys(auxiliary) | dict.fromkeys(named.get("by", ()), Kind.TEXT)
+    written = (name for f in formulas if f.equation for name in f.equation.right.names)
+    wanted |= dict.fromkeys(name for name in written if name in frame_labels(data))
     others = any(family.takes_all_columns for family in families)
     # Read as text what is only ever a category. The others are labelled formula by formula.
     for name in set().union(*map(_named_categories, formulas)):

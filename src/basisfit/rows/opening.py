@@ -92,6 +92,14 @@ def _open_files(file: File, request: ColumnRequest) -> Source:
     return open_parquet(storages, request)
 
 
+def frame_labels(data: Any) -> list[object]:
+    """The names in a pandas or Dask frame, whose source leaves out some that are not wanted."""
+    data = data.data if isinstance(data, Subset) else data
+    if not (is_dask(data) or library_of(data) == "pandas") or not hasattr(data, "columns"):
+        return []
+    return [*data.columns, *getattr(data.index, "names", ())]
+
+
 def _as_file(data: Any, request: ColumnRequest) -> File | None:
     if isinstance(data, File):
         return data

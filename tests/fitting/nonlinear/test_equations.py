@@ -4,6 +4,7 @@ import json
 
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
@@ -171,7 +172,9 @@ def test_compare_tests_an_equation_against_its_special_case(rows, fit):
     f = (fit.rss - sloped.rss) / sloped.sigma**2
     assert bf.compare(fit, sloped)["p"][1] == pytest.approx(stats.f.sf(f, 1, len(T) - 4))
     # With b = 0 the rate k means nothing, so F does not have that law.
-    unseen = bf.fit("y = a*exp(-t/tau) + c + b*sin(k*t)", rows, start={"tau": 4}, bounds={"k": (1, 1.3)})
+    unseen = bf.fit(
+        "y = a*exp(-t/tau) + c + b*sin(k*t)", rows, start={"tau": 4}, bounds={"k": (1, 1.3)}
+    )
     assert np.isnan(bf.compare(fit, unseen)["p"][1])
 
 
@@ -201,6 +204,13 @@ def test_each_level_has_its_own_parameters(rows):
     both = {"t": np.r_[T, 2 * T], "y": np.tile(rows["y"], 2), "g": np.repeat(["p", "q"], len(T))}
     fits, values = bf.fit(DECAY, both, by="g"), reference(rows)[0]
     assert_allclose([fits["p"].coef, fits["q"].coef], [values, values * [1, 2, 1]], 1e-8)
+
+
+def test_an_input_may_be_an_index_or_lie_in_partitions(rows, fit):
+    frame = pd.DataFrame(rows)
+    partitioned = pytest.importorskip("dask.dataframe").from_pandas(frame, 3)
+    for data in frame.set_index("t"), partitioned:
+        assert_allclose(bf.fit(DECAY, data).coef, fit.coef, 1e-9)
 
 
 def test_update_and_merge_refuse(rows, fit):

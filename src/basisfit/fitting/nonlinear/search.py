@@ -52,7 +52,7 @@ def fit_parameters(
     """Fit a model with parameters, by calling ``fit`` on linearisations of it."""
     _require_supported(request, method)
     with spooled(source, request.schema.roles.columns) as rows:
-        search = _Search(request, rows, method, fit)
+        search = _ParameterSearch(request, rows, method, fit)
         with np.errstate(all="ignore"):  # overflow on the way is expected, and looked for
             return search.conclude(search.locate())
 
@@ -73,7 +73,7 @@ def _require_supported(request: Request, method: Method) -> None:
         )
 
 
-class _Search:
+class _ParameterSearch:
     def __init__(self, request: Request, source: Source, method: Method, fit: OrdinaryFit) -> None:
         self._request, self._source, self._method, self._fit = request, source, method, fit
         schema = request.schema

@@ -7,6 +7,7 @@ When it vanishes, that fit's covariance is the joint one of the weights and the 
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -21,6 +22,7 @@ from basisfit.fitting.nonlinear.projection import Projection
 from basisfit.model.state import State
 from basisfit.rows.rows import Rows
 from basisfit.rows.sample import Sample
+from basisfit.solvers.constrained import ConflictError
 from basisfit.solvers.penalties import Smooth
 from basisfit.solvers.solve import solve
 
@@ -84,7 +86,9 @@ def _agree(state: State, at: Linearisation) -> bool:
     """Whether the sum of squares is the same: that of the same rows, weighted alike."""
     rss = float(state.estimate.rss[0])
     rounding = 100 * at.rounding * np.sqrt(len(at.residuals))
-    is_plain = state.penalty is None and state.noise.is_white
+    is_plain = (
+        state.penalty is None and state.noise.is_white and not state.design.constraints.through
+    )
     return is_plain and abs(np.sqrt(rss) - np.sqrt(at.rss)) <= 1e-9 * np.sqrt(rss) + rounding
 
 
@@ -97,7 +101,11 @@ def _without_step(linear: State) -> State:
         held = replace(held, constraints=replace(design.constraints, bounds=bounds))
     lam = {label: float(value[0]) for label, value in estimate.lam.items()}
     penalty, variance = Smooth(lam) if lam else None, linear.noise.known_variance
-    found = solve(held, linear.summary, linear.digest.ranges, penalty, variance=variance)
+    solved = partial(solve, held, linear.summary, linear.digest.ranges, penalty, variance=variance)
+    try:
+        found = solved()
+    except ConflictError:  # a constraint that only the parameters can meet
+        found = solved(constrained=False)
     coef = found.coef.copy()
     for name, value in design.searched.items():
         coef[design.names.index(name)] = value
