@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+import numbers
 from dataclasses import dataclass, replace
 from decimal import Decimal, localcontext
 from functools import cached_property, partial, reduce
@@ -29,6 +30,8 @@ from basisfit.rows.survey import Look, Ranges
 
 # A judgement: reference tables stop near here (type E thermocouples use 13), and splines go on.
 _HIGHEST_AUTOMATIC_DEGREE = 15
+# Twice that for one polynomial in place of such a table's several, where a tolerance asks for it.
+_HIGHEST_WITH_TOLERANCE = 30
 # Every lower degree is solved too, and at this size that takes a fraction of a second.
 _MOST_AUTOMATIC_FUNCTIONS = 300
 _ONE = Decimal(1)
@@ -46,6 +49,8 @@ class Polynomial(Family):
         With none, every input. A number after the columns is the degree.
     degree : int or "auto", default 3
         ``"auto"`` compares the degrees up to 15 by BIC, and the report shows the comparison.
+    tolerance : float, optional
+        With it, ``"auto"`` is the lowest degree, up to 30, that misses no row by more than this.
 
     Examples
     --------
@@ -57,17 +62,25 @@ class Polynomial(Family):
     keyword = "poly"
     follows_rows = True
     option_words = {"auto": "degree"}  # noqa: RUF012
+    tolerance: float | None = None
 
-    def __init__(self, *columns: str | Variable | int, degree: int | str | None = None) -> None:
+    def __init__(self, *columns: str | Variable | int, degree: int | str | None = None, tolerance: float | None = None) -> None:
         if columns and not isinstance(columns[-1], str | Variable):
             if degree is not None:
                 raise BasisfitError("poly: the degree is given twice; keep degree= alone")
             degree, columns = columns[-1], columns[:-1]
         super().__init__(*columns)
         self.degree: int | str = "auto"
-        if not (isinstance(degree, str) and degree == "auto"):
-            degree = 3 if degree is None else degree
+        if degree is None and tolerance is None:
+            degree = 3
+        if not (degree is None or (isinstance(degree, str) and degree == "auto")):
             self.degree = whole_number("poly", "degree", degree, 0, MOST_POLYNOMIAL_DEGREE)
+        if tolerance is not None:
+            if not self.chooses_degree:
+                raise BasisfitError("poly: tolerance chooses the degree; write degree='auto'")
+            if not isinstance(tolerance, numbers.Real) or not 0 < tolerance < math.inf:
+                raise BasisfitError(f"poly: tolerance must be a number above 0, not {tolerance!r}")
+            self.tolerance = float(tolerance)
 
     @property
     def chooses_degree(self) -> bool:
@@ -86,7 +99,8 @@ class Polynomial(Family):
     def _highest_degree(self, look: Look) -> int:
         distinct = len(look.distinct_points(self.variables))
         room = min(distinct, look.survey.count * 2 // 3, _MOST_AUTOMATIC_FUNCTIONS)
-        degrees = range(1, _HIGHEST_AUTOMATIC_DEGREE + 1)
+        highest = _HIGHEST_WITH_TOLERANCE if self.tolerance else _HIGHEST_AUTOMATIC_DEGREE
+        degrees = range(1, highest + 1)
         return max((d for d in degrees if math.comb(len(self.variables) + d, d) <= room), default=1)
 
 

@@ -1,8 +1,11 @@
 """How C, Python and JavaScript spell the same program."""
 
 import json
+import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
+
+import numpy as np
 
 from basisfit._errors import BasisfitError
 from basisfit.formula.operations import FUNCTIONS
@@ -33,6 +36,7 @@ class Syntax:
     helpers: dict[str, str]
     string: Callable[[str], str]
     name: Callable[[str], str] = str
+    number: Callable[[float], str] = repr
     number_argument: str = "{}"
     text_argument: str = "{}"
     no_arguments: str = ""
@@ -121,12 +125,31 @@ C = Syntax(
     unless_finite="if (!isfinite({})) {{ {} }}",
     unless_found="if ({} < 0) {{ {} }}",
     nan="NAN",
-    one="double predict({arguments}) {{\n{body}\n}}",
-    several="void predict({before_last}double out[{count}]) {{\n{body}\n}}",
+    one="double {name}({arguments}) {{\n{body}\n}}",
+    several="void {name}({before_last}double out[{count}]) {{\n{body}\n}}",
     give_one="return {};",
     give_several=lambda values: (
         "".join(f"out[{k}] = {value}; " for k, value in enumerate(values)) + "return;"
     ),
+)
+
+
+def _in_float(text: str) -> str:
+    """C with no double left in it, which a processor without one would have to emulate."""
+    return re.sub(r"\b(fmod|\d\.0)\b", r"\1f", text.replace("double", "float"))
+
+
+def _float_literal(value: float) -> str:
+    with np.errstate(over="ignore"):
+        return f"{np.float32(value)!s}f"
+
+
+C_SINGLE = replace(
+    C,
+    **{f.name: _in_float(t) for f in fields(C) if isinstance(t := getattr(C, f.name), str)},  # type: ignore[arg-type]
+    functions={name: _in_float(call).replace("(", "f(", 1) for name, call in C.functions.items()},
+    helpers={name: _in_float(text) for name, text in C.helpers.items()},
+    number=_float_literal,
 )
 
 PYTHON = Syntax(
@@ -165,8 +188,8 @@ PYTHON = Syntax(
     unless_finite="if not math.isfinite({}):\n    {}",
     unless_found="if {} < 0:\n    {}",
     nan="math.nan",
-    one="def predict({arguments}):\n{body}",
-    several="def predict({arguments}):\n{body}",
+    one="def {name}({arguments}):\n{body}",
+    several="def {name}({arguments}):\n{body}",
     give_one="return {}",
     give_several=lambda values: f"return {', '.join(values)}",
     between="\n\n\n",
@@ -210,9 +233,9 @@ JAVASCRIPT = Syntax(
     unless_finite="if (!Number.isFinite({})) {}",
     unless_found="if ({} < 0) {}",
     nan="NaN",
-    one="function predict({arguments}) {{\n{body}\n}}",
-    several="function predict({arguments}) {{\n{body}\n}}",
+    one="function {name}({arguments}) {{\n{body}\n}}",
+    several="function {name}({arguments}) {{\n{body}\n}}",
     give_one="return {};",
     give_several=lambda values: f"return [{', '.join(values)}];",
-    ending='if (typeof module !== "undefined") module.exports = { predict };',
+    ending='if (typeof module !== "undefined") module.exports = {{ {name} }};',
 )

@@ -23,9 +23,22 @@ _RESERVED = """
     virtual wchar_t xor xor_eq errno i386 linux math_errhandling sun unix
     arguments catch debugger delete eval export extends function implements instanceof interface
     let new null package private protected public super this throw undefined var
-    copysign fabs fmax fmin infinity isfinite math nan number out pow predict range str string none
+    infinity isfinite math nan number out predict range str string none
 """
-_TAKEN = frozenset([*_RESERVED.split(), *keyword.kwlist, *FUNCTIONS.keys() - {"ln"}])
+_CALLED = FUNCTIONS.keys() - {"ln"} | {"copysign", "fabs", "fmax", "fmin", "pow"}
+_TAKEN = frozenset([*_RESERVED.split(), *keyword.kwlist, *_CALLED, *(f"{f}f" for f in _CALLED)])
+# An argument may hide these, of <math.h> and <string.h>, but a function would clash with them.
+_DECLARED = re.compile(
+    r"(atan2|atanh|acosh|asinh|cbrt|ceil|drem|erfc?|exp2|fdim|finite|floor|fma|fmod|frexp|[lt]?gamma"
+    r"|hypot|i?logb|[jy][01n]|ldexp|l{0,2}r(int|ound)|modf|nearbyint|remainder|trunc)[fl]?"
+    r"|main|r?index|is(nan|inf|normal)|signbit|mem(chr|cmp|cpy|move|set)|str(n?(cat|cmp|cpy)|len|tok)"
+    r"|module|exports"
+)
+
+
+def is_free(name: str) -> bool:
+    """Whether a function may have this name in every language."""
+    return identifiers([name])[name] == name and not _DECLARED.fullmatch(name)
 
 
 def identifiers(columns: Iterable[str]) -> dict[str, str]:

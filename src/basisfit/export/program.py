@@ -1,5 +1,6 @@
 """An export as a function with statements, loops and tables, in any `Syntax`."""
 
+import decimal
 import itertools
 import math
 import textwrap
@@ -9,6 +10,8 @@ from basisfit._types import Floats
 from basisfit.export.formulas import outputs
 from basisfit.export.languages import Syntax
 from basisfit.export.names import PREFIX, identifiers, quoted
+from basisfit.export.options import DEFAULT_NAME, ExportOptions
+from basisfit.export.single import POINTS, worst_errors
 from basisfit.formula.variable import Variable
 from basisfit.formula.writer import Code, Index, Writer, as_numbers
 from basisfit.io.batch import Kind
@@ -19,35 +22,38 @@ _INDENT = "    "
 _LONGEST_SUM = 80
 # Four doubles of 17 digits fill about 100 columns.
 _ITEMS_IN_A_LINE = 4
+_TWO_DIGITS_UP = decimal.Context(2, decimal.ROUND_UP)
 
 
-def program(syntax: Syntax, state: State, original: bool) -> str:
+def program(syntax: Syntax, state: State, options: ExportOptions) -> str:
     """The whole source file."""
-    out = _Program(syntax, state)
-    out.write(out.give([result.text for result in outputs(state, out, original)]))
+    out = _Program(syntax, state, options)
+    out.write(out.give([result.text for result in outputs(state, out, options.original)]))
     arguments = [
         (syntax.text_argument if column in out.texts else syntax.number_argument).format(name)
         for column, name in out.names.items()
     ]
     function = (syntax.one if out.count == 1 else syntax.several).format(
+        name=options.name,
         arguments=", ".join(arguments) or syntax.no_arguments,
         before_last="".join(f"{argument}, " for argument in arguments),
         count=out.count,
         body="\n".join(out.lines),
     )
     header = "\n".join(
-        f"{syntax.comment} {line}".rstrip() for line in _header(state, out, original)
+        f"{syntax.comment} {line}".rstrip() for line in _header(state, out, options)
     )
-    helpers = [text for name, text in syntax.helpers.items() if name in out.helpers]
+    used = (text for name, text in syntax.helpers.items() if name in out.helpers)
+    imports, *helpers = (text.replace(PREFIX, out.prefix) for text in (syntax.imports, *used))
     tables = "\n".join(form.format(name, items) for (form, items), name in out.tables.items())
-    sections = [header, syntax.imports, tables, *helpers, function, syntax.ending]
+    sections = [header, imports, tables, *helpers, function, syntax.ending.format(name=options.name)]
     return syntax.between.join(filter(None, sections)) + "\n"
 
 
-def _header(state: State, out: "_Program", original: bool) -> Iterator[str]:
+def _header(state: State, out: "_Program", options: ExportOptions) -> Iterator[str]:
     # Python reads an encoding from the first two lines, so they hold nothing of the user's.
     yield from ("A model fitted by basisfit.", "")
-    schema = state.schema
+    schema, original = state.schema, options.original
     yield f"Formula: {quoted(schema.formula)}"
     for k, target in enumerate(schema.targets):
         name = schema.target_columns[k] if original else target.label
@@ -60,6 +66,18 @@ def _header(state: State, out: "_Program", original: bool) -> Iterator[str]:
     yield "A missing number or an unknown level gives NaN."
     if state.design.optional_columns:
         yield "An unknown level of a random term's group gives the population's prediction."
+    if options.precision == "single":
+        yield from _cost_of_single(state, original)
+
+
+def _cost_of_single(state: State, original: bool) -> Iterator[str]:
+    """What single precision costs each output, beside the noise where that has the same units."""
+    yield f"Single precision, measured against double at {POINTS:,} points of the fitted range."
+    for k, error in enumerate(worst_errors(state, original)):
+        which = f" of result {k}" * (len(state.outputs) > 1)
+        is_comparable = not (original and state.schema.targets[k].is_computed)
+        sigma = f" (sigma is {state.noise_sd[k]:.2g})" * bool(is_comparable and state.noise_sd[k] > 0)
+        yield f"Worst error{which}: {_TWO_DIGITS_UP.create_decimal(error):.1e}{sigma}"
 
 
 def _meaning(state: State, column: str, out: "_Program") -> str:
@@ -71,10 +89,12 @@ def _meaning(state: State, column: str, out: "_Program") -> str:
 
 
 class _Program(Writer):
-    def __init__(self, syntax: Syntax, state: State) -> None:
+    def __init__(self, syntax: Syntax, state: State, options: ExportOptions) -> None:
         self.syntax, self.count = syntax, state.summary.outputs
+        # Exports with names of their own can then share a source file.
+        self.prefix = PREFIX + f"{options.name}_" * (options.name != DEFAULT_NAME)
         cleaned = identifiers(state.schema.input_columns)
-        self.names = {column: syntax.name(name) for column, name in cleaned.items()}
+        self.names = {c: syntax.name(cleaned[c]) for c in options.columns(state.schema)}
         self.lines: list[str] = []
         self.tables: dict[tuple[str, str], str] = {}
         self.helpers: set[str] = set()
@@ -93,7 +113,7 @@ class _Program(Writer):
         return syntax.give_one.format(*values) if self.count == 1 else syntax.give_several(values)
 
     def number(self, value: float) -> Code:
-        return self.code(repr(float(value)))
+        return self.code(self.syntax.number(float(value)))
 
     def let(self, value: Code) -> Code:
         return value if value.text.isidentifier() else self._named(self.syntax.let, "v", value.text)
@@ -129,7 +149,7 @@ class _Program(Writer):
         if function in self.syntax.functions:
             return self.code(self.syntax.functions[function].format(*texts))
         self.helpers.add(function)
-        return self.code(f"{PREFIX}{function}({', '.join(texts)})")
+        return self.code(f"{self.prefix}{function}({', '.join(texts)})")
 
     def locate(self, x: Code, starts: Floats) -> tuple[Code, Code]:
         index = self._search("locate", self._numbers(starts.tolist()), len(starts), x.text)
@@ -171,10 +191,10 @@ class _Program(Writer):
         self.write(template.format(value.text, self.give([self.syntax.nan] * self.count)))
 
     def _numbers(self, values: Sequence[float]) -> str:
-        return self._table(self.syntax.numbers, values, repr)
+        return self._table(self.syntax.numbers, values, self.syntax.number)
 
     def _table(self, template: str, values: Sequence, spell: Callable[..., str]) -> str:
         starts = range(0, len(values), _ITEMS_IN_A_LINE)
         lines = (", ".join(map(spell, values[k : k + _ITEMS_IN_A_LINE])) for k in starts)
         items = ",\n".join(_INDENT + line for line in lines)
-        return self.tables.setdefault((template, items), f"{PREFIX}table{len(self.tables) + 1}")
+        return self.tables.setdefault((template, items), f"{self.prefix}table{len(self.tables) + 1}")

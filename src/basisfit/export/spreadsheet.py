@@ -15,6 +15,7 @@ from basisfit._errors import BasisfitError
 from basisfit._types import Floats
 from basisfit.export.formulas import outputs
 from basisfit.export.names import quoted
+from basisfit.export.options import DEFAULT_NAME, ExportOptions
 from basisfit.formula.operations import ATOM, FUNCTIONS, PRODUCT, SUM
 from basisfit.formula.writer import Code, Index, Writer, as_numbers
 from basisfit.model.state import State
@@ -44,10 +45,12 @@ _CHEBYSHEV = "COS({1}*ACOS(MEDIAN(-1,{0},1)))*COSH({1}*ACOSH(MAX(1,ABS({0}))))"
 _LOW_CHEBYSHEV = {"2": "2*{0}^2-1", "3": "4*{0}^3-3*{0}"}
 
 
-def spreadsheet(state: State, original: bool) -> str:
+def spreadsheet(state: State, options: ExportOptions) -> str:
     """The formula for a cell in row 2. With several outputs, it is filled to the right."""
-    schema = state.schema
-    out = _Sheet(schema.input_columns, anchored=state.summary.outputs > 1)
+    if options.name != DEFAULT_NAME:
+        raise BasisfitError("a spreadsheet's formula has no name; leave out name")
+    schema, original = state.schema, options.original
+    out = _Sheet(options.columns(schema), anchored=state.summary.outputs > 1)
     results = []
     for result, target in zip(outputs(state, out, original), schema.targets, strict=True):
         # N of any text is 0, which makes it a formula's only kind of comment.

@@ -45,7 +45,7 @@ def estimate_rows(
         (digest,) = digest_groups(
             design, dataset, survey, penalised=weights_and_variances if helps else None
         )
-    digest, degrees = choose_degrees(plan, digest)
+    digest, degrees = choose_degrees(plan, digest, dataset)
     estimate = solved.get(digest.summary) or solver(
         digest.design,
         digest.summary,

@@ -41,7 +41,7 @@ class Refitting:
         if not plain.degrees:
             return design, plain
         digest = Digest(design, by_householder(design, rows), survey.ranges)
-        digest, degrees = choose_degrees(self.plan, digest)
+        digest, degrees = choose_degrees(self.plan, digest, self.dataset)
         return digest.design, replace(plain, degrees=degrees)
 
     def with_sizes(self, plain: State, wanted: Mapping[str, float]) -> Design:

@@ -28,11 +28,15 @@ from basisfit.summary.summary import Summary
 @storable("degrees")
 @dataclass(frozen=True, eq=False)
 class DegreeComparison:
-    """How each degree of a polynomial fared, from 0 upward."""
+    """How each degree of a polynomial fared, from 0 upward.
+
+    ``score`` is the BIC above the best; or the largest error, if one within ``tolerance`` was sought.
+    """
 
     term: str
     sigma: Floats
     score: Floats
+    tolerance: float | None = None
 
 
 @storable("state")
