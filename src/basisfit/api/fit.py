@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol, TypeVar
 
 from basisfit._errors import BasisfitError, BasisfitWarning, Note
 from basisfit._numerics.threads import single_threaded_blas
@@ -16,7 +17,7 @@ from basisfit.analysis.path import lam_path
 from basisfit.api.laboratory import FitLaboratory
 from basisfit.api.lazy import predict_lazily
 from basisfit.api.questions import FitQuestions
-from basisfit.export import export
+from basisfit.export import ExportOptions, export
 from basisfit.fitting import updating
 from basisfit.model import file, prediction
 from basisfit.model.predictive import Predictive
@@ -269,7 +270,15 @@ class Fit(FitLaboratory, FitQuestions):
         """
         return inversion.invert(self._state, value, column, at, level, repeats, original)
 
-    def export(self, language: str, *, original: bool = False) -> str:
+    def export(
+        self,
+        language: str,
+        *,
+        original: bool = False,
+        name: str = "predict",
+        precision: str = "double",
+        arguments: Sequence[str] | None = None,
+    ) -> str:
         """Source text that predicts without basisfit.
 
         Parameters
@@ -277,6 +286,12 @@ class Fit(FitLaboratory, FitQuestions):
         language : {"c", "python", "javascript", "excel"}
         original : bool
             Undo a transform of the target, as `predict` does.
+        name : str
+            The function's name.
+        precision : {"double", "single"}
+            For C. In single precision, the header gives the worst error that was measured.
+        arguments : list of str, optional
+            The inputs in the order wanted. By default, that of the data.
 
         Examples
         --------
@@ -285,7 +300,7 @@ class Fit(FitLaboratory, FitQuestions):
         >>> "double predict(double x)" in fit.export("c")
         True
         """
-        return export(self._state, language, original)
+        return export(self._state, language, ExportOptions(original, name, precision, arguments))
 
     def plot(
         self,
@@ -388,10 +403,10 @@ class Fit(FitLaboratory, FitQuestions):
         file.write(path, self._state)
 
     def __repr__(self) -> str:
-        return text.report(self._state)
+        return text.report(self._state, (), self._sample)
 
     def _repr_html_(self) -> str:
-        return html.fragment(self._state)
+        return html.fragment(self._state, self._sample)
 
     def _sample_of(
         self,
@@ -406,7 +421,15 @@ class Fit(FitLaboratory, FitQuestions):
         return survey(self._state.schema.open_rows(data, y, weights, counts, sigma)).sample
 
 
-def announced(fit: Fit, stacklevel: int = 3) -> Fit:
+class _HasNotes(Protocol):
+    @property
+    def notes(self) -> tuple[Note, ...]: ...
+
+
+Noted = TypeVar("Noted", bound=_HasNotes)
+
+
+def announced(fit: Noted, stacklevel: int = 3) -> Noted:
     """Warn, at the user's call, of each note that threatens the result."""
     for note in fit.notes:
         if note.code not in _HARMLESS:

@@ -166,19 +166,20 @@ def fit(
         by=by,
     )
     groups = [] if by is None else [_column_of_levels(by, source)]
-
-    def fitted(request: Request, rows: Source) -> Any:
-        if groups:
-            return Fits(*fit_levels(request, rows, method, *groups))
-        return Fit(*fit_request(request, rows, method))
-
     with single_threaded_blas():
         if not several:
-            return announced(fitted(requests[0], source))
+            return announced(fit_of(requests[0], source, method, *groups))
         columns = dict.fromkeys(name for r in requests for name in r.schema.roles.columns)
         with spooled(source, [*columns, *groups]) as shared:
-            fits = [fitted(request, shared) for request in requests]
+            fits: list[Any] = [fit_of(request, shared, method, *groups) for request in requests]
         return tuple(map(announced, fits))
+
+
+def fit_of(request: Request, source: Source, method: Method, by: str | None = None) -> Fit | Fits:
+    """One model fitted to an open source, or to each level of its column ``by``."""
+    if by is None:
+        return Fit(*fit_request(request, source, method))
+    return Fits(*fit_levels(request, source, method, by))
 
 
 def _column_of_levels(by: object, source: Source) -> str:

@@ -79,6 +79,8 @@ class Family(Basis, ABC):
         Whether in a formula, given no column, it takes only those that no other term names.
     follows_rows
         Whether a term frozen on one row can take any later one, as an online learner needs.
+    tolerance
+        For one that `chooses_degree`: the largest error allowed, if it is not to choose by BIC.
     option_words
         The option that each quoted word sets, where a formula gives it among the columns.
     by
@@ -93,6 +95,7 @@ class Family(Basis, ABC):
     is_smooth: ClassVar[bool] = False
     is_random: ClassVar[bool] = False
     takes_the_rest: ClassVar[bool] = False
+    tolerance: float | None = None
     follows_rows: ClassVar[bool] = False
     option_words: ClassVar[Mapping[str, str]] = {}
     defaults: ClassVar[Mapping[str, object]] = {}

@@ -62,9 +62,13 @@ class Polynomial(Family):
     keyword = "poly"
     follows_rows = True
     option_words = {"auto": "degree"}  # noqa: RUF012
-    tolerance: float | None = None
 
-    def __init__(self, *columns: str | Variable | int, degree: int | str | None = None, tolerance: float | None = None) -> None:
+    def __init__(
+        self,
+        *columns: str | Variable | int,
+        degree: int | str | None = None,
+        tolerance: float | None = None,
+    ) -> None:
         if columns and not isinstance(columns[-1], str | Variable):
             if degree is not None:
                 raise BasisfitError("poly: the degree is given twice; keep degree= alone")

@@ -10,6 +10,7 @@ from typer import Argument, Exit, Option
 from basisfit._errors import BasisfitError, listing
 from basisfit._numerics.threads import single_threaded_blas
 from basisfit.api.fit import Fit
+from basisfit.api.fitting import fit_of
 from basisfit.cli.cluster import on_cluster
 from basisfit.cli.console import progress_of, say
 from basisfit.cli.named_values import stated_bounds, stated_points, stated_start
@@ -24,19 +25,20 @@ from basisfit.cli.options import (
 )
 from basisfit.cli.showing import show_fit
 from basisfit.fitting.method import Method
-from basisfit.fitting.pipeline import fit_request
 from basisfit.fitting.request import as_formula, open_requests
 from basisfit.formula.variable import Variable
 from basisfit.model.file import write_atomically
 from basisfit.noise import noise_family
 from basisfit.report.html import page
-from basisfit.report.plots import picture
+from basisfit.report.levels import levels_drawing
+from basisfit.report.plots import picture, rendered
 from basisfit.rows.opening import open_source
 from basisfit.rows.source import Source
 from basisfit.rows.uncertainties import sigma_arguments
 from basisfit.solvers.penalties import ElasticNet, Lasso, Lq, Penalty, Ridge, Smooth
 
 _FINDINGS_STATUS = 3  # 1 is an error, and 2 a misuse of the command line
+_MOST_LEVELS_CHECKED = 100  # at some 10 ms each, about a second
 
 
 @reads_data
@@ -76,6 +78,9 @@ def fit(
     through: Annotated[
         list[str] | None, Option(help="A point to pass through, as x=0,y=0; may be repeated.")
     ] = None,
+    by: Annotated[
+        str | None, Option(help="A column, each level of which gets its own fit.")
+    ] = None,
     output: SavedAs = None,
     plot: Annotated[Path | None, Option(help="Draw the fit to a PNG, SVG or PDF file.")] = None,
     report: Annotated[Path | None, Option(help="Write a self-contained HTML report.")] = None,
@@ -94,6 +99,8 @@ def fit(
     """Fit a formula to a file, check the residuals, and report."""
     file: Any = data
     require_distinct([output, plot, report], [file.path])
+    if by is not None and report is not None:
+        raise BasisfitError(f'--report is of one fit; in place of --by, give --where "{by} == ..."')
     options = {"lam": _number_or_word(lam), "q": q, "mix": mix, "folds": folds}
     options |= {"standardize": standardize or None, "contiguous": contiguous or None}
     chosen = _penalty(penalty, options | {"shared": None if shared else False})
@@ -109,7 +116,13 @@ def fit(
     if formula is None:
         opened, formula = _two_columns(
             file,
-            [weights, counts, *map(str, sigma_arguments(stated).values()), *method.noise.columns],
+            [
+                weights,
+                counts,
+                by,
+                *map(str, sigma_arguments(stated).values()),
+                *method.noise.columns,
+            ],
         )
     source, (request,) = open_requests(
         [as_formula(formula, True, method.start, method.bounds)],
@@ -120,22 +133,30 @@ def fit(
         missing,
         sigma=stated,
         auxiliary=method.noise.columns,
+        by=by,
     )
     with ExitStack() as stack:
         if scheduler is not None or workers is not None:
             source = stack.enter_context(on_cluster(source, file, scheduler, workers))
         stack.enter_context(progress_of(source))
         stack.enter_context(single_threaded_blas())
-        state, sample = fit_request(request, source, method)
-    fitted = Fit(state, sample)
-    findings = fitted.check()
+        fitted = fit_of(request, source, method, by)
 
     # Everything is made before anything is written, so that a failure replaces no file.
-    files = {}
-    if plot is not None:
-        files[plot] = picture(state, sample, plot.suffix, partial_residuals)
-    if report is not None:
-        files[report] = page(state, findings, sample, partial_residuals).encode()
+    files, findings = {}, None
+    if isinstance(fitted, Fit):
+        state, sample, findings = fitted._state, fitted._sample, fitted.check()
+        if plot is not None:
+            files[plot] = picture(state, sample, plot.suffix, partial_residuals)
+        if report is not None:
+            files[report] = page(state, findings, sample, partial_residuals).encode()
+    else:
+        if strict or len(fitted) <= _MOST_LEVELS_CHECKED:
+            findings = fitted.check()
+        else:
+            say("note: the residuals of so many levels are checked only with --strict")
+        if plot is not None:
+            files[plot] = rendered(levels_drawing(fitted._states, fitted._sample_of), plot.suffix)
     for path, content in files.items():
         write_atomically(path, content)
     if output is not None:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from basisfit._errors import Note
 from basisfit._limits import MOST_FUNCTIONS
+from basisfit.analysis.largest_residual import largest_residuals
 from basisfit.api.fit import Fit
 from basisfit.api.fits import Fits
 from basisfit.cli.console import print_json, say, say_notes
@@ -36,9 +37,12 @@ def show_fit(fit: Fit | Fits, as_json: bool, findings: Sequence[Note] | None = N
         tables = {"coefficients": fit.coefficients(), "terms": fit.terms()}
         values |= {key: table.to_records() for key, table in tables.items()}
         remarks = [remark for table in tables.values() for remark in table.remarks]
+        values["largest_residual"] = [
+            r._asdict() for r in largest_residuals(fit._state, fit._sample)
+        ]
         print_json({**values, "remarks": remarks, "check": findings})
     else:
-        print(report(fit._state, findings or ()))
+        print(report(fit._state, findings or (), fit._sample))
     print(end="", flush=True)
     if as_json or not _streams_meet():
         say_notes(fit.notes)

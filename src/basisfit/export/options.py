@@ -23,7 +23,7 @@ class ExportOptions:
         if self.name != DEFAULT_NAME and not (isinstance(self.name, str) and is_free(self.name)):
             raise BasisfitError(
                 f"{self.name!r} cannot be a function's name; give ASCII letters, digits and _, "
-                "starting with a letter, that no language or C's library has taken, as in to_celsius"
+                "starting with a letter, that no language or library has taken, as in to_celsius"
             )
         if self.precision not in ("double", "single"):
             raise BasisfitError(f"precision must be 'double' or 'single', not {self.precision!r}")

@@ -40,13 +40,18 @@ def program(syntax: Syntax, state: State, options: ExportOptions) -> str:
         count=out.count,
         body="\n".join(out.lines),
     )
-    header = "\n".join(
-        f"{syntax.comment} {line}".rstrip() for line in _header(state, out, options)
-    )
+    header = "\n".join(f"{syntax.comment} {line}".rstrip() for line in _header(state, out, options))
     used = (text for name, text in syntax.helpers.items() if name in out.helpers)
     imports, *helpers = (text.replace(PREFIX, out.prefix) for text in (syntax.imports, *used))
     tables = "\n".join(form.format(name, items) for (form, items), name in out.tables.items())
-    sections = [header, imports, tables, *helpers, function, syntax.ending.format(name=options.name)]
+    sections = [
+        header,
+        imports,
+        tables,
+        *helpers,
+        function,
+        syntax.ending.format(name=options.name),
+    ]
     return syntax.between.join(filter(None, sections)) + "\n"
 
 
@@ -76,7 +81,9 @@ def _cost_of_single(state: State, original: bool) -> Iterator[str]:
     for k, error in enumerate(worst_errors(state, original)):
         which = f" of result {k}" * (len(state.outputs) > 1)
         is_comparable = not (original and state.schema.targets[k].is_computed)
-        sigma = f" (sigma is {state.noise_sd[k]:.2g})" * bool(is_comparable and state.noise_sd[k] > 0)
+        sigma = f" (sigma is {state.noise_sd[k]:.2g})" * bool(
+            is_comparable and state.noise_sd[k] > 0
+        )
         yield f"Worst error{which}: {_TWO_DIGITS_UP.create_decimal(error):.1e}{sigma}"
 
 
@@ -197,4 +204,6 @@ class _Program(Writer):
         starts = range(0, len(values), _ITEMS_IN_A_LINE)
         lines = (", ".join(map(spell, values[k : k + _ITEMS_IN_A_LINE])) for k in starts)
         items = ",\n".join(_INDENT + line for line in lines)
-        return self.tables.setdefault((template, items), f"{self.prefix}table{len(self.tables) + 1}")
+        return self.tables.setdefault(
+            (template, items), f"{self.prefix}table{len(self.tables) + 1}"
+        )

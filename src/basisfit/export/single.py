@@ -27,8 +27,13 @@ def worst_errors(state: State, original: bool) -> Floats:
     rounded = {name: x.astype(np.float32).astype(float) for name, x in points.items()}
     with np.errstate(all="ignore"):
         single, *doubles = (
-            np.array([_values(result) + np.zeros(POINTS) for result in outputs(state, out, original)])
-            for out in (_Machine(np.float32, points), *(_Machine(np.float64, p) for p in (points, rounded)))
+            np.array(
+                [_values(result) + np.zeros(POINTS) for result in outputs(state, out, original)]
+            )
+            for out in (
+                _Machine(np.float32, points),
+                *(_Machine(np.float64, p) for p in (points, rounded)),
+            )
         )
         errors = np.where(np.isfinite(doubles), np.abs(single - doubles), 0).max((0, 2))
     if not np.isfinite(errors).all():

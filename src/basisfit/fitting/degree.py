@@ -42,7 +42,9 @@ def choose_degrees(
             if estimate is not None:
                 edf, rss = float(estimate.edf[0]), estimate.rss
                 sigmas[degree] = np.sqrt(rss.mean() / max(count - edf, 1))
-                scores[degree] = bic(count, rss + floor, edf).mean() if trial.design.names else np.inf
+                scores[degree] = (
+                    bic(count, rss + floor, edf).mean() if trial.design.names else np.inf
+                )
         if family.tolerance is None:
             best = int(np.argmin(scores)) if np.isfinite(scores).any() else -1
             scores -= scores[best] if np.isfinite(scores[best]) else 0

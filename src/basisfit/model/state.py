@@ -30,7 +30,7 @@ from basisfit.summary.summary import Summary
 class DegreeComparison:
     """How each degree of a polynomial fared, from 0 upward.
 
-    ``score`` is the BIC above the best; or the largest error, if one within ``tolerance`` was sought.
+    ``score`` is the BIC above the best; or, given a ``tolerance``, the largest error.
     """
 
     term: str

@@ -11,10 +11,12 @@ from basisfit._types import Floats, Integers
 from basisfit.analysis.inference.significance import TermTests, why_no_tests
 from basisfit.analysis.inference.tables import coefficients_by_output
 from basisfit.analysis.inference.term_table import terms_of_output
+from basisfit.analysis.largest_residual import largest_residuals
 from basisfit.io.batch import Kind
 from basisfit.model import statistics
-from basisfit.model.state import State
+from basisfit.model.state import DegreeComparison, State
 from basisfit.model.table import Table
+from basisfit.rows.sample import Sample
 
 _MOST_OUTPUTS = 6  # a table each; more is for a program to read
 _MOST_WEIGHTS = 60  # a tall terminal of lines
@@ -88,21 +90,30 @@ def tables(state: State) -> Iterator[TextTable]:
         yield _penalised_terms(state, deviations)
     if deviations:
         yield _random_terms(state, deviations)
-    for degrees in state.degrees:
-        rows: list[tuple[str, ...]] = [
-            (f"{degree}{' (chosen)' * bool(score == 0)}", number(sigma, 5), f"{score:.1f}")
-            for degree, (sigma, score) in enumerate(zip(degrees.sigma, degrees.score, strict=True))
-        ]
-        yield TextTable((f"degree of {degrees.term}", "sigma", "BIC above best"), rows)
+    yield from map(_degrees, state.degrees)
     beta = statistics.precision(state.summary.count, state.estimate.rss)
     columns = (state.noise_sd, beta, statistics.r_squared(state))
-    rows = [(name, *(number(c[k], 6) for c in columns)) for k, name in enumerate(state.outputs)]
+    rows: list[tuple[str, ...]] = [
+        (name, *(number(c[k], 6) for c in columns)) for k, name in enumerate(state.outputs)
+    ]
     r2 = "R2" if statistics.fits_constant(state) or state.r2 is not None else "R2 about zero"
     yield TextTable(("output", "sigma", "beta", r2), _abridged(rows, _MOST_WEIGHTS))
 
 
-def remarks(state: State) -> Iterator[str]:
-    """The likelihood, and what one must know to use the weights."""
+def _degrees(degrees: DegreeComparison) -> TextTable:
+    title, form, good = "BIC above best", ".1f", 0.0
+    if degrees.tolerance is not None:
+        title, form, good = "largest error", ".4g", degrees.tolerance
+    rows: list[tuple[str, ...]] = [
+        (f"{degree}{' (chosen)' * bool(score <= good)}", number(sigma, 5), f"{score:{form}}")
+        for degree, (sigma, score) in enumerate(zip(degrees.sigma, degrees.score, strict=True))
+    ]
+    return TextTable((f"degree of {degrees.term}", "sigma", title), rows)
+
+
+def remarks(state: State, sample: Sample | None) -> Iterator[str]:
+    """The largest residual, the likelihood, and what one must know to use the weights."""
+    yield from map(str, largest_residuals(state, sample)[:_MOST_OUTPUTS])
     aic, bic = map(number, statistics.information_criteria(state))
     yield f"log-likelihood {number(statistics.log_likelihood(state))}, AIC {aic}, BIC {bic}"
     if state.chi_square:

@@ -28,12 +28,12 @@ _MOST_SUMMANDS = 24  # about six lines of the page
 _MOST_EQUATIONS = 6  # as many as there are tables of weights
 
 
-def fragment(state: State) -> str:
+def fragment(state: State, sample: Sample | None = None) -> str:
     """The tables and notes, styled so as to touch nothing around them."""
     return (
         f'<div class="basisfit"><style>{_styles("fragment.css")}</style>'
         f"<p><code>{_text(state.schema.formula)}</code><br>{_text(overview(state))}</p>"
-        f"{_numbers(state)}{_notes(state.all_notes)}</div>"
+        f"{_numbers(state, sample)}{_notes(state.all_notes)}</div>"
     )
 
 
@@ -53,7 +53,7 @@ def page(
         ("Findings and what to do", checks),
         ("Notes", _notes(state.all_notes)),
         *_pictures(scene),
-        ("Weights and noise", _numbers(state) + _every_weight(state)),
+        ("Weights and noise", _numbers(state, sample) + _every_weight(state)),
     ]
     body = "\n".join(f"<h2>{title}</h2>\n{content}" for title, content in sections if content)
     return f"""<!DOCTYPE html>
@@ -84,9 +84,11 @@ def _notes(notes: Iterable[Note]) -> str:
     )
 
 
-def _numbers(state: State) -> str:
+def _numbers(state: State, sample: Sample | None) -> str:
     laid_out = "".join(map(_table, tables(state)))
-    return laid_out + "".join(f'<p class="aside">{_text(line)}</p>' for line in remarks(state))
+    return laid_out + "".join(
+        f'<p class="aside">{_text(line)}</p>' for line in remarks(state, sample)
+    )
 
 
 def _table(table: TextTable) -> str:

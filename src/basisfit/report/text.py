@@ -6,16 +6,17 @@ from collections.abc import Sequence
 from basisfit._errors import Note, printable
 from basisfit.model.state import State
 from basisfit.report.content import TextTable, overview, remarks, tables
+from basisfit.rows.sample import Sample
 
 _WIDTH = 100  # fits half of a wide screen
 
 
-def report(state: State, findings: Sequence[Note] = ()) -> str:
+def report(state: State, findings: Sequence[Note] = (), sample: Sample | None = None) -> str:
     """The model, its weights, its noise and what the user should know."""
     sections = [
         f"{printable(state.schema.formula)}\n{overview(state)}",
         *map(_laid_out, tables(state)),
-        "\n".join(map(paragraph, remarks(state))),
+        "\n".join(map(paragraph, remarks(state, sample))),
     ]
     for prefix, notes in (("note", state.all_notes), ("check", findings)):
         if notes:

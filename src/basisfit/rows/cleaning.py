@@ -75,9 +75,9 @@ def clean(batches: Iterator[Batch], roles: Roles, partition: int = 0) -> Iterato
     for batch in batches:
         for chunk in _chunks(_labelled(batch, roles), roles, first_row):
             jacobian = float(np.sum(log_jacobians(chunk.rows, roles)))
-            yield replace(chunk, partition=partition, position=position, log_jacobian=jacobian)
-            position += len(chunk.rows)
-        first_row += batch.length
+            chunk = replace(chunk, partition=partition, position=position, first_row=first_row)
+            yield replace(chunk, log_jacobian=jacobian)
+            position, first_row = position + len(chunk.rows), first_row + chunk.offered
 
 
 def log_jacobians(rows: Rows, roles: Roles) -> Floats | float:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -24,11 +24,13 @@ def gathered(source: Source, names: Sequence[str]) -> Batch:
         is_text = {name: source.kind(name) is Kind.TEXT for name in names}
         return Batch(0, {n: label_texts([]) if is_text[n] else np.zeros(0) for n in names})
     columns = {name: join_columns([part[name] for part in parts]) for name in names}
-    return Batch(sum(part.length for part in parts), columns)
+    known = [part.positions for part in parts if part.positions is not None]
+    positions = np.concatenate(known) if known and not source.distributed else None
+    return Batch(sum(part.length for part in parts), columns, positions=positions)
 
 
 def _kept(names: Sequence[str], copied: bool, batches: Iterator[Batch], _: int) -> list[Batch]:
-    own = (Batch(batch.length, {name: batch[name] for name in names}) for batch in batches)
+    own = (Batch(b.length, {n: b[n] for n in names}, positions=b.positions) for b in batches)
     return [batch.take(np.arange(batch.length)) if copied else batch for batch in own]
 
 
@@ -53,7 +55,7 @@ class LevelRows:
     spans
         Where each level's rows are in ``batch``, ascending.
     positions, offered
-        Where each row stood in the source, and how many rows that had.
+        Where each row stood among those read, and how many those were.
     """
 
     batch: Batch
@@ -73,13 +75,13 @@ class LevelRows:
         bounds = (ends - ends[0]).tolist()
         runs = zip(labels.levels, bounds, bounds[1:], strict=False)
         spans = {level: slice(start, stop) for level, start, stop in runs if start < stop}
-        kept = Batch(len(positions), {name: batch[name][positions] for name in names})
+        numbers = positions if batch.positions is None else batch.positions[positions]
+        kept = Batch(len(positions), {n: batch[n][positions] for n in names}, positions=numbers)
         return cls(kept, spans, positions, batch.length)
 
     def of(self, level: str) -> Batch:
         """One level's rows."""
-        span = self.spans[level]
-        return Batch(span.stop - span.start, self.batch.take(span).loose)
+        return replace(self.batch.take(self.spans[level]), cut_from=0)
 
 
 class LevelSource(Relay):
@@ -93,7 +95,7 @@ class LevelSource(Relay):
         self.positions, self._batch = rows.positions[rows.spans[level]], rows.of(level)
 
     def batches(self, names: Sequence[str]) -> Iterator[Batch]:
-        yield Batch(self._batch.length, {name: self._batch[name] for name in names})
+        yield replace(self._batch, loose={name: self._batch[name] for name in names})
 
     @property
     def notes(self) -> tuple[Note, ...]:

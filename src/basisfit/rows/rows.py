@@ -104,8 +104,8 @@ class Chunk:
         The source's partition, and the number of usable rows before these in it.
     ranges
         The least and greatest value of each numeric variable, by ``Variable.key``.
-    stretch
-        The whole stretch, where that is more than ``rows``.
+    stretch, first_row
+        The whole stretch, where that is more than ``rows``; and its position in the partition.
     log_jacobian
         Σ ln|∂target/∂column| over the observations: 0 where no target is transformed.
     """
@@ -118,12 +118,21 @@ class Chunk:
     position: int = 0
     ranges: dict[str, tuple[float, float]] = field(default_factory=dict)
     stretch: Batch | None = None
+    first_row: int = 0
     log_jacobian: float = 0.0
 
     @property
     def start(self) -> int:
         """A position for the first row that no row of another partition shares."""
         return (self.partition << 40) + self.position
+
+    def positions_of(self, rows: Integers) -> Integers | None:
+        """Where these usable rows stood in the source; a later partition cannot tell."""
+        if self.partition:
+            return None
+        if self.rows.batch.positions is not None:
+            return self.rows.batch.positions[rows]
+        return self.first_row + (rows if self.kept is None else self.kept[rows])
 
     def spread(self, values: np.ndarray, fill: float = np.nan) -> np.ndarray:
         """Put values of the usable rows back in their places, with ``fill`` between."""
@@ -149,6 +158,8 @@ def concatenate(parts: Sequence[Rows]) -> Rows:
         if whole
         else Batch(length, loose)
     )
+    if len(known := [b.positions for b in batches if b.positions is not None]) == len(batches):
+        joined = replace(joined, positions=np.concatenate(known))
     weights, counts = (
         None if values[0] is None else np.concatenate(values)
         for values in zip(*((part.weights, part.counts) for part in parts), strict=True)

@@ -50,7 +50,9 @@ class Sample:
             groups = np.arange(start // span, (start + length) // span + 1)
             positions = (_winners(groups, thinning)[:, None] * RUN + np.arange(RUN)).ravel()
             positions = positions[(positions >= start) & (positions < start + length)]
-        return Sample(chunk.rows.take(positions - start), positions, thinning)._bounded()
+        rows = chunk.rows.take(positions - start)
+        batch = replace(rows.batch, positions=chunk.positions_of(positions - start))
+        return Sample(replace(rows, batch=batch), positions, thinning)._bounded()
 
     def merge(self, later: Sample) -> Sample:
         """The sample of both stretches of rows."""

@@ -149,7 +149,7 @@ def _noise_faults(case: _Case, left: Remainder, missed: list[MissedCurve]) -> di
             found["uneven-noise"] = str(uneven)
     wild = outliers(values, left.freedom, case.log_level)
     if wild and (local is None or outliers(local, left.freedom, case.log_level)):
-        found["outliers"] = str(wild)
+        found["outliers"] = wild.describe(case.residuals.rows.batch.positions)
     return found
 
 

@@ -24,7 +24,7 @@ from basisfit.rows.sample import Sample
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-__all__ = ["Scene", "learning", "picture", "plot"]
+__all__ = ["Scene", "learning", "picture", "plot", "rendered"]
 
 _KINDS: dict[str, Callable[[Scene], Drawing]] = {
     "fit": fit_drawing,
@@ -56,6 +56,11 @@ def picture(
     state: State, sample: Sample | None, suffix: str, partial_residuals: bool = True
 ) -> bytes:
     """The "fit" plot as the contents of a file with this suffix, such as ``".png"``."""
+    return rendered(fit_drawing(Scene(state, sample, partial_residuals)), suffix)
+
+
+def rendered(drawing: Drawing, suffix: str) -> bytes:
+    """Any drawing as the contents of such a file."""
     form = suffix.removeprefix(".").lower()
     if form not in _FORMATS:
         raise BasisfitError(
@@ -63,8 +68,7 @@ def picture(
             + ", ".join(f".{known}" for known in _FORMATS)
         )
     file = io.BytesIO()
-    scene = Scene(state, sample, partial_residuals)
-    fit_drawing(scene).figure().savefig(file, format=form, dpi=150)
+    drawing.figure().savefig(file, format=form, dpi=150)
     return file.getvalue()
 
 
