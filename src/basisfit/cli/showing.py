@@ -31,8 +31,9 @@ def show_fit(fit: Fit | Fits, as_json: bool, findings: Sequence[Note] | None = N
     if isinstance(fit, Fits):
         _show_levels(fit, as_json, findings)
     elif as_json:
-        # Past this many weights their covariance is never formed.
-        left_out = ("covariance",) if len(fit.names) > MOST_FUNCTIONS else ()
+        # The covariance of so many levels would be nearly all of the output, if it could be formed.
+        is_wide = len(fit.names) > MOST_FUNCTIONS or (fit.group_sd and fit._state.design.wide)
+        left_out = ("covariance",) if is_wide else ()
         values = {key: None if key in left_out else getattr(fit, key) for key in _KEYS}
         tables = {"coefficients": fit.coefficients(), "terms": fit.terms()}
         values |= {key: table.to_records() for key, table in tables.items()}
