@@ -124,7 +124,7 @@ class _Trial(NamedTuple):
 
 
 def _largest(ladders: list[list[Family]], look: Look, rows: Rows, smoothed: bool) -> _Trial:
-    """The curves of ``by=`` share their knots, so the one with the most detail sets the size."""
+    """The curves of ``by=`` share their knots, so the one with the most edf sets the size."""
     family = ladders[0][0]
     if not family.by:
         return _best(ladders, look, rows, smoothed)
@@ -133,7 +133,7 @@ def _largest(ladders: list[list[Family]], look: Look, rows: Rows, smoothed: bool
         most = max(2 * own.count / 3, family.alone.freeze(look).size)
         fitting = [[f for f in ladder if f.alone.freeze(look).size <= most] for ladder in ladders]
         trials.append(_best(fitting, look, own, smoothed))
-    return max(trials, key=lambda trial: trial.family.alone.freeze(look).size)
+    return max(trials, key=lambda trial: trial.used * trial.family.alone.freeze(look).size)
 
 
 def _best(ladders: list[list[Family]], look: Look, rows: Rows, smoothed: bool) -> _Trial:
