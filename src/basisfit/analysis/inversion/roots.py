@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from basisfit._numerics.threads import blocks
+from basisfit._numerics.threads import blocks, run_all
 from basisfit._types import Floats, Integers
 
 Function = Callable[[Floats], Floats]
@@ -15,6 +15,8 @@ _SECANT_STEPS = 8
 _MOST_STEPS = 200
 # In a cell of 1/16,384 of the range a chord is right to 9 digits, and a step gives the rest.
 _MOST_CELLS, _LEVELS_IN_A_CELL = 1 << 14, 4
+# From about this many cells, a secant step shrinks an error by their number.
+_FINE = 1000
 _LEVELS_AT_ONCE = 1 << 14  # measured: fewer cost more in calls, and more leave the cache
 
 
@@ -47,14 +49,16 @@ def crossings(
     one point where it came near enough for a last secant step to bring it within ``tolerance``.
     """
     (points, values), found = outline, np.empty((2, len(cells)))
-    tolerance *= max(len(points) / 16, 1)  # that step shrinks an error as the cell is short
-    for rows in blocks(len(cells), _LEVELS_AT_ONCE):
+    if len(points) > _FINE:
+        tolerance *= len(points)
+
+    def work(rows: slice) -> None:
         ends = cells[rows], cells[rows] + 1
-        gaps = [values[end] - levels[rows] for end in ends]
+        bracket = [points[end] for end in ends] + [values[end] - levels[rows] for end in ends]
         with np.errstate(all="ignore"):
-            _close_in(
-                function, levels[rows], [points[e] for e in ends] + gaps, tolerance, found[:, rows]
-            )
+            _close_in(function, levels[rows], bracket, tolerance, found[:, rows])
+
+    run_all(work, blocks(len(cells), _LEVELS_AT_ONCE))
     return found[0], found[1]
 
 

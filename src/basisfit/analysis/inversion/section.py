@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from basisfit._errors import BasisfitError, listing
-from basisfit._numerics.threads import blocks
+from basisfit._numerics.threads import blocks, run_all
 from basisfit._types import EPSILON, Floats, Integers, Mask
 from basisfit.analysis.calculus.features import MOST_PANELS, cuts
 from basisfit.analysis.calculus.landmarks import require_passable
@@ -67,11 +67,14 @@ class Section:
         """Its derivative."""
         design, column, slopes = self.state.design, self.line.column, np.empty(len(x))
         offsets = [variable for variable in design.offsets if column in variable.columns]
-        for rows in blocks(len(x), block_length(design.size)):
+
+        def work(rows: slice) -> None:
             batch = self.line.at(x[rows])
             with np.errstate(invalid="ignore"):  # sqrt has no slope at 0
                 slopes[rows] = design.derivative(batch, column) @ self.state.estimate.weights[:, 0]
                 slopes[rows] += sum(variable.derivative(batch, column) for variable in offsets)
+
+        run_all(work, blocks(len(x), block_length(design.size)))
         return slopes
 
     @cached_property
