@@ -64,7 +64,7 @@ def sign_rows(pieces: Floats, rates: Floats, order: int) -> Floats:
     from 0 to 1 in every segment but the two tails.
     """
     degree = max(pieces.shape[1] - 1 - order, 0)
-    inner = np.arange(1, _PARTS) / _PARTS if degree > 1 else []
+    inner = np.arange(1, _PARTS if degree > 1 else 1) / _PARTS
     knots = sliding_window_view(np.r_[[0] * degree, inner, [1] * degree], degree)
     # A control point is the blossom at successive knots, in which uᵖ is their mean product of p.
     blossoms = np.array([np.atleast_1d(np.poly(-window)) for window in knots])

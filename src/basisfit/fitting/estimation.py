@@ -23,7 +23,7 @@ def estimate_rows(
     dataset: Dataset,
     survey: Survey,
     penalty: Penalty | None,
-    plan: Plan = (),
+    plan: Plan | None = None,
     variance: float | None = None,
 ) -> tuple[Digest, Estimate, tuple[DegreeComparison, ...]]:
     """Summarise the rows, settle any degree that the plan leaves open, and solve."""
@@ -45,7 +45,7 @@ def estimate_rows(
         (digest,) = digest_groups(
             design, dataset, survey, penalised=weights_and_variances if helps else None
         )
-    digest, degrees = choose_degrees(plan, digest, dataset)
+    digest, degrees = choose_degrees(plan or [], digest, dataset)
     estimate = solved.get(digest.summary) or solver(
         digest.design,
         digest.summary,

@@ -196,12 +196,12 @@ class ConstrainedProblem:
     def _constrained_keys(self, estimate: Estimate) -> list[str]:
         """Those of ``lam`` whose terms a binding constraint bears on. A variance is left alone."""
         design, binding = self.design, [label for label, binds in estimate.binding.items() if binds]
-        used = self.functionals[np.isin(self.labels, binding), 1:].any(0)
+        used = self.functionals[np.isin(self.labels, binding), 1:] != 0
         return [
             key
             for term, label, columns in zip(design.terms, design.labels, design.slices, strict=True)
             for key in estimate.lam
-            if used[columns].any() and not term.is_random and f"{key}: ".startswith(f"{label}: ")
+            if used[:, columns].any() and not term.is_random and f"{key}: ".startswith(f"{label}: ")
         ]
 
     def _conflict(self, rows: Mask) -> ConflictError:

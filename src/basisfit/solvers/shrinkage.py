@@ -67,7 +67,7 @@ class Shrinkage:
         """Multiples of λ, if none are given; and u, the edf and the score at each."""
         if multiples is None:
             is_lasso = self.q == self.mix == 1
-            bends = lasso_bends(problem.design, problem.targets[:, 0]) if is_lasso else []
+            bends = lasso_bends(problem.design, problem.targets[:, 0]) if is_lasso else lam
             lams = np.r_[self.grid(problem), lam, bends]
             multiples = np.unique(lams[lams > 0])[::-1] / lam
         found = self.path(problem, multiples * lam)
