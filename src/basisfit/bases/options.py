@@ -147,4 +147,5 @@ def sorted_levels(levels: Iterable[str]) -> tuple[str, ...]:
             return math.inf
         return value if math.isfinite(value) else math.inf
 
-    return tuple(sorted(sorted(levels), key=order))
+    ordered = sorted(levels)
+    return tuple(sorted(ordered, key=float if all(map(str.isdecimal, ordered)) else order))

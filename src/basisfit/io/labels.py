@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from itertools import accumulate
+from itertools import accumulate, count, repeat
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from basisfit._numerics.threads import blocks
 from basisfit._types import Integers
 from basisfit.io.batch import Column, Labels
 
@@ -18,11 +19,11 @@ if TYPE_CHECKING:
 
 def relabel(codes: Integers, texts: Sequence[str | None]) -> Labels:
     """Label row i with ``texts[codes[i]]``, merging equal texts; None and "" are missing."""
-    places = {text: place for place, text in enumerate(dict.fromkeys(filter(None, texts)))}
-    if len(places) < len(texts):
-        moves = [places[text] if text else -1 for text in texts]
-        codes = np.array([*moves, -1], dtype=np.int32)[codes]
-    return Labels(codes, tuple(places))
+    levels = tuple(dict.fromkeys(filter(None, texts)))
+    if len(levels) < len(texts):
+        moves = map(dict(zip(levels, count())).get, [*texts, None], repeat(-1))
+        codes = np.fromiter(moves, np.int32, len(texts) + 1)[codes]
+    return Labels(codes, levels)
 
 
 def factorize(cells: Sequence[Any]) -> tuple[Integers, list[Any]]:
@@ -59,6 +60,20 @@ def without_unused(labels: Labels) -> Labels:
     )
 
 
+def label_strings(values: NDArray[np.str_]) -> Labels:
+    """Label an array of fixed-width strings, making a Python string only of each different one."""
+    characters = np.ascontiguousarray(values).view(np.uint32).reshape(len(values), -1)
+    multipliers = np.random.default_rng(0).integers(1 << 63, size=characters.shape[1])
+    hashes = np.einsum("ij,j->i", characters, multipliers)
+    distinct, codes = np.unique(hashes, return_inverse=True)
+    examples = np.empty(len(distinct), dtype=np.intp)
+    examples[codes] = np.arange(len(values))
+    levels = values[examples]
+    if all((levels[codes[rows]] == values[rows]).all() for rows in blocks(len(values), 1 << 14)):
+        return relabel(codes, levels.tolist())
+    return label_texts(values.tolist())  # two strings share a hash
+
+
 def label_series(series: pl.Series) -> Labels:
     """Label a polars column of strings or categories."""
     import polars as pl
@@ -81,9 +96,12 @@ def label_series(series: pl.Series) -> Labels:
 
 def label_numbers(values: NDArray[Any]) -> Labels:
     """Label numbers by their shortest text."""
+    is_whole = values.dtype.kind in "iu" and len(values) > 0
+    if is_whole and 0 <= values.min() <= values.max() < 2 * len(values):  # counted, and not sorted
+        present = np.bincount(values.astype(np.intp, copy=False)) > 0
+        codes = (np.cumsum(present, dtype=np.int32) - 1)[values]
+        return Labels(codes, tuple(map(str, np.flatnonzero(present).tolist())))
     distinct, codes = np.unique(values, return_inverse=True)
-    if values.dtype.kind in "iu":
-        return Labels(codes, tuple(map(str, distinct.tolist())))
     return relabel(codes, [number_text(value) for value in distinct])
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import compress
 
 import numpy as np
 
@@ -144,7 +145,7 @@ def _levels_present(name: str, column: Labels) -> frozenset[str]:
     present = np.zeros(len(column.levels), dtype=bool)
     present[column.codes] = True
     _require_few_levels(name, int(present.sum()))
-    return frozenset(column.levels[code] for code in np.flatnonzero(present))
+    return frozenset(compress(column.levels, present.tolist()))
 
 
 def _require_few_levels(name: str, count: int) -> None:

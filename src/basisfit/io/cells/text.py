@@ -2,15 +2,18 @@
 
 import re
 import unicodedata
+from itertools import filterfalse
 
 from basisfit._errors import BasisfitError
-from basisfit._limits import MOST_LEVELS
 from basisfit.io.batch import Kind, Labels
 from basisfit.io.cells import spelling
 from basisfit.io.cells.readers import Context, Locate
 from basisfit.io.cells.spelling import is_value
 from basisfit.io.file import option
 from basisfit.io.labels import number_text, relabel
+
+# Labels compared for near twins: a column of more holds identifiers, which are alike by design.
+_MOST_COMPARED = 5_000
 
 
 class TextReader:
@@ -21,22 +24,24 @@ class TextReader:
     def __init__(self, context: Context, *, inferred: bool, numeric: bool) -> None:
         self.context, self._inferred, self._numeric = context, inferred, numeric
         self._folded: dict[str, str] = {}
+        self._tidied: dict[str, str | None] = {}  # every block may repeat thousands of labels
         self._first_word: BasisfitError | None = None
         own = context.file is not None and context.file.na is not None
         self._missing = set(context.markers) if own else spelling.MISSING_WORDS
 
     def convert(self, cells: Labels, locate: Locate) -> Labels:
         """The labels of these cells."""
-        context = self.context
-        for text in cells.levels:
+        context, tidied = self.context, self._tidied
+        for text in filterfalse(tidied.__contains__, cells.levels):
             if "\ufffd" in text:
                 problem = f"is not in the encoding of the rest; set {option('encoding')}"
                 raise context.fault(cells, text, locate, problem)
-        labels = relabel(cells.codes, [self._tidy(text) for text in cells.levels])
+            tidied[text] = self._tidy(text)
+        labels = relabel(cells.codes, list(map(tidied.__getitem__, cells.levels)))
         if self._inferred and labels.levels:
             self._require_words(labels, locate)
         folded = self._folded
-        for text in labels.levels[: MOST_LEVELS - len(folded)]:
+        for text in labels.levels[: _MOST_COMPARED - len(folded)]:
             key = unicodedata.normalize("NFKC", text).casefold().rstrip(".")
             if folded.setdefault(key, text) != text:
                 context.remark(f"{folded[key]!r} and {text!r} are alike, but were kept apart")

@@ -26,6 +26,7 @@ from basisfit.io.labels import (
     factorize,
     label_numbers,
     label_series,
+    label_strings,
     label_texts,
     number_text,
     relabel,
@@ -121,6 +122,8 @@ def _hold_array(name: str, values: NDArray[Any], kind: Kind | None, locate: Loca
             return _whole(kind, labels)
         natural = Kind.DATE if family == "M" else Kind.NUMBER
         return Held(kind or natural, lambda rows: array_to_days(values[rows]))
+    if family == "U" and len(values) > _MANY_LEVELS:
+        return _hold_text(name, label_strings(values), kind, locate)
     if family not in "biuf":
         return _hold_objects(name, values.tolist(), kind, locate)
     if kind is Kind.TEXT:
