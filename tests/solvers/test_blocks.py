@@ -150,6 +150,17 @@ def test_dozens_of_variances_are_those_of_a_balanced_analysis_of_variance(rng):
     assert fit._state.estimate.infinite_lam == tuple(np.array(list(fit.lam))[~real])
 
 
+@pytest.mark.parametrize("seed", [48, 108])
+def test_the_search_comes_back_from_interpolating_fewer_rows_than_functions(seed):
+    """With one λ for all three, the evidence is highest for a curve through every row."""
+    rng = np.random.default_rng(seed)
+    rng.choice(3)
+    rows = {name: rng.uniform(size=30) for name in "abc"}
+    rows["y"] = sum(np.sin(rng.choice([0, 1, 4, 12]) * rows[name]) for name in "abc")
+    rows["y"] += rng.normal(0, rng.choice([0, 0.01, 0.3, 1]), 30)
+    assert bf.fit("y ~ spline(a, b, c, size=12)", rows).edf < 29
+
+
 def test_crossed_variances_match_lme4(public_data):
     reference = json.loads((public_data / "groups/answers.json").read_text())["penicillin"]
     fit = bf.fit(

@@ -20,6 +20,8 @@ _LOOSEST = 1e-10
 _STARTS = np.arange(3.0, -60, -3)
 # A fast oscillation shows only far down, so the scan goes on for this many starts past its best.
 _STARTS_PAST_BEST = 4
+# A lower start must gain more than this. Far down, the deviance is too level to show a way back.
+_TIE = 1.0
 # Newton's method needs about ten, and only a search that has failed comes near this.
 _MOST_STEPS = 200
 # In ln λ. The deviance is near a parabola over about this range; mgcv allows 5.
@@ -156,7 +158,7 @@ def _best_start(equations: Equations) -> tuple[Floats, Posterior | None]:
     for shift in equations.starts:
         log_lam = np.where(held, equations.highest, equations.middle + shift)
         posterior, since = equations.at(log_lam), since + 1
-        if (deviance := equations.deviance(posterior)) < least:
+        if (deviance := equations.deviance(posterior)) < least - _TIE:
             best, least, since = (log_lam, posterior), deviance, 0
         if since == _STARTS_PAST_BEST:
             break
