@@ -1,9 +1,14 @@
+import io
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
 from matplotlib.figure import Figure
+from typer.testing import CliRunner
 
 import basisfit as bf
+from basisfit.cli import app
 
 pytestmark = pytest.mark.filterwarnings("ignore::basisfit.BasisfitWarning")
 
@@ -132,3 +137,27 @@ def test_fits_update_merge_and_plot(rows):
 def test_what_cannot_be_done_is_refused(rows, ask, message):
     with pytest.raises(bf.BasisfitError, match=message):
         ask(rows)
+
+
+def test_the_commands(rows, tmp_path):
+    def run(*words):
+        return CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False).stdout
+
+    data, model, one = (tmp_path / name for name in ("rows.csv", "fits.json", "one.json"))
+    rows.to_csv(data, index=False)
+    shown = json.loads(run("fit", data, "y ~ x", "--by", "unit", "-o", model, "--json"))
+    own = rows.dropna().query("unit == 7")
+    slope, level = np.polyfit(own.x, own.y, 1)
+    assert shown["levels"][1]["x"] == pytest.approx(slope)
+    assert "for each unit (3 fitted)" in run("show", model)
+    predicted = pd.read_csv(io.StringIO(run("predict", model, data))).query("unit == 7")
+    np.testing.assert_allclose(predicted["mean"], level + slope * predicted.x)
+    found = pd.read_csv(io.StringIO(run("invert", model, "--data", data))).query("unit == 7")
+    np.testing.assert_allclose(found.x, (found.reading - level) / slope)
+    single = json.loads(run("invert", model, 12, "--at", "unit=7", "--json"))
+    assert single["solutions"][0]["x"] == pytest.approx((12 - level) / slope)
+    run("pick", model, 7, "-o", one)
+    assert bf.load(one).coef == pytest.approx([level, slope])
+    assert json.loads(run("update", model, data, "--json"))["levels"][1]["n"] == 2 * len(own)
+    with pytest.raises(bf.BasisfitError, match="basisfit pick"):
+        run("export", model, "c")

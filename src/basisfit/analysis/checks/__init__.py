@@ -29,6 +29,8 @@ def check(state: State, sample: Sample) -> tuple[Note, ...]:
         return ()
     residuals, targets = all_residuals(state, sample), state.schema.targets
     exhausted = state.noise.remedies(state.schema)
+    if any(degrees.tolerance for degrees in state.degrees):  # a misfit within it was asked for
+        exhausted = exhausted | {"basis-too-small": True, "autocorrelated": True}
     again = "; that is in use, but not along this input: name it, as in '{}(x)'"
     notes = []
     for output in _suspects(state, sample, residuals):

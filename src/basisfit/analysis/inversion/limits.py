@@ -8,13 +8,15 @@ import numpy as np
 
 from basisfit._errors import BasisfitError
 from basisfit._types import Floats
-from basisfit.analysis.calculus.landmarks import barriers
+from basisfit.analysis.calculus.landmarks import end_of
 from basisfit.analysis.inversion.band import FiellerBand
 from basisfit.analysis.inversion.roots import crossings
 from basisfit.analysis.inversion.section import Section
 from basisfit.model.predictive import probability
 
-# Where the relative uncertainty is tried, as shares of the top standard: 12 decades, 5% apart.
+# A poor calibration's limits are sought up to this many times its top standard; a judgement.
+_FURTHEST = 4
+# Where the relative uncertainty is tried, as shares of that: 12 decades, 5% apart.
 _TRIED_AT = np.geomspace(1e-12, 1, 567)
 
 
@@ -22,7 +24,7 @@ _TRIED_AT = np.geomspace(1e-12, 1, 567)
 class Limits:
     """The limits of a calibration, in the units of x. `Fit.limits` returns them.
 
-    One that lies above the top standard is infinite.
+    One that is not reached by four times the top standard is infinite.
 
     Attributes
     ----------
@@ -61,20 +63,19 @@ def limits(section: Section, alpha: float, beta: float, k: float, repeats: float
         raise BasisfitError(f"k must be a number above 0, such as 3 for 33%, not {k!r}")
     if state.why_no_intervals:
         raise BasisfitError(state.why_no_intervals)
-    section = replace(section, low=0.0)
     with np.errstate(all="ignore"):
         blank = section.predictive(np.zeros(1))
-    is_barred = section.high <= 0 or any(
-        0 < place < section.high for place in barriers(section.line, 0, section.high)
-    )
-    if is_barred or not np.isfinite(blank.sd).all():
+    top = section.high
+    if top <= 0 or end_of(section.line, section.low, top, -1) > 0 or not np.isfinite(blank.sd).all():
         raise BasisfitError(
             f"limits are measured from a blank, so the curve must run from {column} = 0 up to the "
             "standards, and this one does not; fit a line or a polynomial to the lowest standards"
         )
+    furthest = min(_FURTHEST * top, (top + end_of(section.line, section.low, top, 1)) / 2)
+    section = replace(section, low=0.0, high=furthest)
     band = FiellerBand(section, 1 - alpha, repeats)
-    t_alpha, t_beta, t_both = stdtrit(state.freedom[0], [1 - alpha, 1 - beta, 1 - alpha / 2])
-    step = np.copysign(band.sd(blank), section.outline[1][-1] - blank.mean.item())
+    t_alpha, t_beta, t_both = stdtrit(blank._degrees.item(), [1 - alpha, 1 - beta, 1 - alpha / 2])
+    step = np.copysign(band.sd(blank), section.mean(np.array([top])) - blank.mean.item())
     critical, detected = blank.mean.ravel() + t_alpha * step, t_beta * step
 
     def first_root(reading: Floats) -> float:

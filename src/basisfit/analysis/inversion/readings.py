@@ -100,9 +100,9 @@ def _readings_column(schema: Schema, names: list[str]) -> str:
     for name in (schema.target_columns[0], "reading"):
         if name in names:
             return name
-    if len(names) != 1:
+    if len(names) != 1 or names[0] in schema.input_columns:
         raise BasisfitError(
             f"cannot tell which of {listing(names)} holds the readings; name that column "
-            f"{schema.target_columns[0]!r} or 'reading', or give it alone"
+            f"{schema.target_columns[0]!r} or 'reading'"
         )
     return names[0]
