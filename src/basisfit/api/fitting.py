@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, TypedDict, Unpack, overload
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from basisfit._errors import BasisfitError
@@ -154,6 +155,8 @@ def fit(
     formulas = [as_formula(one, bool(intercept), method.start, method.bounds) for one in models]
     if where is not None:
         data = Subset(data, parse_condition(where))
+    if isinstance(by, list | tuple) and len(set(map(str, by))) < len(by):
+        by = np.array(by, dtype=object)  # values, as names of columns would not repeat
     source, requests = open_requests(
         formulas,
         data,

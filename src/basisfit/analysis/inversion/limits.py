@@ -66,7 +66,11 @@ def limits(section: Section, alpha: float, beta: float, k: float, repeats: float
     with np.errstate(all="ignore"):
         blank = section.predictive(np.zeros(1))
     top = section.high
-    if top <= 0 or end_of(section.line, section.low, top, -1) > 0 or not np.isfinite(blank.sd).all():
+    if (
+        top <= 0
+        or end_of(section.line, section.low, top, -1) > 0
+        or not np.isfinite(blank.sd).all()
+    ):
         raise BasisfitError(
             f"limits are measured from a blank, so the curve must run from {column} = 0 up to the "
             "standards, and this one does not; fit a line or a polynomial to the lowest standards"
