@@ -39,6 +39,9 @@ TERMS = [
     "g + spline(a, size=5) * g + spline(b, size=5) * g",
     "b + spline(a, size=5) * b",
     "gaussian(a, size=4) * g",
+    "spline(a, size=5, by=g)",
+    "cat(k, reference=1) + spline(a, size=5, by=cat(k))",
+    "spline(a, size=5, by=log(c))",
 ]
 
 pytestmark = [

@@ -190,3 +190,30 @@ def test_where_chooses_the_rows_to_fit_to_add_and_to_predict(run):
     namespace = {}
     exec(run("export", "m.json", "python", "--original")[1], namespace)
     assert_allclose(namespace["predict"](2.0), expected[-1])
+
+
+def test_tables_on_the_command_line_are_those_of_python(run):
+    found = strict_json(run("fit", "rows.csv", "y ~ x + g", "--json", "-o", "large.json")[1])
+    fit = bf.fit("y ~ x + g", "rows.csv")
+    assert found["coefficients"] == fit.coefficients().to_records()
+    assert found["terms"] == fit.terms().to_records()
+
+    run("fit", "rows.csv", "y ~ x", "-o", "small.json")
+    compared = strict_json(run("compare", "small.json", "large.json", "--json")[1])["compare"]
+    assert [row["p"] for row in compared] == [None, pytest.approx(found["terms"][1]["p"])]
+    assert run("compare", "rows.csv", "y ~ x", "y ~ x + g") == run(
+        "compare", "small.json", "large.json"
+    )
+    assert "give the file" in run("compare", "y ~ x", "y ~ g")[2]
+
+    written = pd.read_csv(io.StringIO(run("residuals", "large.json", "rows.csv")[1]))
+    pd.testing.assert_frame_equal(written, fit.residuals("rows.csv").to_pandas())
+    difference = strict_json(run("difference", "large.json", "x=2,g=q", "x=1,g=q", "--json")[1])
+    assert difference["difference"][0]["mean"] == pytest.approx(fit.coef[1])
+
+
+def test_the_predictive_table_is_what_predict_writes(run, tmp_path):
+    run("fit", "rows.csv", "log(y) ~ day + g", "-o", "m.json")
+    bf.load("m.json").predictive("rows.csv").table(0.8, original=True).to_csv("table.csv")
+    written = run("predict", "m.json", "rows.csv", "--level", "0.8", "--original")[1]
+    assert (tmp_path / "table.csv").read_text() == written

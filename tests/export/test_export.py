@@ -45,6 +45,8 @@ def cases():
     with warnings.catch_warnings(action="ignore"):
         mixed = bf.fit("y ~ z + random(g) + random(k, x) + random(k, within=g)", grouped)
     found["random terms"] = _case(mixed, strangers)
+    by = fitted("spline(x, size=5, by=g) + spline(x, size=6, by=z)")
+    found["curves by a group and a number"] = _case(by, _new_rows(0))
     found["no input"] = _case(fitted("1"), _new_rows(0))
     several = fitted("spline(x, size=6) + z*g", targets="log(y) + w")
     found["several outputs"] = _case(several, _new_rows(0))

@@ -21,6 +21,9 @@ from basisfit.report.plots.scene import Input, Scene
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+# Of a number's range: short beside any bend, and long enough to leave a slope twelve digits.
+_STEP = 1e-4
+
 
 def difference_drawing(scene: Scene) -> Drawing:
     """Each level's curve less the first's, wherever a term crosses a number with a category."""
@@ -55,17 +58,17 @@ def _differences(scene: Scene, output: int, axis: Input, by: Input, ax: Axes) ->
     state, grid = scene.state, axis.grid(scene.points(axis))
     names = by.levels[1:MOST_GROUPS] or (f"slope in {by.name}",)
     quantity = replace(Quantity.whole(scene, output), observed=None, is_term=True)
-    # A number is taken from 0 to 1, as a category is from its first level to each other one.
+    # A category steps from its first level to each other, and a number a little from its median.
+    start, step = (0, 1) if by.levels else (scene.typical[by.name], _STEP * (by.high - by.low))
     base, *others = (
-        scene.batch({axis.name: grid, by.name: np.full(len(grid), float(position))})
-        for position in range(len(names) + 1)
+        scene.batch({axis.name: grid, by.name: np.full(len(grid), start + step * float(count))})
+        for count in range(len(names) + 1)
     )
     entries: Entries = []
     for name, batch, colour in zip(names, others, marks.COLOURS[bool(by.levels) :], strict=False):
         mean, leverage, outside = moments_between(state, batch, base)
-        found = distribution(
-            state, mean, leverage, outside & bool(by.levels) & (not axis.folded), "{}"
-        )
+        outside &= not axis.folded
+        found = distribution(state, mean / step, leverage / step**2, outside, "{}")
         drawn = curve_with_bands(ax, quantity, marks.coordinates(axis, grid), found, colour, True)
         entries.append((drawn[0][0], f"{name} − {by.levels[0]}" if by.levels else name))
     if not state.why_no_intervals:
