@@ -48,6 +48,13 @@ def test_a_start_that_overflows_or_leads_nowhere_is_set_aside(start):
     assert_allclose(bf.fit("y = a*exp(-k*time)", DECAY, start={"k": start}).coef, best, 1e-6)
 
 
+def test_a_peak_too_faint_for_the_sample_is_found_in_the_whole(rng):
+    x = rng.uniform(0, 1, 300_000)
+    y = 0.12 * np.exp(-(((x - 0.6) / 0.01) ** 2)) + rng.normal(0, 1, len(x))
+    fit = bf.fit("y = a*exp(-((x - m)/0.01)^2)", {"x": x, "y": y})
+    assert (np.abs(fit.coef - [0.12, 0.6]) < 4 * fit.stderr).all()
+
+
 def two_peaks(second):
     x = np.linspace(0, 1, 101)
     y = np.exp(-((x - 0.3) ** 2) / 0.002) + second * np.exp(-((x - 0.7) ** 2) / 0.002)

@@ -7,8 +7,8 @@ from basisfit.bases.design import Design
 from basisfit.fitting.nonlinear.projection import Background
 from basisfit.rows.rows import Rows
 
-# Each λ is a thousandth of the last, which gives a cubic spline about 2, 4, 15 and then all of
-# its degrees of freedom. A baseline that is too stiff hides a peak; one too supple absorbs it.
+# Measured, these leave a cubic spline of 40 functions about 2, 5, 14 and 30 degrees of freedom.
+# A baseline that is too stiff hides a peak, and one too supple absorbs it.
 _LAMBDAS = (1e5, 1e3, 1e1, 1e-1)
 # Of unit columns. Terms overlap exactly or not at all, so any small value serves.
 _DEPENDENT = 1e-10

@@ -131,7 +131,7 @@ def _levenberg_marquardt(
         if there is None:
             share = 0.0
         elif abs(here.rss - there.rss) > blur or promised > blur:
-            share = (here.rss - there.rss) / promised if promised > 0 else 0.0
+            share = float((here.rss - there.rss) / promised) if promised > 0 else 0.0
         else:
             # Rounding hides the sum's fall halfway to the last digit, but not the gradient's.
             share = float(_full_gain(there, box) < gain)

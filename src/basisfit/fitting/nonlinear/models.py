@@ -1,7 +1,6 @@
 """The two kinds of model with parameters, an equation and a formula, as the search sees them."""
 
 from abc import abstractmethod
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
@@ -23,9 +22,8 @@ from basisfit.fitting.nonlinear.descent import LEAST_SHARE, Box
 from basisfit.fitting.nonlinear.guesses import is_phase
 from basisfit.fitting.nonlinear.projection import Separable
 from basisfit.formula.equation import Equation
-from basisfit.formula.expression import Expression, evaluate_all
+from basisfit.formula.expression import Expression, Name, evaluate_all
 from basisfit.formula.parameter import Parameter, parameters_in
-from basisfit.formula.variable import Variable
 from basisfit.io.batch import Batch
 from basisfit.io.naming import unused_name
 from basisfit.rows.computed import with_computed
@@ -35,6 +33,8 @@ from basisfit.rows.survey import Look
 
 Bounds = Mapping[str, tuple[float, float]]
 
+# What the shapes call the targets, against which a part with no weight has its scale.
+TARGET = "\0target"
 # A central difference is best where it changes the functions by ε^⅓, and is then good to ε^⅔.
 _DIFFERENCE = EPSILON ** (1 / 3)
 
@@ -76,6 +76,13 @@ class ParametricModel(Separable):
         moving = (call for call in calls if not set(call.names).isdisjoint(self.names))
         return any(call.function in ("abs", "min", "max") for call in moving)
 
+    @property
+    def has_waves(self) -> bool:
+        """Whether the curve may turn any number of times between two rows of a sample."""
+        families = (family for factors in self.background.values() for family in factors)
+        shapes = (*self.shapes, *(shape for family in families for shape in family.shapes))
+        return any(call.function in ("sin", "cos") for shape in shapes for call in shape.calls())
+
     @abstractmethod
     def linearised(self, batch: Batch, point: Floats, weights: Floats) -> Plan:
         """The terms at this point, with the curve's slope in each parameter among them."""
@@ -92,10 +99,10 @@ def _blur(slopes: Floats) -> Floats:
 class EquationModel(ParametricModel):
     """``y = ...``, whose derivatives come from its tree."""
 
-    def __init__(self, equation: Equation, target: Variable, bounds: Bounds) -> None:
+    def __init__(self, equation: Equation, bounds: Bounds) -> None:
         self._equation, self.names, self.background = equation, equation.searched, {}
         self.box = box_of(self.names, bounds)
-        self.shapes = [*equation.functions[:-1], equation.functions[-1] - target.expression]
+        self.shapes = [*equation.functions[:-1], equation.functions[-1] - Name(TARGET)]
         if not bounds.keys().isdisjoint(equation.weights):
             self.weight_bounds = box_of(equation.weights, bounds)
 
@@ -121,9 +128,8 @@ class EquationModel(ParametricModel):
         return {name: batch[name] for name in self._equation.columns}
 
     def _all_values(self, point: Floats, weights: Floats) -> dict[str, float]:
-        return self._values(point) | dict(
-            zip(self._equation.weights, weights.tolist(), strict=True)
-        )
+        named = zip(self._equation.weights, weights.tolist(), strict=True)
+        return self._values(point) | dict(named)
 
 
 class FormulaModel(ParametricModel):
@@ -177,20 +183,17 @@ class FormulaModel(ParametricModel):
         """The look at these rows, once the variables that hold parameters are computed there."""
         values, survey = self._values(point), self._look.survey
         families = (family.at(values) for place in self._places for family in self._plan[place])
-        variables = [
-            v for family in families for v in family.variables if v.key not in survey.ranges
-        ]
-        variables = [v for v in variables if v.is_computed]
+        variables = [v for f in families for v in f.variables if parameters_in(v.expression)]
         if not variables:
             return self._look
         batch = with_computed(batch, variables)
-        ranges = {v.key: (np.min(batch[v.key]), np.max(batch[v.key])) for v in variables}
+        computed = {v.key: np.asarray(batch[v.key]) for v in variables}
+        ranges = {key: (column.min(), column.max()) for key, column in computed.items()}
         if not np.isfinite(list(ranges.values())).all():
             raise BasisfitError("a variable is not finite")
         rows = Rows(batch, np.zeros((batch.length, 1)))
         sample = replace(survey.sample, rows=rows, thinning=0)
         survey = replace(survey, ranges=survey.ranges | ranges, sample=sample)
-        survey = replace(survey, lengths=Counter({0: len(rows)}))
         return Look(survey, self._look.kinds, Dataset.of(rows))
 
     def _terms(self, look: Look, point: Floats, places: Sequence[int]) -> list[Term]:

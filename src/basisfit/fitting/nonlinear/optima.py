@@ -10,7 +10,7 @@ from basisfit._numerics.qr import squared_norms
 from basisfit._types import Floats
 from basisfit.fitting.nonlinear.descent import Effort, Linearisation, Optimum, descend
 from basisfit.fitting.nonlinear.guesses import Clues, importance
-from basisfit.fitting.nonlinear.models import ParametricModel
+from basisfit.fitting.nonlinear.models import TARGET, ParametricModel
 from basisfit.fitting.nonlinear.periodogram import aliased_power, is_harmonic_of, strong_frequencies
 from basisfit.fitting.nonlinear.projection import Background, Projection
 from basisfit.rows.rows import Rows
@@ -30,11 +30,11 @@ _THOROUGH = _ScanSize(2048, 256, 6)
 _GLANCE = _ScanSize(256, 64, 2)
 # Enough to rank optima, where most descents that go on longer are bound for infinity.
 _ROUGH = Effort(1e-9, 30)
-# To rounding. The slowest of NIST's problems takes under a third of these steps.
+# To rounding. NIST's problems converge within these steps, or are found by the scan.
 _FINE = Effort(1e-22, 400)
 # Standard errors either side of an optimum in which to look for others, as kinks make them.
 _NEARBY = np.linspace(-4, 4, 33)
-# Each move is to a lower sum of squares; with a kink at every row, two or three are usual.
+# A judgement. Each move is to a lower sum of squares, so this only bounds the time.
 _MOST_MOVES = 10
 # The periodogram's first suggestions, which are its three strongest lines and their subharmonics,
 # and the share of a curve that the coarseness of its grid may miss.
@@ -68,8 +68,7 @@ class Landscape:
         if not self._optima:
             return []
         # With the rest in place, one parameter may find what was hidden, such as a weak line.
-        for place in np.flatnonzero(scanned) if len(start) > 1 else ():
-            alone = np.arange(len(start)) == place
+        for alone in np.eye(len(start), dtype=bool)[scanned] if len(start) > 1 else ():
             self._scan(np.where(alone, np.nan, self._optima[0].at.point), _THOROUGH)
         self._look_nearby()
         self._optima[0] = self._polished(self._optima[0])
@@ -87,7 +86,7 @@ class Landscape:
     def _below(self, point: Floats, effort: Effort = _ROUGH) -> Optimum | None:
         linearise, box = self.projection.linearise, self._model.box
         start = linearise(box.clipped(point))
-        return start and descend(linearise, start, box, effort, self._model.has_kinks)
+        return descend(linearise, start, box, effort, self._model.has_kinks) if start else None
 
     def _descend_from(self, points: Iterable[Floats], effort: Effort = _ROUGH) -> None:
         for found in filter(None, (self._below(point, effort) for point in points)):
@@ -98,9 +97,11 @@ class Landscape:
 
     def _scan(self, known: Floats, scan: _ScanSize) -> None:
         """Add the optima below the best guesses at the parameters that are NaN in ``known``."""
-        model, rows, residuals = self._model, self.projection.rows, self._unexplained(known)
-        names = {name for shape in model.shapes for name in shape.names}.difference(model.names)
-        columns = {name: np.asarray(rows.batch[name]) for name in names}
+        model, rows = self._model, self.projection.rows
+        builds_on_best = self._optima and not np.isnan(known).all()
+        residuals = self._optima[0].at.residuals if builds_on_best else self._variation()
+        names = {name for shape in model.shapes for name in shape.names} - {*model.names, TARGET}
+        columns = {TARGET: rows.targets[:, 0]} | {n: np.asarray(rows.batch[n]) for n in names}
         clues = Clues(model.names, model.shapes, model.box, columns, residuals)
         points = clues.guesses(known, scan.guesses * (1 if np.isnan(known).sum() == 1 else 4))
         if len(rows) <= scan.rows:
@@ -115,10 +116,8 @@ class Landscape:
         most = min((o.at.rss for o in sketch._optima), default=0) * (1 + 5 * np.sqrt(2 / len(few)))
         self._descend_from(o.at.point for o in sketch._optima if o not in seen and o.at.rss <= most)
 
-    def _unexplained(self, known: Floats) -> Floats:
-        """The residuals of the best optimum, if the scan builds on it; or else of no curve."""
-        if self._optima and not np.isnan(known).all():
-            return self._optima[0].at.residuals
+    def _variation(self) -> Floats:
+        """The residuals that the background and a constant leave."""
         targets, roots = self.projection.rows.targets[:, 0], self.projection.roots
         centred = (targets - np.average(targets, weights=roots**2)) * roots
         return self.projection.background.removed(centred)[: len(targets)]
@@ -141,7 +140,7 @@ class Landscape:
         whose harmonic is an alias of it. Neither is an answer, or a rival.
         """
         found, box, roots = self._optima[0], self._model.box, self.projection.roots
-        curve = self._unexplained(np.full(1, np.nan)) - found.at.residuals
+        curve = self._variation() - found.at.residuals
         # About the 99.9% point of what idle harmonics would gain by fitting noise.
         noise = (2 * len(found.at.weights) + 6) * found.at.variance
         periods = 1 / strong_frequencies(x, curve, 1 / box.high[place], 1 / box.low[place])[:_TRIED]

@@ -54,7 +54,7 @@ def strong_frequencies(x: Floats, residuals: Floats, low: float, high: float) ->
     power = _power(x - x.min(), residuals, low, spacing, len(frequencies))
     # A wave that is far from a sine may show only when its harmonics are added up.
     orders = np.arange(1, _HARMONICS + 1)
-    together = sum(np.interp(j * frequencies, frequencies, power, right=0) for j in orders)
+    together = np.interp(np.outer(orders, frequencies), frequencies, power, right=0).sum(0)
     lines, waves = (frequencies[_peaks(each)] for each in (power, together * (frequencies <= high)))
     # Less than a cycle or two makes no peak where it should.
     slow = np.arange(1, 9) / (4 * span)

@@ -85,7 +85,8 @@ class Projection:
         rss = np.full(len(points), np.inf)
         for piece in blocks(len(points), max(_CACHED_CELLS // len(self.rows), 1)):
             columns, norms, usable = self._unit_columns(points[piece])
-            factors = np.linalg.qr(self.background.removed(columns).transpose(0, 2, 1), mode="r")
+            left = self.background.removed(columns).transpose(0, 2, 1)
+            factors = np.asarray(np.linalg.qr(left, mode="r"))
             weights = self._weights(factors, norms)[0]
             residuals = factors[:, :, -1] - np.einsum("pij,pj->pi", factors[:, :, :-1], weights)
             rss[piece][usable] = squared_norms(residuals.T) * norms[:, -1] ** 2

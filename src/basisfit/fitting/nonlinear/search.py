@@ -14,19 +14,19 @@ from basisfit.bases.freezing import Plan, freeze_term
 from basisfit.fitting.method import Method
 from basisfit.fitting.nonlinear import findings
 from basisfit.fitting.nonlinear.background import background_of, stiffnesses
-from basisfit.fitting.nonlinear.descent import Optimum
-from basisfit.fitting.nonlinear.models import EquationModel, FormulaModel, ParametricModel
+from basisfit.fitting.nonlinear.descent import Linearisation, Optimum
+from basisfit.fitting.nonlinear.models import TARGET, EquationModel, FormulaModel, ParametricModel
 from basisfit.fitting.nonlinear.optima import Landscape
 from basisfit.fitting.nonlinear.settling import Settled, settle
+from basisfit.fitting.nonlinear.sketches import binned, outliers_discounted, sample_with_extremes
 from basisfit.fitting.request import Request
 from basisfit.formula.parameter import as_parameters, parameters_in
 from basisfit.formula.variable import Variable
-from basisfit.io.batch import Kind
 from basisfit.model import statistics
 from basisfit.model.state import State
 from basisfit.rows.computed import plus_offsets, with_computed
 from basisfit.rows.dataset import dataset_for
-from basisfit.rows.rows import Chunk, Rows, concatenate
+from basisfit.rows.rows import Chunk, Rows
 from basisfit.rows.sample import Sample
 from basisfit.rows.source import Source
 from basisfit.rows.spool import spooled
@@ -40,8 +40,6 @@ _MOST_SCANNED = 2
 _MOST_CONTENDERS = 2
 # In units of σ²: an optimum that is this much worse on the sample is out of the running.
 _OUT_OF_CONTENTION = 12
-# The tuning constant of Cauchy's weights for 95% efficiency, 2.385, over the median of |z|, 0.6745.
-_CAUCHY_WIDTH = 3.5
 # Functions of a smoothed baseline while the parameters are sought: twice the usual pilot's.
 _BASELINE_SIZE = 40
 
@@ -74,20 +72,22 @@ def _require_supported(request: Request, method: Method) -> None:
 
 
 class _ParameterSearch:
+    """The rows as far as no parameter touches them, a sketch of them, and the model."""
+
     def __init__(self, request: Request, source: Source, method: Method, fit: OrdinaryFit) -> None:
         self._request, self._source, self._method, self._fit = request, source, method, fit
         schema = request.schema
         columns = [Variable(name) for name in schema.input_columns]
         fixed = [v for v in schema.inputs if not parameters_in(v.expression)]
         offsets = tuple(v for v in schema.offsets if v in fixed)
-        self._roles = replace(
-            schema, inputs=tuple(dict.fromkeys(fixed + columns)), offsets=offsets
-        ).roles
+        inputs = tuple(dict.fromkeys(fixed + columns))
+        self._roles = replace(schema, inputs=inputs, offsets=offsets).roles
         dataset = dataset_for(source, self._roles)
         self._look = Look(survey(dataset), schema.kinds, dataset)
-        self._rows = _sample_with_extremes(self._look)
+        self._rows = sample_with_extremes(self._look)
+        self._thinning = self._look.survey.count / self._rows.count
         self._model: ParametricModel = (
-            EquationModel(request.equation, schema.targets[0], method.bounds)
+            EquationModel(request.equation, method.bounds)
             if request.equation
             else FormulaModel(request.plan, self._look, method.bounds)
         )
@@ -116,10 +116,19 @@ class _ParameterSearch:
         if self._method.noise.resists_outliers:
             # First about the median, which no outlier can drag; then about the curve so found.
             targets = rows.targets[:, 0]
-            trial = _outliers_discounted(rows, (targets - np.median(targets)) / 2)
+            trial = outliers_discounted(rows, (targets - np.median(targets)) / 2)
             residuals = self._optima(trial)[0].at.residuals
-            rows = _outliers_discounted(rows, residuals * rows.root_weights / trial.root_weights)
-        return self._optima(rows)
+            residuals = residuals * rows.root_weights / trial.root_weights
+            return self._optima(outliers_discounted(rows, residuals))
+        optima, schema = self._optima(rows), self._request.schema
+        is_clear = optima[0].is_sound and not _contenders(optima)
+        is_curve = len(schema.input_columns) == 1 and not self._model.has_waves
+        if is_clear or self._look.survey.sample.is_complete or not is_curve:
+            return optima
+        # What is too faint for a sample may be plain in the whole.
+        inputs = (v for v in schema.inputs if not parameters_in(v.expression))
+        self._rows, self._thinning = binned(self._look, schema.input_columns[0], inputs), 1.0
+        return self._optima(self._rows)
 
     def _optima(self, rows: Rows) -> list[Optimum]:
         look = replace(self._look, notes=[])
@@ -146,7 +155,7 @@ class _ParameterSearch:
         """Reading the rows names one in which the model fails, if it is for a function's domain."""
         names, point = self._model.names, np.where(np.isnan(self._start), 1, self._start)
         values = as_parameters(dict(zip(names, self._model.box.clipped(point), strict=True)))
-        shapes = (Variable(shape.substitute(values)) for shape in self._model.shapes)
+        shapes = (Variable(shape.substitute({**values, TARGET: 0})) for shape in self._model.shapes)
         inputs = (*self._roles.inputs, *(shape for shape in shapes if shape.columns))
         problem = "check its columns' units, or give start= nearer the answer"
         try:
@@ -160,10 +169,7 @@ class _ParameterSearch:
 
     def conclude(self, optima: list[Optimum]) -> tuple[State, Sample]:
         """The fit of all the rows, with a note on whatever the search leaves in doubt."""
-        best, *others = optima
-        near = [
-            o.at for o in others if o.at.rss < best.at.rss + _OUT_OF_CONTENTION * best.at.variance
-        ]
+        best, near = optima[0], _contenders(optima)
         settled = self._settled(best)
         if settled.is_as_sketched:
             variance = settled.state.noise.known_variance or best.at.variance
@@ -196,7 +202,7 @@ class _ParameterSearch:
         return float(1 - rss / (squares - total**2 / weight or np.nan))
 
     def _settled(self, optimum: Optimum) -> Settled:
-        return settle(self._model, self._rows, optimum, self._linear_fit)
+        return settle(self._model, self._rows, self._thinning, optimum, self._linear_fit)
 
     def _linear_fit(self, plan: Plan, point: Floats) -> tuple[State, Sample]:
         # A parameter's weight is a step, so its bounds are measured from the point.
@@ -209,30 +215,15 @@ class _ParameterSearch:
         return self._fit(self._request.with_plan(plan), self._source, method)
 
 
+def _contenders(optima: list[Optimum]) -> list[Linearisation]:
+    """Those after the first that might be as good."""
+    best, *others = (optimum.at for optimum in optima)
+    return [at for at in others if at.rss < best.rss + _OUT_OF_CONTENTION * best.variance]
+
+
 def _point(fit: Settled) -> Floats:
     return np.array(list(fit.state.design.searched.values()))
 
 
 def _deviance(fit: Settled) -> float:
     return 2 * (statistics.parameter_count(fit.state) - statistics.log_likelihood(fit.state))
-
-
-def _outliers_discounted(rows: Rows, residuals: Floats) -> Rows:
-    scale = _CAUCHY_WIDTH * np.median(np.abs(residuals[residuals != 0])) if residuals.any() else 1
-    return rows.reweighted(1 / (1 + np.minimum(np.abs(residuals) / scale, 1e70) ** 2))
-
-
-def _sample_with_extremes(look: Look) -> Rows:
-    """A function that is finite in the first and last row of each input is so in nearly all."""
-    if look.survey.sample.is_complete:
-        return look.sample
-    names = [name for name, kind in look.kinds.items() if kind is not Kind.TEXT]
-
-    def extremes(*parts: Rows) -> Rows:
-        rows = concatenate(parts)
-        columns = [np.asarray(rows.batch[name]) for name in names if len(rows)]
-        ends = [end for column in columns for end in (column.argmin(), column.argmax())]
-        return rows.take(np.unique(np.array(ends, dtype=int)))
-
-    found = look.dataset.reduce(lambda chunk: extremes(chunk.rows), extremes)
-    return concatenate([look.sample, found or look.sample])

@@ -29,7 +29,7 @@ from basisfit.solvers.solve import solve
 # Given the linearised terms, and the point that they are linearised about.
 LinearFit = Callable[[Plan, Floats], tuple[State, Sample]]
 
-# Two or three are usual, and about fifteen where the step must be halved down to a kink.
+# Three are usual. This allows for halving a step down to a kink, several times over.
 _MOST_ROUNDS = 50
 # In squared standard errors: a step of 10⁻⁴ of one ends the search. A λ, a model of the noise or
 # a kink leaves the optimum itself unclear by more, and then a hundredth does.
@@ -50,30 +50,27 @@ class Settled:
     is_as_sketched: bool = False
 
 
-def settle(model: ParametricModel, rows: Rows, optimum: Optimum, fit: LinearFit) -> Settled:
-    """Follow an optimum of the sample ``rows`` to that of the whole fit."""
+def settle(
+    model: ParametricModel, rows: Rows, thinning: float, optimum: Optimum, fit: LinearFit
+) -> Settled:
+    """Follow an optimum of ``rows``, which hold 1/``thinning`` of the weight, to that of all."""
     at, share, last = optimum.at, 1.0, None
-    slopes, directions = at.slopes, at.directions
+    # A step is measured by how far it moves this curve, which leaves out what moves nothing.
+    measure, directions = (at.slopes @ at.directions).T @ at.slopes, at.directions
     for _ in range(_MOST_ROUNDS):
         linear, sample = fit(model.linearised(rows.batch, at.point, at.weights), at.point)
-        design = linear.design
-        if last is None and (not optimum.converged or linear.summary.count == rows.count):
+        if last is None and (linear.summary.count == rows.count or not optimum.converged):
             state = _without_step(linear)
             if (agree := _agree(state, at)) or not optimum.converged:
                 return Settled(state, sample, optimum.converged, agree)
-        # Measured by how far it moves the sample's curve, which leaves out what moves nothing.
-        places = [design.names.index(name) for name in model.names]
-        heading = (slopes @ directions).T @ slopes @ linear.estimate.coef[places, 0]
-        distance = heading @ heading / optimum.at.variance * linear.summary.count / rows.count
+        places = [linear.design.names.index(name) for name in model.names]
+        heading = measure @ linear.estimate.coef[places, 0]
+        distance = float(heading @ heading) * thinning / optimum.at.variance
         if last is not None:
             # A step that undoes the last was too long, by Aitken's extrapolation.
-            repeated = heading @ last / (last @ last or 1)
+            repeated = float(heading @ last / (last @ last or 1))
             share = min(share / (1 - min(repeated, 0.2)), 1) if abs(repeated) > 0.1 else share
-            is_exact = linear.penalty is None and not model.has_kinks
-            enough = _SETTLED if is_exact and linear.noise.is_white else _ROUGHLY_SETTLED
-            if is_exact and not linear.noise.is_white and linear.noise.known_variance:
-                enough = _SLOWLY_SETTLED
-            if share**2 * distance <= enough:
+            if share**2 * distance <= _tolerance(model, linear):
                 return Settled(_without_step(linear), sample, converged=True)
         after = _stepped(model, rows, linear, at.point, share * directions @ heading, distance)
         if after is None:
@@ -82,14 +79,20 @@ def settle(model: ParametricModel, rows: Rows, optimum: Optimum, fit: LinearFit)
     return Settled(_without_step(linear), sample, converged=False)
 
 
+def _tolerance(model: ParametricModel, linear: State) -> float:
+    if linear.penalty is not None or model.has_kinks:
+        return _ROUGHLY_SETTLED
+    if linear.noise.is_white:
+        return _SETTLED
+    return _SLOWLY_SETTLED if linear.noise.known_variance else _ROUGHLY_SETTLED
+
+
 def _agree(state: State, at: Linearisation) -> bool:
     """Whether the sum of squares is the same: that of the same rows, weighted alike."""
-    rss = float(state.estimate.rss[0])
-    rounding = 100 * at.rounding * np.sqrt(len(at.residuals))
-    is_plain = (
-        state.penalty is None and state.noise.is_white and not state.design.constraints.through
-    )
-    return is_plain and abs(np.sqrt(rss) - np.sqrt(at.rss)) <= 1e-9 * np.sqrt(rss) + rounding
+    if state.penalty is not None or not state.noise.is_white or state.design.constraints.through:
+        return False
+    own, rounding = np.sqrt(state.estimate.rss[0]), 100 * at.rounding * np.sqrt(len(at.residuals))
+    return bool(abs(own - np.sqrt(at.rss)) <= 1e-9 * own + rounding)
 
 
 def _without_step(linear: State) -> State:
