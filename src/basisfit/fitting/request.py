@@ -197,10 +197,9 @@ def _request(
     matrix: bool,
     missing: str,
 ) -> Request:
-    equation = formula.equation and formula.equation.on(
-        source.names, formula.started, formula.bounded
-    )
-    if equation:
+    equation = None
+    if formula.equation:
+        equation = formula.equation.on(source.names, formula.started, formula.bounded)
         unknown = dict.fromkeys(equation.parameters, math.nan)
         formula = replace(formula, basis=Frozen(EquationTerm(equation, unknown)))
     families = families_of(formula.basis)

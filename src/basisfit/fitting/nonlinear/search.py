@@ -94,7 +94,8 @@ class _ParameterSearch:
         self._start = self._checked_start()
 
     def _checked_start(self) -> Floats:
-        model, given = self._model, self._method.start
+        fixed = {name: low for name, (low, high) in self._method.bounds.items() if low == high}
+        model, given = self._model, {**fixed, **self._method.start}
         start = np.array([given.get(name, np.nan) for name in model.names])
         if len(lacking := [name for name in model.names if name not in given]) > _MOST_SCANNED:
             example = ", ".join(f"{name!r}: ..." for name in lacking)
