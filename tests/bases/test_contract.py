@@ -40,7 +40,7 @@ TERMS = [
     "b + spline(a, size=5) * b",
     "gaussian(a, size=4) * g",
     "spline(a, size=5, by=g)",
-    "cat(k, reference=1) + spline(a, size=5, by=cat(k))",
+    "cat(k, reference=10) + spline(a, size=5, by=cat(k))",
     "spline(a, size=5, by=log(c))",
 ]
 
