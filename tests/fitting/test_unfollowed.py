@@ -13,10 +13,13 @@ def codes(formula, x, y):
     return {note.code for note in bf.fit(formula, {"x": x, "y": y}).notes}
 
 
-@pytest.mark.parametrize(("cycles", "is_missed"), [(0, False), (5, False), (200, True)])
-def test_cycles_that_a_spline_misses_are_reported(cycles, is_missed):
+@pytest.mark.parametrize(
+    ("term", "cycles", "is_missed"),
+    [("spline", 0, False), ("spline", 5, False), ("spline", 200, False), ("sigmoid", 250, True)],
+)
+def test_cycles_that_a_curve_misses_are_reported(term, cycles, is_missed):
     x = np.linspace(0, 1, 4000)
-    assert ("too-fast" in codes("y ~ spline(x)", x, np.sin(2 * np.pi * cycles * x))) == is_missed
+    assert ("too-fast" in codes(f"y ~ {term}(x)", x, np.sin(2 * np.pi * cycles * x))) == is_missed
 
 
 @pytest.mark.parametrize(("hours", "has_gap"), [(range(8, 18), True), (range(0, 24, 2), False)])

@@ -85,6 +85,8 @@ class Family(Basis, ABC):
         The option that each quoted word sets, where a formula gives it among the columns.
     by
         The column of ``by=``, which is also the last of ``variables``.
+    adaptive
+        Whether λ is to vary along its input; None leaves that to the rows.
     defaults
         The options that need not be shown while they have these values.
     """
@@ -101,6 +103,7 @@ class Family(Basis, ABC):
     defaults: ClassVar[Mapping[str, object]] = {}
     shape: str | tuple[str, ...] | None = None  # that its terms are held to
     by: Family | None = None
+    adaptive: bool | None = None
 
     def __init__(self, *columns: object) -> None:
         for column in columns:
@@ -138,7 +141,8 @@ class Family(Basis, ABC):
         options = [
             f"{name}={value!r}"
             for name, value in vars(self).items()
-            if name != "variables" and value is not None and value != self.defaults.get(name)
+            if name != "variables" and not name.startswith("_")
+            if value is not None and value != self.defaults.get(name)
         ]
         return f"{self.keyword}({', '.join([v.formula for v in self.variables] + options)})"
 
@@ -225,6 +229,23 @@ class Family(Basis, ABC):
 
     def ladders(self, look: Look) -> list[list[Family]]:
         """Where the size is left open: the sizes worth trying, ascending, for each layout."""
+        return []
+
+    @property
+    def follows_detail(self) -> bool:
+        """Whether it is one curve with `Term.bends`, which the next three methods can reshape."""
+        return False
+
+    def finer(self, look: Look, most: int) -> list[Family]:
+        """Larger sizes than this rung's, of up to ``most`` functions, or one for each value."""
+        return []
+
+    def cornered(self) -> list[Family]:
+        """The same knots with a curve that can turn sharp corners, if the options allow that."""
+        return []
+
+    def with_straight_tails(self, look: Look) -> list[Family]:
+        """With no knots among a few far-flung values at either end, if there are any such."""
         return []
 
     def refined(self, look: Look, ratio: float) -> Family:

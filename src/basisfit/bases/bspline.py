@@ -1,6 +1,6 @@
 """B-splines on given breakpoints, held as one polynomial piece for each interval."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -8,18 +8,25 @@ from numpy.polynomial.legendre import leggauss
 
 from basisfit._numerics.kernel import kernel, uniform, worth_compiling
 from basisfit._numerics.local_rows import LocalRows, sparse_rows
-from basisfit._plain import storable
+from basisfit._plain import storable, to_plain
 from basisfit._types import EPSILON, Floats, Integers, Mask
 from basisfit.bases.shapes import SHAPES, level_tails, sign_rows
-from basisfit.bases.term import LocalForm, OneInputTerm, PenaltyBlock, PiecewiseTerm, horner
+from basisfit.bases.term import (
+    WIDE_FROM,
+    LocalForm,
+    OneInputTerm,
+    PenaltyBlock,
+    PiecewiseTerm,
+    horner,
+)
 from basisfit.formula.variable import Variable
 from basisfit.formula.writer import Code, WeightedSum, Weights, Writer
 from basisfit.io.batch import Batch
 
 # With this many, a cell of the lookup grid seldom holds two knots, so one comparison settles it.
 _CELLS_PER_INTERVAL = 8
-# The most that sizing chooses. Up to here the Gram matrix of moments reads many rows far quicker.
-_LONGEST_DENSE = 800
+# Twice the top rung of sizes. Up to here the Gram matrix of moments reads many rows far quicker.
+LONGEST_DENSE = 800
 
 
 @storable("spline")
@@ -32,7 +39,8 @@ class SplineTerm(OneInputTerm, PiecewiseTerm):
 
     The axis is cut into segments: one below the domain, its intervals, and one above. In segment
     s, u = (x − ``origins[s]``) · ``rates[s]``. The outer pieces are tangents, or level where
-    a tangent could take a positive curve below zero.
+    a tangent could take a positive curve below zero. Where the tangents were fitted to rows,
+    ``covered`` is the range of all the rows.
     """
 
     variable: Variable
@@ -42,6 +50,9 @@ class SplineTerm(OneInputTerm, PiecewiseTerm):
     periodic: bool = False
     smoothed: bool = True
     shaped: tuple[str, ...] = ()
+    adaptive: bool = False
+    stiffness: Floats | None = None
+    covered: tuple[float, float] | None = None
     keyword = "spline"
     sums_to_one = True
     precedence = 1
@@ -64,7 +75,15 @@ class SplineTerm(OneInputTerm, PiecewiseTerm):
 
     @property
     def domains(self) -> dict[Variable, tuple[float, float]]:
-        return {} if self.periodic else {self.variable: (self.breaks[0], self.breaks[-1])}
+        ends = self.covered or (self.breaks[0], self.breaks[-1])
+        return {} if self.periodic else {self.variable: ends}
+
+    @property
+    def definition(self) -> object:
+        return to_plain(replace(self, stiffness=None))  # which, like λ, follows from the rows
+
+    def with_stiffness(self, stiffness: Floats | None) -> "SplineTerm":
+        return replace(self, stiffness=stiffness)
 
     def breakpoints(self, variable: Variable, ends: Batch) -> Floats:
         return self.breaks
@@ -164,7 +183,7 @@ class SplineTerm(OneInputTerm, PiecewiseTerm):
 
     @property
     def is_wide(self) -> bool:
-        return self.size > _LONGEST_DENSE and not self.periodic
+        return self.size > (WIDE_FROM if self.adaptive else LONGEST_DENSE) and not self.periodic
 
     @property
     def bandwidth(self) -> int:
@@ -253,16 +272,19 @@ class SplineTerm(OneInputTerm, PiecewiseTerm):
     def penalty_blocks(self) -> list[PenaltyBlock]:
         if not self.is_penalised:
             return []
-        bends = self._bends()
+        bends = self._penalty()
         root = sparse_rows(bends.columns % self.size, bends.values, self.size)
         return [PenaltyBlock(root.toarray())]
 
     def local_penalties(self) -> list[LocalRows]:
         if self.periodic or not self.is_penalised:
             return super().local_penalties()
-        return [self._bends()]
+        return [self._penalty()]
 
-    def _bends(self) -> LocalRows:
+    def _penalty(self) -> LocalRows:
+        return self.bends().scaled(1.0 if self.stiffness is None else np.sqrt(self.stiffness))
+
+    def bends(self) -> LocalRows:
         """Changes of slope of the control polygon, each times the local spacing.
 
         The weights of a straight line lie on it at the knot averages, so a line costs nothing.

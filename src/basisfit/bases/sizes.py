@@ -8,6 +8,7 @@ from basisfit.rows.survey import Look
 
 # Steps of about √2, so that each rung costs twice the last and the top one half of the search.
 _LADDER = (4, 6, 8, 11, 15, 21, 30, 43, 62, 90, 130, 190, 280, 400)
+TOP_RUNG = _LADDER[-1]  # a dense solution of this size takes about a tenth of a second
 # A rung of the ladder: up to it, a function for every distinct value is still cheap.
 _MODEST = 62
 # A judgement: rows outside the sample may show detail, and smoothing makes extra size harmless.
@@ -62,7 +63,7 @@ class SizedFamily(Family):
         if ratio <= 1:
             return self
         wanted = max(round(self.size * ratio ** (1 / 8)), _FEWEST_FOR_UNSEEN_ROWS)
-        most = min(_room(self.supported_size(look)), 2 * _LADDER[-1])
+        most = min(_room(self.supported_size(look)), 2 * TOP_RUNG)
         return self.with_size(max(min(wanted, most), self.size))
 
 

@@ -1,6 +1,7 @@
 """Where a spline's knots go."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from basisfit._limits import MOST_LOCAL_FUNCTIONS, MOST_SPLINE_DEGREE
 from basisfit._types import Floats
 from basisfit.bases import options
 from basisfit.bases.basis import Family
-from basisfit.bases.bspline import SplineTerm
+from basisfit.bases.bspline import LONGEST_DENSE, SplineTerm
 from basisfit.bases.by import crossed
 from basisfit.bases.categorical import Categorical
 from basisfit.bases.linear import Linear
@@ -25,6 +26,13 @@ from basisfit.rows.survey import Look
 
 # Quantile knots are tried where some quantile lies this share of the range from its even place.
 _NOTABLY_UNEVEN = 0.15
+# The most functions that a spline gives itself: a round of its search then takes about a second.
+FINEST = 100_000
+# Each finer size is this many times the last, so that all before it cost half as much as it does.
+_FINER, _LEAST_FINE = 3, 64
+# Judgements. A tail is the outermost ten rows, or one in fifty if that is fewer, and it is sparse
+# if it takes up this share of the range: a Gaussian's takes a seventh.
+_TAIL_ROWS, _ROWS_PER_TAIL_ROW, _SPARSE_TAIL = 10, 50, 0.2
 
 
 class Spline(SizedFamily):
@@ -39,7 +47,8 @@ class Spline(SizedFamily):
         A term for each. With none, every input.
     size : int, optional
         The number of B-splines. By default it is chosen from the data.
-    degree : int, default 3
+    degree : int, optional
+        By default 3, or 1 for an adaptive spline of open size whose rows show jumps or corners.
     knots : "uniform", "quantile" or list of float, optional
         Even spacing, quantiles of the distinct values, or the interior knots themselves. By
         default uniform if ``size`` or ``domain`` is given, or else whichever fits better.
@@ -51,6 +60,9 @@ class Spline(SizedFamily):
     shape : str or list of str, optional
         ``"increasing"``, ``"decreasing"``, ``"convex"``, ``"concave"`` or ``"positive"``. It holds
         for every x, between the rows and past them.
+    adaptive : bool, optional
+        Whether λ varies along x, to follow a narrow peak or a jump and stay smooth elsewhere. By
+        default it does if the size is left open and the rows clearly ask for it.
     by : str or Categorical, optional
         Text, or ``cat(g)``: a curve and a λ for each level, its mean included. A number z: z·f(x).
 
@@ -65,22 +77,25 @@ class Spline(SizedFamily):
     keyword = "spline"
     one_column_at_a_time = True
     defaults = {"degree": 3}  # noqa: RUF012
+    _bending: options.Domain | None = None  # the part of the rows' range that has knots
 
     def __init__(
         self,
         *columns: str | Variable,
         size: int | None = None,
-        degree: int = 3,
+        degree: int | None = None,
         knots: str | Sequence[Any] | Floats | None = None,
         domain: Sequence[Any] | None = None,
         period: float | str | None = None,
         shape: str | Sequence[str] | None = None,
         by: str | Variable | Family | None = None,
+        adaptive: bool | None = None,
     ) -> None:
         super().__init__(*columns)
         if by is not None:
             self.by = _by(by, self.variables)
             self.variables += self.by.variables
+        self._degree_is_open, degree = degree is None, 3 if degree is None else degree
         self.degree = options.whole_number("spline", "degree", degree, 0, MOST_SPLINE_DEGREE)
         if size is not None:
             size = options.whole_number(
@@ -100,6 +115,11 @@ class Spline(SizedFamily):
         self.period = None if period is None else options.length("spline", "period", period)
         held = () if shape is None else checked_shapes(shape, self.degree, period is not None)
         self.shape = held[0] if len(held) == 1 else held or None
+        if not isinstance(adaptive, bool | np.bool_ | None):
+            raise BasisfitError(f"spline: adaptive must be True or False, not {adaptive!r}")
+        if adaptive and (period is not None or by is not None):
+            raise BasisfitError("spline: adaptive=True cannot go with period= or by=; drop one")
+        self.adaptive = None if adaptive is None else bool(adaptive)
 
     def __repr__(self) -> str:
         if self.by is None:
@@ -169,6 +189,8 @@ class Spline(SizedFamily):
         curve = SplineTerm(
             variable, self.degree, breaks, even, self.period is not None, smoothed, shaped
         )
+        covered = self._bending and look.span(variable)
+        curve = replace(curve, adaptive=bool(self.adaptive), covered=covered)
         return crossed(curve, self.variables[-1], look) if self.by else curve
 
     def freeze_as_factor(self, look: Look, factors: int) -> Term:
@@ -177,6 +199,8 @@ class Spline(SizedFamily):
                 f"{self!r} cannot be multiplied; write the product without by=, or join the "
                 "groups into one column"
             )
+        if self.adaptive:
+            raise BasisfitError(f"{self!r} cannot be multiplied; drop adaptive=True from a product")
         return super().freeze_as_factor(look, factors)
 
     def ladders(self, look: Look) -> list[list[Family]]:
@@ -189,13 +213,56 @@ class Spline(SizedFamily):
             layouts += ["quantile"] * bool(drift > _NOTABLY_UNEVEN)
         return [self.with_options(knots=layout).ladders(look)[0] for layout in layouts]
 
+    @property
+    def follows_detail(self) -> bool:
+        return not (self.by or self.period or self.shape)
+
+    def finer(self, look: Look, most: int) -> list[Family]:
+        assert self.size is not None
+        values, (low, high) = self._distinct(look), self._domain(look)
+        if self.knots == "quantile" or len(values) < 2:
+            intervals = len(values) // _FINER  # with fewer values in each, widths are erratic
+        else:  # evenly spaced values each get a knot, even if some are missing
+            intervals = round(min((high - low) / np.median(np.diff(values)), 2 * len(values)))
+        top, size, sizes = min(intervals + self.degree, most), self.size, []
+        while size < top:
+            size = max(_FINER * size, _LEAST_FINE)
+            sizes.append(size := size if 1.5 * size < top else top)
+        return [self.with_size(size) for size in sizes]
+
+    def cornered(self) -> list[Family]:
+        assert self.size is not None
+        linear = self.with_options(degree=1, size=self.size - self.degree + 1)
+        return [linear] * (self._degree_is_open and self.size > self.degree + 1)
+
+    def with_straight_tails(self, look: Look) -> list[Family]:
+        if self.domain is not None or not self.follows_detail:
+            return []
+        sample, (low, high) = look.sample, self._domain(look)
+        x = np.asarray(sample.batch[self.variables[0].key])
+        tail = min(_TAIL_ROWS, sample.count // _ROWS_PER_TAIL_ROW)
+        order = np.argsort(x)
+        ranks = np.searchsorted(sample.repeats[order].cumsum(), [tail + 1, sample.count - tail])
+        first, last = x[order[np.minimum(ranks, len(x) - 1)]].tolist()
+        sparse = _SPARSE_TAIL * (high - low)
+        bending = first if first - low > sparse else low, last if high - last > sparse else high
+        is_usable = bending != (low, high) and not options.is_flat(first, last)
+        return [self.with_options(_bending=bending)] * is_usable
+
+    def refined(self, look: Look, ratio: float) -> Family:
+        assert self.size is not None
+        if self.size <= LONGEST_DENSE or self.supported_size(look) < len(look.sample) / 2:
+            return super().refined(look, ratio)
+        # The sample may be too thin for detail this fine, and a band makes room cheap.
+        return self.with_size(max(min(round(self.size * ratio**0.5), FINEST), self.size))
+
     def _domain(self, look: Look) -> options.Domain:
         variable = self.variables[0]
         if self.period is not None:
             start = self.domain[0] if self.domain else 0.0
             return start, start + options.length_along("period", self.period, variable, look)
-        if self.domain:
-            return self.domain
+        if given := self.domain or self._bending:
+            return given
         reach = [*look.span(variable), *(self.knots if isinstance(self.knots, tuple) else ())]
         return options.roomy(min(reach), max(reach))
 

@@ -107,6 +107,8 @@ class Term(ABC):
         For a term from ``by=``: the group that has a curve each, or the number that it multiplies.
     shaped
         The shapes that it is held to, such as ``"increasing"``.
+    adaptive, stiffness
+        Whether each of its `bends` has a λ of its own, and each of those over the term's λ.
     is_shown
         False where it adds nothing to the curve but uncertainty, which other terms `share_of`.
     """
@@ -114,6 +116,8 @@ class Term(ABC):
     keyword: ClassVar[str]
     sums_to_one = is_column = has_units = is_random = False
     is_shown = True
+    adaptive = False
+    stiffness: Floats | None = None
     shaped: tuple[str, ...] = ()
     by: Variable | None = None
 
@@ -343,6 +347,14 @@ class Term(ABC):
     def is_penalised(self) -> bool:
         """Whether it has `penalty_blocks`. A large term answers without building them."""
         return bool(self.penalty_blocks())
+
+    def bends(self) -> LocalRows:
+        """For a curve that may be `adaptive`: the rows of its penalty, before any stiffness."""
+        raise NotImplementedError
+
+    def with_stiffness(self, stiffness: Floats | None) -> Term:
+        """The same functions, with the λ of each of its `bends` multiplied by these."""
+        return self
 
     def metric(self) -> Floats:
         """In a product, how another factor's roughness is added up over these functions."""

@@ -6,6 +6,7 @@ from basisfit._errors import BasisfitError
 from basisfit._types import Floats
 from basisfit.bases.design import Design
 from basisfit.bases.freezing import Plan
+from basisfit.fitting.adapting import adapted
 from basisfit.fitting.degree import choose_degrees
 from basisfit.fitting.validation import Folds, LeaveOneOut
 from basisfit.model.state import DegreeComparison
@@ -46,7 +47,8 @@ def estimate_rows(
             design, dataset, survey, penalised=weights_and_variances if helps else None
         )
     digest, degrees = choose_degrees(plan or [], digest, dataset)
-    estimate = solved.get(digest.summary) or solver(
+    digest = adapted(digest, penalty)
+    estimate = (digest.design is design and solved.get(digest.summary)) or solver(
         digest.design,
         digest.summary,
         digest.ranges,

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 
 from basisfit._errors import BasisfitError
 from basisfit.bases.design import Design
+from basisfit.bases.sizes import TOP_RUNG
+from basisfit.bases.spline import FINEST
 from basisfit.noise import noise_family
 from basisfit.noise.family import NoiseFamily
 from basisfit.solvers.penalties import NO_PENALTY, Penalty, Smooth
@@ -36,6 +38,14 @@ class Method:
     def needs_length(self) -> bool:
         """Whether the rows must be counted before they are summarised."""
         return self._stated.contiguous or self.noise.rereads_rows
+
+    @property
+    def finest(self) -> int:
+        """The most functions that a spline may take to follow detail; 0 if it is not to try."""
+        penalty = Smooth() if self.penalty == "auto" else self._stated
+        if not (isinstance(penalty, Smooth) and penalty.lam != 0 and self.noise.allows_detail):
+            return 0
+        return FINEST if penalty.keeps_bands and not (self.bounds or self.through) else TOP_RUNG
 
     def penalty_for(self, design: Design) -> Penalty | None:
         """With ``"auto"`` settled: smoothing if any term asks for it."""

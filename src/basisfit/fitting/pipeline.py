@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from basisfit.bases.design import Design
 from basisfit.bases.freezing import freeze
+from basisfit.fitting.batches import with_batches
 from basisfit.fitting.constraining import constrained
 from basisfit.fitting.estimation import estimate_rows
 from basisfit.fitting.looking import first_look
@@ -48,7 +49,7 @@ def fit_request(request: Request, source: Source, method: Method) -> Fitted:
 def fit_rows(request: Request, dataset: Dataset, look: Look, method: Method) -> Fitted:
     """Fit rows that have been looked at. An outer search may call this again and again."""
     # Size the terms, freeze them, and put any constraints on them.
-    design = frozen_design(request, look, method.penalty is not None, not dataset.repeatable)
+    design = frozen_design(request, look, method, not dataset.repeatable)
     design = constrained(design, request.schema, method)
     penalty = method.penalty_for(design)
 
@@ -65,13 +66,15 @@ def fit_rows(request: Request, dataset: Dataset, look: Look, method: Method) -> 
     # Describe the noise, which may weight the rows and take those steps again.
     notes = tuple(look.notes)
     plain = State(request.schema, digest, penalty, estimate, notes, degrees, noise=ConstantNoise())
-    return Fitted(method.noise.fit(plain, Refitting(request.plan, dataset, look)), seen.sample)
+    state = method.noise.fit(plain, Refitting(request.plan, dataset, look, method.finest))
+    return Fitted(with_batches(state, dataset, look), seen.sample)
 
 
-def frozen_design(request: Request, look: Look, smoothed: bool, streaming: bool = False) -> Design:
+def frozen_design(request: Request, look: Look, method: Method, streaming: bool = False) -> Design:
     """Choose any open sizes, and freeze the basis."""
     rows = look.survey.length * (_STREAM_ALLOWANCE if streaming else 1)
     if any(family.is_scattered for factors in request.plan for family in factors):
         look = look.resampled_by_value()
-    sized = choose_sizes(request.plan, look, request.intercept, smoothed, rows)
+    smoothed = method.penalty is not None
+    sized = choose_sizes(request.plan, look, request.intercept, smoothed, rows, method.finest)
     return freeze(sized, look, request.intercept)

@@ -23,6 +23,7 @@ class Refitting:
     plan: Plan
     dataset: Dataset
     look: Look
+    finest: int = 0
 
     def refitted(self, state: State, design: Design, dataset: Dataset, survey: Survey) -> State:
         """The fit of a design to some rows under the state's penalty, with λ chosen afresh."""
@@ -35,8 +36,9 @@ class Refitting:
         """A design whose open sizes suit this sample, and the state with its choice of degrees."""
         intercept, survey = plain.design.intercept, self.look.survey
         survey = replace(survey, sample=replace(survey.sample, rows=rows))
-        quiet = replace(self.look, survey=survey, notes=[])
-        sized = choose_sizes(self.plan, quiet, intercept, plain.penalty is not None, survey.length)
+        quiet = replace(self.look, survey=survey, notes=[], scatter={})
+        smoothed = plain.penalty is not None
+        sized = choose_sizes(self.plan, quiet, intercept, smoothed, survey.length, self.finest)
         design = replace(freeze(sized, quiet, intercept), constraints=plain.design.constraints)
         if not plain.degrees:
             return design, plain

@@ -10,8 +10,11 @@ from basisfit._types import Floats
 from basisfit.bases.basis import Family
 from basisfit.bases.by import curve_rows
 from basisfit.bases.design import Design
-from basisfit.bases.freezing import Plan, freeze
+from basisfit.bases.freezing import Plan, freeze, freeze_term
+from basisfit.bases.sizes import TOP_RUNG
 from basisfit.bases.term import WIDE_FROM, Term
+from basisfit.fitting.detail import FEWEST_VALUES, bends_unevenly, shows_detail, with_detail
+from basisfit.fitting.replicates import Replicates
 from basisfit.formula.variable import Variable
 from basisfit.io.batch import Labels
 from basisfit.rows.rows import Rows
@@ -41,16 +44,21 @@ _WORTH_GROWING, _WORTH_ROOM = 0.5, 50.0
 _MOST_USED = 0.85
 # In ln RSS: a pilot that leaves half as much again as the best term has misled the others.
 _WORTH_REPEATING = float(np.log(1.5))
+# In −2 ln evidence, for a bend in the tails: chance reaches this about once in 70 times.
+_WORTH_BENDING = 6.0
 # A limit on cost: four rungs give four times the knots.
 _RUNGS_FOR_SHAPE = 4
 # A judgement: a swing is missed if it is this share of the variance, and noise a like share of it.
 _MISSED = 0.2
 
 
-def choose_sizes(planned: Plan, look: Look, intercept: bool, smoothed: bool, rows: float) -> Plan:
+def choose_sizes(
+    planned: Plan, look: Look, intercept: bool, smoothed: bool, rows: float, finest: int = 0
+) -> Plan:
     """Settle each open size, for a fit of about this many ``rows``.
 
     Each term is judged on its partial residuals: the target, less the other terms' pilot fit.
+    A curve may go past its ladder, up to ``finest`` functions, and is looked at for batches.
     """
     ladders = {
         place: found
@@ -64,23 +72,46 @@ def choose_sizes(planned: Plan, look: Look, intercept: bool, smoothed: bool, row
         partial, unexplained = [sample.targets], -np.inf
         if len(planned) > 1 or planned[0][0].by:
             partial, unexplained = _pilot(freeze(chosen, quiet, intercept), sample, look)
-        trials = {
-            place: _largest(own, quiet, replace(sample, targets=partial[place]), smoothed)
-            for place, own in ladders.items()
-        }
-        for place, trial in trials.items():
-            chosen[place] = (trial.family,)
+        trials, gathered = {}, {}
+        look.scatter.clear()
+        for place, rungs in ladders.items():
+            (family,), own = planned[place], replace(sample, targets=partial[place])
+            if finest and family.follows_detail:
+                replicates = Replicates.of(own, family.variables[0])
+                ratio, evidence = replicates.scatter()
+                if ratio:
+                    look.scatter[family.variables[0].key] = ratio, evidence
+                    own = replicates.scattered(ratio)
+                else:
+                    gathered[place] = replicates
+            trials[place] = _largest(rungs, quiet, own, smoothed)
+            if smoothed and len(planned) > 1:
+                trials[place] = _with_straight_tails(family, trials[place], quiet, own)
+            chosen[place] = (trials[place].family,)
         # Detail that the pilot missed looked like noise to the other terms, so they choose again.
-        gain = unexplained - min(trial.scores.mean() for trial in trials.values()) / sample.count
+        gain = unexplained - min(trial.scores.mean() / trial.count for trial in trials.values())
         if len(trials) == 1 or gain < _WORTH_REPEATING:
             break
     for place in ladders:
         (family,), own = chosen[place], replace(sample, targets=partial[place])
-        look.notes += [] if family.by else _unfollowed(trials[place], own)
+        if place in gathered and (family.adaptive or _has_detail(trials[place], gathered[place])):
+            most = finest if _could_be_banded(chosen, place, quiet) else TOP_RUNG
+            family = with_detail(family, quiet, gathered[place], most)
+        if family is trials[place].family and not family.by:
+            look.notes += _unfollowed(trials[place], own)
         if smoothed:
             family = _with_room_for_shape(family, ladders[place], quiet, own)
         chosen[place] = (family.refined(look, rows / len(sample)),)
     return chosen
+
+
+def _could_be_banded(chosen: Plan, place: int, look: Look) -> bool:
+    """Whether no other term needs the band, shares this one's input, or has to be held in shape."""
+    others = [freeze_term(factors, look) for j, factors in enumerate(chosen) if j != place]
+    variable = chosen[place][0].variables[0]
+    rivals = (term.is_wide or term.shaped or variable in term.free_lines for term in others)
+    overlaps = (variable in term.variables and not term.periods for term in others)
+    return not (any(rivals) or any(overlaps)) and sum(term.size for term in others) <= TOP_RUNG
 
 
 def _pilot(design: Design, sample: Rows, look: Look) -> tuple[list[Floats], float]:
@@ -121,6 +152,8 @@ class _Trial(NamedTuple):
     scores: Floats  # by output; lower is better
     used: float  # the share of its functions' freedom that the fit spends
     variance: Floats  # of the noise, by output
+    count: float = 1.0
+    fit: tuple[Term, Spectrum, Floats] | None = None  # and the best λ, if it was smoothed
 
 
 def _largest(ladders: list[list[Family]], look: Look, rows: Rows, smoothed: bool) -> _Trial:
@@ -146,6 +179,39 @@ def _best(ladders: list[list[Family]], look: Look, rows: Rows, smoothed: bool) -
     roomier = [t for t in trials[1:3] if t.scores.mean() < trials[0].scores.mean() + _WORTH_ROOM]
     candidates = roomier or trials[:1]
     return next((trial for trial in candidates if trial.used <= _MOST_USED), candidates[-1])
+
+
+def _with_straight_tails(family: Family, full: _Trial, look: Look, rows: Rows) -> _Trial:
+    """In a sum, a few far rows cannot say which term should bend for them, and each would swing.
+
+    So the tails bend only for more evidence than wild rows elsewhere show chance to offer.
+    """
+    for trimmed in family.with_straight_tails(look):
+        trial = _best(trimmed.ladders(look), look, rows, smoothed=True)
+        steps = _squared_steps(rows, family.variables[0])
+        wild = np.maximum(steps / (steps.mean(0) + 1e-300) - 2 * np.log(len(rows)), 0).sum(0)
+        if (trial.scores < full.scores + _WORTH_BENDING + wild).all():
+            return trial
+    return full
+
+
+def _has_detail(trial: _Trial, replicates: Replicates) -> bool:
+    """Whether the fit of one output bends more in some places, or has left a pattern behind."""
+    if (
+        trial.fit is None
+        or replicates.rows.targets.shape[1] > 1
+        or len(replicates.x) < FEWEST_VALUES
+    ):
+        return False
+    (term, spectrum, lam), means = trial.fit, replicates.means
+    steps, spent = spectrum.steps(lam)[0], 1 - spectrum.left_over(lam)[0]
+    curve = term.combine(means.batch, spectrum.vectors @ steps, np.zeros(term.size))
+    if shows_detail(replicates, means.whitened(_less_free_part(term, means) - curve)[:, 0]):
+        return True
+    bends = term.bends()
+    axes = np.einsum("bk,bkv->bv", bends.values, spectrum.vectors[bends.columns])
+    may_vary = trial.family.adaptive is not False
+    return may_vary and bends_unevenly(axes**2 @ spent, (axes @ steps)[:, 0] ** 2)
 
 
 def _unfollowed(trial: _Trial, rows: Rows) -> list[Note]:
@@ -220,20 +286,23 @@ def _climb(ladder: list[Family], look: Look, rows: Rows, smoothed: bool) -> list
 
 def _neighbour_variance(rows: Rows, variable: Variable) -> Floats:
     """The variance of the noise, judged from the steps between rows that are next in x."""
+    return _squared_steps(rows, variable).sum(0) / max(rows.count - 1, 1)
+
+
+def _squared_steps(rows: Rows, variable: Variable) -> Floats:
     order = np.argsort(np.asarray(rows.batch[variable.key]))
     variances = np.ones(len(rows)) if rows.weights is None else 1 / rows.weights[order]
-    steps = np.diff(rows.targets[order], axis=0) ** 2 / (variances[1:] + variances[:-1])[:, None]
-    return steps.sum(0) / max(rows.count - 1, 1)
+    return np.diff(rows.targets[order], axis=0) ** 2 / (variances[1:] + variances[:-1])[:, None]
 
 
 def _trial(family: Family, term: Term, rows: Rows, smoothed: bool) -> _Trial:
     spectrum = _spectrum(term, rows)
-    free = rows.count - spectrum.likelihood.residual_df
+    free, fit = rows.count - spectrum.likelihood.residual_df, None
     if smoothed:
         grid = spectrum.grid(step=0.5)
         deviances = spectrum.deviances(grid)
         best = grid[deviances.argmin(0)]
-        scores, edf = deviances.min(0), free + spectrum.edf(best)
+        scores, edf, fit = deviances.min(0), free + spectrum.edf(best), (term, spectrum, best)
         rss = (spectrum.left_over(best) ** 2 * spectrum.rotated.T**2).sum(1) + spectrum.least_rss
     else:
         rank, rss = free + len(spectrum.squares), spectrum.least_rss
@@ -241,7 +310,8 @@ def _trial(family: Family, term: Term, rows: Rows, smoothed: bool) -> _Trial:
             rows.count, rss + spectrum.floor, rank if rank > term.size - 0.5 else rows.count
         )
         edf = np.full(1, rank)
-    return _Trial(family, scores, edf.max() / term.size, rss / np.maximum(rows.count - edf, 1))
+    variance = rss / np.maximum(rows.count - edf, 1)
+    return _Trial(family, scores, edf.max() / term.size, variance, rows.count, fit)
 
 
 def _spectrum(term: Term, rows: Rows) -> Spectrum:

@@ -1,16 +1,18 @@
 """More rows for a fitted model, from data or from another fit."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import reduce
 
 from basisfit._errors import BasisfitError, listing
+from basisfit.fitting.adapting import adapted
 from basisfit.model.schema import Schema
 from basisfit.model.state import State
 from basisfit.rows.dataset import SourceDataset, StreamDataset, dataset_for
 from basisfit.rows.survey import Survey, Surveyed, require_ordinary_magnitudes
 from basisfit.solvers.solve import solve
-from basisfit.summary.digest import Digest, digest_groups
+from basisfit.summary.digest import Digest
 
 
 def require_mergeable(state: State) -> None:
@@ -21,7 +23,7 @@ def require_mergeable(state: State) -> None:
             f"{listing(state.design.searched)}, which more rows would change, and a summary holds "
             "only for one value; fit all the rows afresh, with start=fit.parameters"
         )
-    if not state.noise.is_white:
+    if not state.noise.can_update:
         raise BasisfitError(
             f"a fit with {state.noise.spelling} cannot be updated or merged, because its "
             "rows were weighted by that fit itself; fit all the rows afresh"
@@ -46,7 +48,7 @@ def update(state: State, rows: SourceDataset) -> State:
         return replace(state, digest=replace(state.digest, missing=missing))
     require_ordinary_magnitudes(seen.ranges)
     design = state.design if streaming else state.design.covering(seen)
-    (digest,) = digest_groups(design, Surveyed(dataset) if streaming else dataset, seen)
+    digest = state.noise.digest(design, Surveyed(dataset) if streaming else dataset, seen)
     notes = tuple(dict.fromkeys(state.notes + rows.source.notes))
     return _solved(replace(state, notes=notes), state.digest.merge(digest))
 
@@ -56,6 +58,11 @@ def merge(states: Sequence[State]) -> State:
     first = states[0]
     for state in states:
         require_mergeable(state)
+        if state.noise != first.noise and not (state.noise.is_white and first.noise.is_white):
+            raise BasisfitError(
+                "the fits differ in how their batches scatter; add the rows to one with update, or "
+                "give each spline a size= to take all rows as independent"
+            )
         if state.noise != first.noise:
             raise BasisfitError("some of the fits were given sigma; give it to all, or to none")
         if state.schema.targets != first.schema.targets:
@@ -101,6 +108,7 @@ def _joint_schema(states: Sequence[State]) -> Schema:
 
 
 def _solved(state: State, digest: Digest) -> State:
+    digest = adapted(digest, state.penalty, afresh=True)
     estimate = solve(
         digest.design,
         digest.summary,
@@ -108,4 +116,5 @@ def _solved(state: State, digest: Digest) -> State:
         state.penalty,
         variance=state.noise.known_variance,
     )
-    return replace(state, digest=digest, estimate=estimate, degrees=())
+    r2 = None if state.r2 is None else math.nan  # it took the rows, which are gone
+    return replace(state, digest=digest, estimate=estimate, degrees=(), r2=r2)

@@ -6,11 +6,15 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from basisfit._types import Floats
+from basisfit.bases.design import Design
 from basisfit.io.batch import Batch
 from basisfit.model.predictive import Predictive
 from basisfit.model.schema import Schema
+from basisfit.rows.dataset import Dataset
 from basisfit.rows.rows import Rows
 from basisfit.rows.sample import Sample
+from basisfit.rows.survey import Survey
+from basisfit.summary.digest import Digest, digest_groups
 from basisfit.summary.summary import Summary
 
 
@@ -31,7 +35,7 @@ class Noise(ABC):
         Its name in ``noise=``.
     is_white
         Whether √w · ε is Gaussian, of one width, and independent between rows. The summary is
-        then of the rows as they were given, so it can be updated and merged.
+        then of the rows as they were given.
     has_one_curve
         False where the prediction is not wᵀφ(x), but the mean of several `branches`.
     averages_out
@@ -59,6 +63,15 @@ class Noise(ABC):
     def spelling(self) -> str:
         """How the user asked for it."""
         return f"noise={self.keyword!r}"
+
+    @property
+    def can_update(self) -> bool:
+        """Whether further rows can be summarised by `digest`, without the earlier ones."""
+        return self.is_white
+
+    def digest(self, design: Design, dataset: Dataset, survey: Survey) -> Digest:
+        """Further rows, as the fit's own were summarised."""
+        return digest_groups(design, dataset, survey)[0]
 
     @property
     def sd_remark(self) -> str:

@@ -62,6 +62,7 @@ class CombinedFamily(NoiseFamily):
 
     def __init__(self, families: Sequence[NoiseFamily]) -> None:
         self.keyword = " + ".join(family.keyword for family in families)
+        self.allows_detail = all(family.allows_detail for family in families)
         summands = {one.turn: one for one in families if isinstance(one, Summand)}
         if len(summands) < len(families):
             raise BasisfitError(

@@ -49,6 +49,8 @@ class NoiseFamily(ABC):
     columns: tuple[str, ...] = ()
     has_one_curve = True
     resists_outliers = False
+    # False where a spline with a function for each row would take the noise's place.
+    allows_detail = True
 
     def __init__(self, option: str | None = None) -> None:
         if option:

@@ -111,6 +111,7 @@ class OrthogonalFamily(NoiseFamily):
     """What ``sigma=`` asks for when it names inputs too."""
 
     keyword, spelling = OrthogonalNoise.keyword, OrthogonalNoise.spelling
+    allows_detail = False
     known_variance = OrthogonalNoise.known_variance
 
     def estimate(self, plain: State, refitter: Refitter) -> State:

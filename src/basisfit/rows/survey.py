@@ -158,12 +158,17 @@ def _require_few_levels(name: str, count: int) -> None:
 
 @dataclass
 class Look:
-    """What a basis may ask while it freezes, and where it leaves its notes."""
+    """What a basis may ask while it freezes, and where it leaves its notes.
+
+    ``scatter`` has, by key, each input whose replicates sizing found to scatter in batches: the
+    variance of a batch over that of a row, and the evidence for it.
+    """
 
     survey: Survey
     kinds: Mapping[str, Kind]
     dataset: Dataset
     notes: list[Note] = field(default_factory=list)
+    scatter: dict[str, tuple[float, float]] = field(default_factory=dict)
     _distinct: dict[tuple[str, ...], Floats] = field(default_factory=dict)
 
     @property

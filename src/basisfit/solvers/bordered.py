@@ -59,8 +59,8 @@ class BorderedProblem:
         self.design, self.summary, self.penalty = design, summary, penalty
         self.directions = term_directions(design, summary, ranges, penalty.blocks, wide.others)
         local = _local_prior(design, wide, smoothed=penalty.lam != 0)
-        local_range = _local_range(summary.band, local)
-        typical = local.rows.scaled(np.exp(local_range[1][local.owners] / 2))
+        own_range = local_range(summary.band, local)
+        typical = local.rows.scaled(np.exp(own_range[1][local.owners] / 2))
         self._held = held = HeldColumns.of(summary.band, typical)
         band, cross, corner = summary.band, summary.cross, summary.factor
         if held.mask.any():
@@ -94,7 +94,7 @@ class BorderedProblem:
             self.directions.prior,
             Likelihood(summary.count - self.rank, variance),
             output_scales(design, summary)[0],
-            *map(np.concatenate, zip(local_range, border_range, strict=True)),
+            *map(np.concatenate, zip(own_range, border_range, strict=True)),
         )
         self._lift = hstack([wide.lift * ~held.mask, self._embedded(border)], format="csr")
         self._gauge = Gauge.of(design, summary, null, wide.lift @ held.null)
@@ -243,7 +243,7 @@ def _local_prior(design: Design, wide: WideTerms, smoothed: bool) -> LocalPrior:
     )
 
 
-def _local_range(band: Band, prior: LocalPrior) -> tuple[Floats, Floats, Floats]:
+def local_range(band: Band, prior: LocalPrior) -> tuple[Floats, Floats, Floats]:
     """As `lam_range`, from each term's mean information, since many functions may have none."""
     ranges = np.zeros((3, len(prior.labels)))
     for term in np.unique(prior.terms):

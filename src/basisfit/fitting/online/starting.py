@@ -75,6 +75,8 @@ def _with_size(family: Family, in_product: bool) -> Family:
             f"{family!r}: an online learner cannot estimate a variance between groups; use cat(), "
             "or fit and update"
         )
+    if family.adaptive:
+        raise BasisfitError(f"{family!r}: an online learner has one λ; use fit and update")
     if family.chooses_degree:
         raise BasisfitError(f"{family!r}: an online learner cannot compare degrees; give one")
     return family.with_default_size(_SIZE_IN_A_PRODUCT if in_product else _SIZE)

@@ -78,6 +78,7 @@ class AR1Family(Summand):
     """The option is ``time, within=group``. Brackets without a time mean the rows' order."""
 
     keyword, turn = AR1Noise.keyword, 1
+    allows_detail = False
 
     def __init__(self, option: str | None = None) -> None:
         named = _OPTION.fullmatch(option or "")

@@ -45,6 +45,7 @@ class MixtureFamily(NoiseFamily):
     """The option is the number of curves, which is otherwise chosen."""
 
     keyword = MixtureNoise.keyword
+    allows_detail = False
     has_one_curve = False
 
     def __init__(self, option: str | None = None) -> None:

@@ -1,0 +1,36 @@
+"""Rates that are constant in stretches, by the taut string."""
+
+import numpy as np
+
+from basisfit._types import Floats
+
+
+def fused_rates(counts: Floats, exposures: Floats, costs: Floats) -> Floats:
+    """The r that minimises Σ (exposureᵢ · rᵢ − countᵢ · ln rᵢ) + Σ costᵢ · |ln rᵢ₊₁ − ln rᵢ|.
+
+    They are the slopes of a string pulled taut within ±``costs`` of the summed counts, against the
+    summed exposures. The sums start again at each corner, as exposures may differ by 10³⁰.
+    """
+    rooms = [*costs.tolist(), 0.0]
+    pairs = list(zip(counts.tolist(), exposures.tolist(), strict=True))
+    rates, start, offset, last = np.empty(len(pairs)), 0, 0.0, len(pairs) - 1
+    while start <= last:
+        rise, run, least, most, floor_at, ceiling_at = offset, 0.0, -np.inf, np.inf, start, start
+        for place in range(start, last + 1):
+            count, exposure = pairs[place]
+            rise, run, room = rise + count, run + exposure, rooms[place]
+            low, high = (rise - room) / run, (rise + room) / run
+            if low > most:
+                end, rate, offset = ceiling_at, most, -rooms[ceiling_at]
+                break
+            if high < least:
+                end, rate, offset = floor_at, least, rooms[floor_at]
+                break
+            if low >= least:
+                least, floor_at = low, place
+            if high <= most:
+                most, ceiling_at = high, place
+        else:
+            end, rate = last, low
+        rates[start : end + 1], start = rate, end + 1
+    return rates
