@@ -21,7 +21,8 @@ def relabel(codes: Integers, texts: Sequence[str | None]) -> Labels:
     """Label row i with ``texts[codes[i]]``, merging equal texts; None and "" are missing."""
     levels = tuple(dict.fromkeys(filter(None, texts)))
     if len(levels) < len(texts):
-        moves = map(dict(zip(levels, count())).get, [*texts, None], repeat(-1))
+        places: dict[str | None, int] = dict(zip(levels, count()))
+        moves = map(places.get, [*texts, None], repeat(-1))
         codes = np.fromiter(moves, np.int32, len(texts) + 1)[codes]
     return Labels(codes, levels)
 
