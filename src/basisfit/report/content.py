@@ -132,8 +132,8 @@ def remarks(state: State, sample: Sample | None) -> Iterator[str]:
         yield f"Weights are shown for the first {_MOST_OUTPUTS} outputs; coef and --json have all."
     for name, kind in state.schema.kinds.items():
         if kind is Kind.DATE:
-            found = "; its parameters are in days too" * bool(state.design.searched)
-            yield f"{name} counts days since 1970-01-01 UTC, so its weights are per day{found}."
+            also = "; its parameters are in days too" * bool(state.design.searched)
+            yield f"{name} counts days since 1970-01-01 UTC, so its weights are per day{also}."
     for target in state.schema.targets:
         if target.is_computed:
             yield f"Weights, sigma and predictions are on the scale of {target.label}."

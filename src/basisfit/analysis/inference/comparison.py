@@ -45,12 +45,12 @@ def compare(states: Sequence[State]) -> Table:
     remarks += [f"No p in row {row}: {t.reason}." for row, t in enumerate(tests, 1) if t.reason]
     columns = {
         "model": np.array(distinct(_names(states)), dtype=object),
-        "edf": [state.estimate.edf.mean() for state in states],
-        "rss": [state.estimate.rss.sum() for state in states],
+        "edf": np.array([state.estimate.edf.mean() for state in states]),
+        "rss": np.array([state.estimate.rss.sum() for state in states]),
         "aic": criteria[:, 0],
         "bic": criteria[:, 1],
-        "statistic": [test.statistic for test in tests],
-        "p": [test.p for test in tests],
+        "statistic": np.array([test.statistic for test in tests]),
+        "p": np.array([test.p for test in tests]),
     }
     return Table(columns, remarks)
 
@@ -82,17 +82,16 @@ def _how_rows_differ(first: State, second: State) -> str | None:
     for own, theirs in pairs:
         ranges = first.digest.ranges.get(own), second.digest.ranges.get(theirs)
         if ranges[0] and ranges[1] and not np.allclose(ranges[0], ranges[1], rtol=_SAME, atol=0):
-            return "{!r} runs from {:g} to {:g} in one, and {!r} from {:g} to {:g}".format(
-                own, *ranges[0], theirs, *ranges[1]
-            )
+            one, other = (f"from {low:g} to {high:g}" for low, high in (ranges[0], ranges[1]))
+            return f"{own!r} runs {one} in one, and {theirs!r} {other}"
     same_offsets = first.schema.offsets == second.schema.offsets
     if same_offsets and first.outputs == second.outputs and _weighted_alike(first, second):
         for centred in (True, False):
-            own, theirs = (
+            sums = [
                 state.summary.sums_of_squares(centred)[state.design.size :]
                 for state in (first, second)
-            )
-            if not np.allclose(own, theirs, rtol=100 * _SAME, atol=0):
+            ]
+            if not np.allclose(sums[0], sums[1], rtol=100 * _SAME, atol=0):
                 return f"the mean or the spread of {listing(first.outputs)} differs"
     return None
 

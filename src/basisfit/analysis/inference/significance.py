@@ -170,7 +170,7 @@ class TermTests:
         functions, allowance = summary.image(axes), 0.0
         if any(design.labels[place] in estimate.term_edf for place in places):
             influence = summary.image(responses).T @ functions / state.noise.inflation
-            rank, allowance = _smoothed_rank(np.linalg.eigvals(influence).real)
+            rank, allowance = _smoothed_rank(np.linalg.eigvals(influence).real.astype(float))
             allowance *= not (state.penalty and state.penalty.rule.is_given)
         root = triangular_factor(functions)
         variances, vectors = np.linalg.eigh(root @ responses[columns] @ root.T)
