@@ -1,6 +1,6 @@
 """Many levels: crossed random effects beside lmer, a million rows, and a wide category.
 
-Run: uv run python benchmarks/groups.py [--scale SHARE] [--insteval CSV]
+Run: uv run python benchmarks/groups.py [--only JOB] [--scale SHARE] [--insteval CSV]
 The first job needs Rscript with lme4, and the InstEval ratings that come with it.
 """
 
@@ -82,14 +82,19 @@ def wide_category(levels):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
+    jobs = ["crossed", "million", "category"]
+    parser.add_argument("--only", nargs="+", choices=jobs, default=jobs)
     parser.add_argument("--scale", type=float, default=1.0)
     shared = HERE.parents[1] / "shared" / "data" / "groups" / "insteval.csv"
     parser.add_argument("--insteval", type=Path, default=shared)
     options = parser.parse_args()
-    crossed(options.insteval)
-    million_rows(options.scale)
-    for levels in (1000, 4000, 16_000):
-        wide_category(round(levels * options.scale))
+    if "crossed" in options.only:
+        crossed(options.insteval)
+    if "million" in options.only:
+        million_rows(options.scale)
+    if "category" in options.only:
+        for levels in (1000, 4000, 16_000):
+            wide_category(round(levels * options.scale))
 
 
 if __name__ == "__main__":
