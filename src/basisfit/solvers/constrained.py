@@ -9,7 +9,6 @@ from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import chdtri
 
 from basisfit._errors import BasisfitError, Note, listing
 from basisfit._limits import MOST_FUNCTIONS
@@ -217,6 +216,8 @@ class ConstrainedProblem:
 
     def _about_cost(self, free: Estimate, found: Estimate, variance: Floats) -> Iterator[Note]:
         """True constraints cost at most a χ² in the freedom that they take."""
+        from scipy.special import chdtri
+
         freedom = np.abs(free.edf - found.edf) + 1
         if ((found.rss - free.rss) / variance > chdtri(freedom, _FALSE_ALARMS)).any():
             yield Note(
