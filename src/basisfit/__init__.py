@@ -23,8 +23,10 @@ if TYPE_CHECKING:
     from basisfit.api.loading import load
     from basisfit.api.online import Online
     from basisfit.api.questions import compare
+    from basisfit.bases.auto import Auto
     from basisfit.bases.basis import Basis
     from basisfit.bases.categorical import Categorical
+    from basisfit.bases.curve import Curve, Pair
     from basisfit.bases.fourier import Fourier
     from basisfit.bases.function import Function
     from basisfit.bases.gaussian import Gaussian
@@ -50,11 +52,13 @@ __all__ = [
     "NLMS",
     "PCA",
     "RLS",
+    "Auto",
     "Basis",
     "BasisfitError",
     "BasisfitWarning",
     "Categorical",
     "Constant",
+    "Curve",
     "ElasticNet",
     "File",
     "Fit",
@@ -70,6 +74,7 @@ __all__ = [
     "Lq",
     "Note",
     "Online",
+    "Pair",
     "Path",
     "Penalty",
     "PenaltyBlock",
@@ -101,8 +106,10 @@ _HOMES = {
     "api.loading": "load",
     "api.online": "Online",
     "api.questions": "compare",
+    "bases.auto": "Auto",
     "bases.basis": "Basis",
     "bases.categorical": "Categorical",
+    "bases.curve": "Curve Pair",
     "bases.fourier": "Fourier",
     "bases.function": "Function",
     "bases.gaussian": "Gaussian",

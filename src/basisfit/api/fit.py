@@ -32,6 +32,7 @@ _HARMLESS = frozenset(
     {
         "missing",
         "reading",
+        "set-aside",
         "local-minimum",
         "unlike-scales",
         "zero-variance",

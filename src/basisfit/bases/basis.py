@@ -75,6 +75,10 @@ class Family(Basis, ABC):
         Whether several columns mean a term for each, rather than one joint term.
     takes_text, is_smooth, is_random
         Whether it accepts a text column, whether smoothing applies to it, and as for `Term`.
+    takes_gaps
+        Whether a row is of use to it without some of its variables.
+    finds_terms
+        Whether it only stands for the terms that a search of the rows will put in its place.
     takes_the_rest
         Whether in a formula, given no column, it takes only those that no other term names.
     follows_rows
@@ -97,6 +101,7 @@ class Family(Basis, ABC):
     is_smooth: ClassVar[bool] = False
     is_random: ClassVar[bool] = False
     takes_the_rest: ClassVar[bool] = False
+    takes_gaps = finds_terms = False
     tolerance: float | None = None
     follows_rows: ClassVar[bool] = False
     option_words: ClassVar[Mapping[str, str]] = {}
@@ -131,6 +136,11 @@ class Family(Basis, ABC):
     def categories(self) -> tuple[Variable, ...]:
         """The variables whose values are names, even if they are written as numbers."""
         return ()
+
+    @property
+    def groups(self) -> tuple[Variable, ...]:
+        """The categories whose levels are draws from a population."""
+        return self.categories if self.is_random else ()
 
     @property
     def offsets(self) -> tuple[Variable, ...]:

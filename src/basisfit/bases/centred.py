@@ -1,5 +1,6 @@
 """What the Gaussian, sigmoid and tanh families share: centres and a width."""
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -76,14 +77,18 @@ class CentredFamily(SizedFamily):
         *columns: str | Variable,
         size: int | None = None,
         centers: Sequence[Any] | Floats | None = None,
-        width: float | str | None = None,
+        width: float | str | Sequence[float | str] | None = None,
         domain: Sequence[Any] | None = None,
     ) -> None:
         super().__init__(*columns)
         owner = self.keyword
         self.size = None if size is None else options.whole_number(owner, "size", size, 1)
         self.centers = None if centers is None else _points(owner, centers)
-        self.width = None if width is None else options.length(owner, "width", width)
+        self.width: Any = None
+        if isinstance(width, list | tuple | np.ndarray):
+            self.width = tuple(options.length(owner, "width", one) for one in width)
+        elif width is not None:
+            self.width = options.length(owner, "width", width)
         self.domain: Any = None
         if options.is_list(domain) and domain is not None and any(map(options.is_list, domain)):
             self.domain = tuple(options.interval(owner, pair) for pair in domain)
@@ -106,11 +111,21 @@ class CentredFamily(SizedFamily):
         # A function whose place or width is searched for is a feature, not to be shrunk.
         smoothed = self.centers is None or not is_searched(self.centers, self.width)
         if self.width is not None:
-            widths = [options.length_along("width", self.width, v, look) for v in self.variables]
+            pairs = zip(self._widths, self.variables, strict=True)
+            widths = [options.length_along("width", width, v, look) for width, v in pairs]
             return self.term(self.variables, centres, np.array(widths), smoothed)
         box = self._box(look)
         spacing = typical_spacing(centres, fallback=(box[:, 1] - box[:, 0]) / 2)
         return self.term(self.variables, centres, self.width_per_spacing * spacing, smoothed)
+
+    @property
+    def _widths(self) -> tuple[Any, ...]:
+        """``width``, for each variable."""
+        if not isinstance(self.width, tuple):
+            return (self.width,) * len(self.variables)
+        if len(self.width) != len(self.variables):
+            raise BasisfitError(f"{self.keyword}: give one width, or one for each column")
+        return self.width
 
     @property
     def is_open(self) -> bool:
@@ -121,7 +136,8 @@ class CentredFamily(SizedFamily):
         centres = [c if isinstance(c, tuple) else (c,) for c in self.centers or ()]
         inputs = super().shapes
         gaps = [x - tree_of(m) for c in centres for x, m in zip(inputs, c, strict=False)]
-        return [(gap / tree_of(self.width)).apply("tanh") for gap in gaps or inputs]
+        pairs = zip(gaps or inputs, itertools.cycle(self._widths))
+        return [(gap / tree_of(width)).apply("tanh") for gap, width in pairs]
 
     def _box(self, look: Look) -> Floats:
         """The low and high end of each input."""

@@ -137,6 +137,11 @@ class Design:
         return self.constraints != Constraints() or any(f.shaped for f in self.factors)
 
     @cached_property
+    def is_rough(self) -> bool:
+        """Whether any of its terms is; see `Term`."""
+        return any(term.is_rough for term in self.terms)
+
+    @cached_property
     def layout(self) -> WeightLayout:
         """How working weights become reported ones."""
         return WeightLayout(self.terms, self.intercept)

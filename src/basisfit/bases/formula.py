@@ -6,8 +6,10 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from basisfit._errors import BasisfitError, listing
+from basisfit.bases.auto import Auto
 from basisfit.bases.basis import Basis, Family
 from basisfit.bases.categorical import Categorical
+from basisfit.bases.curve import Curve, Pair
 from basisfit.bases.fourier import Fourier
 from basisfit.bases.gaussian import Gaussian
 from basisfit.bases.linear import Constant, Linear
@@ -40,6 +42,9 @@ FAMILIES: dict[str, type[Family]] = {
         Categorical,
         Random,
         Offset,
+        Curve,
+        Pair,
+        Auto,
     )
 }
 _CONSTANTS = {"None": None, "True": True, "False": False, "TRUE": True, "FALSE": False}

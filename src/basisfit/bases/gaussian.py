@@ -1,21 +1,28 @@
 """Gaussian bumps in one or more inputs."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
+from basisfit._errors import BasisfitError
 from basisfit._plain import storable
 from basisfit._types import Floats, Mask
+from basisfit.bases.basis import Family
 from basisfit.bases.centred import CentredFamily, CentredTerm
+from basisfit.bases.process import LOWEST_EXPONENT, process_term
+from basisfit.bases.term import Term
 from basisfit.formula.variable import Variable
 from basisfit.formula.writer import Code, Index, WeightedSum, Writer
 from basisfit.io.batch import Batch
+from basisfit.rows.survey import Look
 
 # Expanding ‖x − μ‖² costs about ε‖μ‖² (in widths), so centres farther out are subtracted.
 _FARTHEST_EXPANDED = 1e3
-# exp is slow where it underflows, and so is any arithmetic on what it returns there.
-_LOWEST_EXPONENT = -300.0
+# Under the kernel's penalty more bumps never overfit, and this many take a fraction of a second.
+_PROCESS_SIZE = 400
 
 
 @storable("gaussian")
@@ -49,9 +56,9 @@ class GaussianTerm(CentredTerm):
             z = (points - self._origin) / self.widths
             lifted = np.column_stack([z, np.ones(len(z)), -np.einsum("ij,ij->i", z, z) / 2])
             exponents = (self._expansion @ lifted.T).T
-        if exponents.min(initial=0) < _LOWEST_EXPONENT:
-            reached = exponents >= _LOWEST_EXPONENT
-            return np.exp(np.maximum(exponents, _LOWEST_EXPONENT)) * reached
+        if exponents.min(initial=0) < LOWEST_EXPONENT:
+            reached = exponents >= LOWEST_EXPONENT
+            return np.exp(np.maximum(exponents, LOWEST_EXPONENT)) * reached
         return np.exp(exponents, out=exponents)
 
     def derivative(self, batch: Batch, variable: Variable) -> Floats:
@@ -90,9 +97,13 @@ class Gaussian(CentredFamily):
     centers : array_like, optional
         The μⱼ, shape (size,) or (size, columns). By default evenly spaced over ``domain``;
         in several columns with no domain, the centres of clusters of rows.
-    width : float or str, optional
+    width : float or str, or one for each column, optional
         s. By default it follows the spacing of the centres, in each column's own units.
     domain : (float, float), or one such pair for each column, optional
+    kernel : bool, default False
+        Makes the term a Gaussian process on a table's columns as they come: the penalty is wᵀKw,
+        for K the bumps' values at the centres. Numbers are spread and bounded as for `Curve`,
+        text is taken too, and ``width`` is in standard deviations, by default √(columns).
 
     Examples
     --------
@@ -106,3 +117,40 @@ class Gaussian(CentredFamily):
     keyword = "gaussian"
     width_per_spacing = 1.25
     term = GaussianTerm
+    defaults = {"kernel": False}  # noqa: RUF012
+
+    def __init__(
+        self,
+        *columns: str | Variable,
+        size: int | None = None,
+        centers: Sequence[Any] | Floats | None = None,
+        width: float | str | Sequence[float | str] | None = None,
+        domain: Sequence[Any] | None = None,
+        kernel: bool = False,
+    ) -> None:
+        super().__init__(*columns, size=size, centers=centers, width=width, domain=domain)
+        if not isinstance(kernel, bool):
+            raise BasisfitError(f"gaussian: kernel must be True or False, not {kernel!r}")
+        if kernel and (centers is not None or domain is not None):
+            raise BasisfitError(
+                "gaussian: with kernel=True the centres come from the rows; leave out centers "
+                "and domain"
+            )
+        self.kernel = kernel
+
+    @property
+    def takes_text(self) -> bool:  # type: ignore[override]
+        return self.kernel
+
+    takes_gaps = takes_text  # type: ignore[assignment]
+
+    def freeze(self, look: Look) -> Term:
+        if not self.kernel:
+            return super().freeze(look)
+        widths = [width or np.sqrt(len(self.variables)) for width in self._widths]
+        if any(isinstance(width, str) for width in widths):
+            raise BasisfitError(f"{self!r}: give each width as a number of standard deviations")
+        return process_term(self.variables, widths, self.size or _PROCESS_SIZE, look)
+
+    def ladders(self, look: Look) -> list[list[Family]]:
+        return [] if self.kernel else super().ladders(look)

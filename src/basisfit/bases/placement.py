@@ -31,20 +31,25 @@ def some_of(points: Floats, count: int) -> Floats:
 
 
 def cluster_centres(points: Floats, size: int) -> Floats:
-    """A few steps of k-means on the standardised points."""
+    """`k_means` on the standardised points."""
     if len(points) <= size:
         return points
     points = some_of(points, max(_CLUSTERED_POINTS, 2 * size))
     mean, spread = points.mean(0), points.std(0)
     spread[spread == 0] = 1
-    scaled = (points - mean) / spread
-    centres = some_of(scaled, size)
-    for _ in range(_LLOYD_STEPS):
-        nearest = (scaled @ centres.T - (centres**2).sum(1) / 2).argmax(1)
+    return mean + k_means((points - mean) / spread, size) * spread
+
+
+def k_means(points: Floats, size: int) -> Floats:
+    """The centres of up to ``size`` clusters, after a few of Lloyd's steps."""
+    points = some_of(points, max(_CLUSTERED_POINTS, 6 * size))
+    centres = some_of(points, size)
+    for _ in range(_LLOYD_STEPS * (len(points) > size)):
+        nearest = (points @ centres.T - (centres**2).sum(1) / 2).argmax(1)
         members = np.bincount(nearest, minlength=size)[:, None]
-        sums = np.column_stack([np.bincount(nearest, axis, size) for axis in scaled.T])
+        sums = np.column_stack([np.bincount(nearest, axis, size) for axis in points.T])
         centres = np.where(members > 0, sums / np.maximum(members, 1), centres)
-    return mean + centres * spread
+    return centres
 
 
 def typical_spacing(centres: Floats, fallback: Floats) -> Floats:

@@ -42,6 +42,8 @@ class Random(Family):
         The x of a random slope. An intercept is a term of its own, and independent of it.
     within : str, optional
         An outer group, where the same names are used again inside each of its levels.
+    missing : bool, default False
+        Keeps the rows that have no group, as one more level.
 
     Examples
     --------
@@ -55,7 +57,9 @@ class Random(Family):
     keyword = "random"
     takes_text = is_random = True
 
-    def __init__(self, *columns: str | Variable, within: str | Variable | None = None) -> None:
+    def __init__(
+        self, *columns: str | Variable, within: str | Variable | None = None, missing: bool = False
+    ) -> None:
         if not 1 <= len(columns) <= 2:
             raise BasisfitError(
                 "random: name a group, as in random(g), or a group and the x of a slope, as in "
@@ -63,13 +67,16 @@ class Random(Family):
             )
         super().__init__(*columns, *[within] * (within is not None))
         self.within = None if within is None else self.variables[-1]
+        if not isinstance(missing, bool) or (missing and columns[1:]):
+            raise BasisfitError("random: missing is True or False, and is not for a slope")
+        self.takes_gaps = missing
         if any(group.is_computed for group in self.categories):
             raise BasisfitError(f"{self!r}: a group is a column as it is, not transformed")
 
     def __repr__(self) -> str:
-        return _call(
-            [v.formula for v in self.categories], self._slope.formula if self._slope else None
-        )
+        slope = self._slope.formula if self._slope else None
+        call = _call([v.formula for v in self.categories], slope)
+        return f"{call[:-1]}, missing=True)" if self.takes_gaps else call
 
     @property
     def categories(self) -> tuple[Variable, ...]:

@@ -109,13 +109,18 @@ class Term(ABC):
         The shapes that it is held to, such as ``"increasing"``.
     adaptive, stiffness
         Whether each of its `bends` has a λ of its own, and each of those over the term's λ.
+    is_rough
+        Whether it is one of the many shrunk terms of a table's model, whose weights nobody reads.
+        Such a model is summarised by a Gram matrix if it can be, and its λ need few digits.
+    is_readable
+        Whether one picture can show what it does.
     is_shown
         False where it adds nothing to the curve but uncertainty, which other terms `share_of`.
     """
 
     keyword: ClassVar[str]
-    sums_to_one = is_column = has_units = is_random = False
-    is_shown = True
+    sums_to_one = is_column = has_units = is_random = is_rough = False
+    is_shown = is_readable = True
     adaptive = False
     stiffness: Floats | None = None
     shaped: tuple[str, ...] = ()

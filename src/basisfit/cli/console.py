@@ -40,18 +40,20 @@ def _strict(value: Any) -> Any:
 
 
 @contextmanager
-def progress_of(source: Source) -> Iterator[None]:
-    """Show the rows being read, if there are many and someone is watching."""
-    if source.in_memory or not sys.stderr.isatty():
+def progress_of(source: Source, searches: bool = False) -> Iterator[None]:
+    """Show the rows being read, if there are many, and any search, if someone is watching."""
+    if (source.in_memory and not searches) or not sys.stderr.isatty():
         yield
         return
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TimeElapsedColumn
 
-    columns = (BarColumn(), "{task.completed:,.0f} rows read", TimeElapsedColumn())
+    rows = "" if source.in_memory else "{task.completed:,.0f} rows read"
+    columns = (BarColumn(), rows, TimeElapsedColumn(), "{task.description}")
     with Progress(
         *columns, console=Console(stderr=True), transient=True, redirect_stdout=False
     ) as bar:
         task = bar.add_task("", total=None)
         source.progress = lambda rows: bar.update(task, completed=rows)
+        source.stage = lambda text: bar.update(task, description=text, refresh=True)
         yield

@@ -138,7 +138,7 @@ def fit(
     with ExitStack() as stack:
         if scheduler is not None or workers is not None:
             source = stack.enter_context(on_cluster(source, file, scheduler, workers))
-        stack.enter_context(progress_of(source))
+        stack.enter_context(progress_of(source, request.finds_terms))
         stack.enter_context(single_threaded_blas())
         fitted = fit_of(request, source, method, by)
 

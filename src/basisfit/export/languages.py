@@ -50,6 +50,8 @@ class Syntax:
     end_loop: str
     unless_finite: str
     unless_found: str
+    unless_missing: str
+    or_empty: str
     nan: str
     one: str
     several: str
@@ -124,6 +126,8 @@ C = Syntax(
     end_loop="}",
     unless_finite="if (!isfinite({})) {{ {} }}",
     unless_found="if ({} < 0) {{ {} }}",
+    unless_missing="(isnan({0}) ? {2} : {1})",
+    or_empty='({0} ? {0} : "")',
     nan="NAN",
     one="double {name}({arguments}) {{\n{body}\n}}",
     several="void {name}({before_last}double out[{count}]) {{\n{body}\n}}",
@@ -187,6 +191,8 @@ PYTHON = Syntax(
     end_loop="",
     unless_finite="if not math.isfinite({}):\n    {}",
     unless_found="if {} < 0:\n    {}",
+    unless_missing="({2} if {0} is None or {0} != {0} else {1})",
+    or_empty='("" if {0} is None or {0} != {0} else {0})',
     nan="math.nan",
     one="def {name}({arguments}):\n{body}",
     several="def {name}({arguments}):\n{body}",
@@ -232,6 +238,8 @@ JAVASCRIPT = Syntax(
     end_loop="}",
     unless_finite="if (!Number.isFinite({})) {}",
     unless_found="if ({} < 0) {}",
+    unless_missing="(Number.isNaN({0} ?? NaN) ? {2} : {1})",
+    or_empty='(Number.isNaN({0} ?? NaN) ? "" : {0})',
     nan="NaN",
     one="function {name}({arguments}) {{\n{body}\n}}",
     several="function {name}({arguments}) {{\n{body}\n}}",

@@ -14,7 +14,7 @@ from basisfit.export.options import DEFAULT_NAME, ExportOptions
 from basisfit.export.single import POINTS, worst_errors
 from basisfit.formula.variable import Variable
 from basisfit.formula.writer import Code, Index, Writer, as_numbers
-from basisfit.io.batch import Kind
+from basisfit.io.batch import MISSING_LEVEL, Kind
 from basisfit.model.state import State
 
 _INDENT = "    "
@@ -68,7 +68,10 @@ def _header(state: State, out: "_Program", options: ExportOptions) -> Iterator[s
         yield f"Result{f' {k}' * (out.count > 1)}: {quoted(name)}{scale}{days}"
     for column, name in out.names.items():
         yield f"Argument {name}: column {quoted(column)}, {_meaning(state, column, out)}"
-    yield "A missing number or an unknown level gives NaN."
+    gaps = [out.names[column] for column in schema.predicted_gaps if column in schema.gaps]
+    if gaps:
+        yield f"These may be missing, as NaN or null: {', '.join(gaps)}."
+    yield f"{'Otherwise a' if gaps else 'A'} missing number or an unknown level gives NaN."
     if state.design.optional_columns:
         yield "An unknown level of a random term's group gives the population's prediction."
     if options.precision == "single":
@@ -139,13 +142,26 @@ class _Program(Writer):
             self._give_up(self.syntax.unless_finite, value)
         return value
 
+    def unless_missing(
+        self, variable: Variable, value: Callable[[Code], Code], otherwise: Code
+    ) -> Code:
+        x = self.arithmetic(variable.expression, lambda name: self.code(self.names[name]))
+        result = value(x)
+        for name in map(self.names.get, variable.columns):
+            result = self.code(self.syntax.unless_missing.format(name, result.text, otherwise.text))
+        return result
+
     def level(self, column: str, levels: Sequence[str], or_unknown: bool = False) -> Code:
         if (numbers := as_numbers(levels)) is None:
             self.texts.add(column)
-            find, table = "find_text", self._table(self.syntax.texts, levels, self.syntax.string)
+            texts = ["" if level == MISSING_LEVEL else level for level in levels]
+            find, table = "find_text", self._table(self.syntax.texts, texts, self.syntax.string)
         else:
             find, table = "find_number", self._numbers(numbers)
-        index = self._search(find, table, len(levels), self.names[column])
+        value = (self.syntax.or_empty if MISSING_LEVEL in levels else "{}").format(
+            self.names[column]
+        )
+        index = self._search(find, table, len(levels), value)
         if or_unknown:
             return self.code(f"({index.text} + 1)")
         self._give_up(self.syntax.unless_found, index)

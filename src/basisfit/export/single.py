@@ -13,6 +13,7 @@ from basisfit._errors import BasisfitError
 from basisfit._types import Floats
 from basisfit.export.formulas import outputs
 from basisfit.formula.operations import OPERATIONS
+from basisfit.formula.variable import Variable
 from basisfit.formula.writer import Code, Index, Writer, as_numbers
 from basisfit.model.state import State
 
@@ -87,6 +88,11 @@ class _Machine(Writer):
 
     def column(self, name: str) -> Code:
         return self.number(self.points[name])
+
+    def unless_missing(
+        self, variable: Variable, value: Callable[[Code], Code], otherwise: Code
+    ) -> Code:
+        return value(self.variable(variable))
 
     def level(self, column: str, levels: Sequence[str], or_unknown: bool = False) -> Code:
         if (numbers := as_numbers(levels)) and len(np.unique(self.real(numbers))) < len(numbers):

@@ -17,7 +17,9 @@ from basisfit.export.formulas import outputs
 from basisfit.export.names import quoted
 from basisfit.export.options import DEFAULT_NAME, ExportOptions
 from basisfit.formula.operations import ATOM, FUNCTIONS, PRODUCT, SUM
+from basisfit.formula.variable import Variable
 from basisfit.formula.writer import Code, Index, Writer, as_numbers
+from basisfit.io.batch import MISSING_LEVEL
 from basisfit.model.state import State
 
 # Excel's limit on the length of a formula.
@@ -113,8 +115,16 @@ class _Sheet(Writer):
         self.conditions[f"ISNUMBER({self._cells[name]})"] = None
         return self.code(self._cells[name])
 
+    def unless_missing(
+        self, variable: Variable, value: Callable[[Code], Code], otherwise: Code
+    ) -> Code:
+        x = self.arithmetic(variable.expression, lambda name: self.code(self._cells[name]))
+        present = "*".join(f"ISNUMBER({self._cells[name]})" for name in variable.columns)
+        return self.code(f"IF({present},{value(x).text},{otherwise.text})")
+
     def level(self, column: str, levels: Sequence[str], or_unknown: bool = False) -> Code:
-        place, texts = self._cells[column], [_text(level) for level in levels]
+        place = self._cells[column]
+        texts = ['""' if level == MISSING_LEVEL else _text(level) for level in levels]
         ranks = _array(np.arange(1.0, len(levels) + 1))
         if (numbers := as_numbers(levels)) is not None:
             index = f"SUMPRODUCT(({self.column(column).text}={_array(numbers)})*{ranks})"

@@ -1,10 +1,12 @@
 """The batch fit, step by step: rows → frozen terms → Summary → solver → noise."""
 
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import NamedTuple
 
 from basisfit.bases.design import Design
 from basisfit.bases.freezing import freeze
+from basisfit.fitting.auto.search import with_found_terms
 from basisfit.fitting.batches import with_batches
 from basisfit.fitting.constraining import constrained
 from basisfit.fitting.estimation import estimate_rows
@@ -20,6 +22,7 @@ from basisfit.noise.constant import ConstantNoise
 from basisfit.rows.dataset import Dataset
 from basisfit.rows.sample import Sample
 from basisfit.rows.source import Source
+from basisfit.rows.spool import spooled
 from basisfit.rows.survey import Look, Surveyed
 
 # A basis frozen on the start of a stream is sized for this many times the rows seen.
@@ -35,6 +38,10 @@ class Fitted(NamedTuple):
 
 def fit_request(request: Request, source: Source, method: Method) -> Fitted:
     """Fit one model to an open source."""
+    if request.finds_terms:
+        columns = request.schema.roles.columns
+        with nullcontext(source) if source.repeatable else spooled(source, columns) as kept:
+            return fit_request(with_found_terms(request, kept, method), kept, method)
     if request.searched:
         return Fitted(*fit_parameters(request, source, method, fit_request))
     if not source.repeatable:

@@ -42,12 +42,17 @@ class Request:
     equation: Equation | None = None
     searched: tuple[str, ...] = ()
 
+    @property
+    def finds_terms(self) -> bool:
+        """Whether some of its terms are yet to be chosen from the rows."""
+        return any(family.finds_terms for factors in self.plan for family in factors)
+
     def with_plan(self, planned: Plan) -> "Request":
         """For terms of the same columns, in which nothing is left to search for."""
         families = [family for factors in planned for family in factors]
         inputs = tuple(dict.fromkeys(v for family in families for v in family.variables))
         offsets = tuple(v for family in families for v in family.offsets)
-        schema = replace(self.schema, inputs=inputs, offsets=offsets)
+        schema = _with_gaps(replace(self.schema, inputs=inputs, offsets=offsets), planned)
         return replace(self, schema=schema, plan=planned, searched=())
 
 
@@ -121,8 +126,23 @@ def open_requests(
     for place, request in enumerate(requests):
         schema = _with_sigma(replace(request.schema, auxiliary=auxiliary), sigma, columns)
         require_numbers(source, schema.roles)
-        requests[place] = replace(request, schema=schema)
+        requests[place] = replace(request, schema=_with_gaps(schema, request.plan))
     return source, requests
+
+
+def _with_gaps(schema: Schema, planned: Plan) -> Schema:
+    """A column may have gaps if all that reads it can take them.
+
+    A row without its group cannot be fitted, but it can be predicted as one of a new group.
+    """
+    families = [family for factors in planned for family in factors]
+    strict = [family for family in families if not family.takes_gaps]
+    needed = {*columns_of(schema.targets), *schema.auxiliary, *schema.sigma}
+    needed.update(columns_of(v for f in strict for v in f.variables if v not in f.groups))
+    predicted = tuple(name for name in columns_of(schema.inputs) if name not in needed)
+    groups = columns_of(variable for family in strict for variable in family.groups)
+    gaps = tuple(name for name in predicted if name not in groups)
+    return replace(schema, gaps=gaps, predicted_gaps=predicted)
 
 
 def _require_parameters(formulas: Sequence[Formula], requests: Sequence[Request]) -> None:
@@ -240,8 +260,7 @@ def _request(
             kinds[name] = Kind.TEXT
     planned = plan(formula.basis, list(map(Variable, rest)), kinds, formula.intercept)
     inputs = (v for factors in planned for family in factors for v in family.variables)
-    terms = ["0"] * (not formula.intercept) + [repr(formula.basis)] * bool(families)
-    text = f"{' + '.join(t.as_term() for t in targets)} ~ {' + '.join(terms)}"
+    text = formula_text(targets, formula.basis, formula.intercept)
     schema = Schema(
         formula=f"{targets[0].formula} = {equation.expression.text()}" if equation else text,
         inputs=tuple(dict.fromkeys(inputs)),
@@ -260,6 +279,12 @@ def _request(
     notes = tuple(_sums_in_one_call(families))
     searched = equation.searched if equation else [n for f in families for n in f.parameters]
     return Request(schema, planned, formula.intercept, notes, equation, tuple(searched))
+
+
+def formula_text(targets: Sequence[Variable], basis: Basis, intercept: bool) -> str:
+    """The model as the parser reads it."""
+    terms = ["0"] * (not intercept) + [repr(basis)] * bool(basis.products)
+    return f"{' + '.join(t.as_term() for t in targets)} ~ {' + '.join(terms)}"
 
 
 def _refuse_constant_pi(schema: Schema) -> None:

@@ -67,7 +67,7 @@ def choose_sizes(
     }
     if not ladders:
         return planned
-    sample, quiet, chosen = look.sample, _as_sampled(look), list(planned)
+    sample, quiet, chosen = look.sample, as_sampled(look), list(planned)
     for _ in range(2):
         partial, unexplained = [sample.targets], -np.inf
         if len(planned) > 1 or planned[0][0].by:
@@ -116,7 +116,7 @@ def _could_be_banded(chosen: Plan, place: int, look: Look) -> bool:
 
 def _pilot(design: Design, sample: Rows, look: Look) -> tuple[list[Floats], float]:
     """Each term's partial residuals, and the mean log RSS of the fit that they come from."""
-    summary = _rough_summary(design, sample)
+    summary = rough_summary(design, sample)
     estimate = solve(design, summary, look.survey.ranges, Smooth(), constrained=False)
     weights, shift = estimate.weights, summary.design_shift
     residuals = sample.targets - design.combine(sample.batch, weights, shift, summary.target_shift)
@@ -129,7 +129,7 @@ def _pilot(design: Design, sample: Rows, look: Look) -> tuple[list[Floats], floa
     return partial, float(np.log(estimate.rss + 1e-300).mean())
 
 
-def _rough_summary(design: Design, sample: Rows) -> Summary:
+def rough_summary(design: Design, sample: Rows) -> Summary:
     """A trial needs no more than a Gram matrix's digits."""
     if design.wide:
         return by_local_qr(design, gram_shift(design.border[0], sample), sample)
@@ -138,7 +138,7 @@ def _rough_summary(design: Design, sample: Rows) -> Summary:
     return Cholesky(gram, shift, sample.targets.shape[1]).summary
 
 
-def _as_sampled(look: Look) -> Look:
+def as_sampled(look: Look) -> Look:
     """For trials: with no notes, and of a wide category only the levels that the sample has."""
     levels = dict(look.survey.levels)
     for key, column in look.sample.batch.loose.items():
@@ -238,7 +238,7 @@ def _with_room_for_shape(
     least, misses, variance = np.inf, 0, None
     for larger in ladder[ladder.index(family) :][: 1 + _RUNGS_FOR_SHAPE]:
         design = Design((larger.freeze(look),))
-        problem = design, _rough_summary(design, rows), look.survey.ranges, Smooth()
+        problem = design, rough_summary(design, rows), look.survey.ranges, Smooth()
         free, held = solve(*problem, constrained=False), solve(*problem)
         if variance is None:
             variance = free.rss / max(rows.count - free.edf[0], 1) + 1e-300

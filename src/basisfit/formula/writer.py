@@ -125,6 +125,12 @@ class Writer(ABC):
         """A numeric column. A missing value must give no number."""
 
     @abstractmethod
+    def unless_missing(
+        self, variable: Variable, value: Callable[[Code], Code], otherwise: Code
+    ) -> Code:
+        """An expression of a numeric input, or ``otherwise`` in a row that lacks it."""
+
+    @abstractmethod
     def level(self, column: str, levels: Sequence[str], or_unknown: bool = False) -> Code:
         """The index of a category's value. An unknown one must give no number.
 

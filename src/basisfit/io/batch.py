@@ -20,6 +20,10 @@ class Kind(StrEnum):
     TEXT = "text"
 
 
+# The level of an empty cell, in a model that keeps such rows.
+MISSING_LEVEL = "(missing)"
+
+
 @dataclass(frozen=True)
 class Labels:
     """A text column: row i holds ``levels[codes[i]]``, or nothing where the code is -1.
@@ -35,6 +39,13 @@ class Labels:
 
     def __getitem__(self, rows: slice | Integers) -> Labels:
         return Labels(self.codes[rows], self.levels)
+
+    def filled(self) -> Labels:
+        """With `MISSING_LEVEL` where it holds nothing."""
+        if self.codes.min(initial=0) >= 0:
+            return self
+        levels = self.levels + (MISSING_LEVEL,) * (MISSING_LEVEL not in self.levels)
+        return Labels(np.where(self.codes < 0, levels.index(MISSING_LEVEL), self.codes), levels)
 
 
 # Numbers are float64, dates are float64 days since 1970-01-01 UTC, and NaN is missing.

@@ -43,6 +43,8 @@ class Schema:
         Columns that the noise reads in the fitted rows, and that a prediction does not need.
     offsets
         The inputs that are part of the curve as they are, with no weight.
+    gaps, predicted_gaps
+        The input columns without which a row is still fitted, and is still predicted.
     """
 
     formula: str
@@ -60,6 +62,8 @@ class Schema:
     sigma: Uncertainties = field(default_factory=dict)
     auxiliary: tuple[str, ...] = ()
     offsets: tuple[Variable, ...] = ()
+    gaps: tuple[str, ...] = ()
+    predicted_gaps: tuple[str, ...] = ()
 
     @cached_property
     def input_columns(self) -> tuple[str, ...]:
@@ -92,13 +96,15 @@ class Schema:
         """For reading rows like those that were fitted."""
         text = tuple(name for name, kind in self.kinds.items() if kind is Kind.TEXT)
         roles = Roles(self.inputs, self.targets, self.weights, self.counts, self.missing, text)
+        roles = replace(roles, gaps=self.gaps if self.missing == "drop" else ())
         return replace(roles, offsets=self.offsets, sigma=self.sigma, auxiliary=self.auxiliary)
 
     def open_inputs(self, data: object, others: bool = False) -> SourceDataset:
         """Rows to predict at. One with a missing input is reported by its chunk, not refused."""
         source = self._open(data, self.input_columns, others=others, optional=self.optional)
         absent = [Variable(name) for name in self.optional if name not in source.names]
-        return SourceDataset(source, Roles(tuple(v for v in self.inputs if v not in absent)))
+        inputs = tuple(variable for variable in self.inputs if variable not in absent)
+        return SourceDataset(source, Roles(inputs, gaps=self.predicted_gaps))
 
     def open_rows(
         self,

@@ -31,7 +31,10 @@ class RowError(BasisfitError):
 
 @dataclass(frozen=True)
 class Roles:
-    """What each column of a source is for. Only the noise reads those that are ``auxiliary``."""
+    """What each column of a source is for. Only the noise reads those that are ``auxiliary``.
+
+    A row is complete without its ``gaps``: there a number stays NaN, and text gets a level.
+    """
 
     inputs: tuple[Computable, ...]
     targets: tuple[Computable, ...] = ()
@@ -42,6 +45,7 @@ class Roles:
     sigma: Uncertainties = field(default_factory=dict)
     auxiliary: tuple[str, ...] = ()
     offsets: tuple[Computable, ...] = ()
+    gaps: tuple[str, ...] = ()
 
     @cached_property
     def multipliers(self) -> tuple[str, ...]:
@@ -92,9 +96,12 @@ def log_jacobians(rows: Rows, roles: Roles) -> Floats | float:
 
 
 def _labelled(batch: Batch, roles: Roles) -> Batch:
-    """Numbers that are to be categories become labels."""
+    """Numbers that are to be categories become labels, and so do the gaps in text."""
     present = {name: batch[name] for name in roles.categories if name in roles.columns}
     labels = {name: label_numbers(c) for name, c in present.items() if not isinstance(c, Labels)}
+    for name in set(roles.gaps).intersection(roles.columns):
+        if isinstance(column := labels.get(name, batch[name]), Labels):
+            labels[name] = column.filled()
     if not labels:
         return batch
     places = {name: place for name, place in batch.places.items() if name not in labels}
@@ -128,6 +135,15 @@ def _ranges(batch: Batch, roles: Roles) -> dict[str, tuple[float, float]]:
             (low,), (high,) = column_ranges(column[:, None]).tolist()
             ranges[name] = (low, high)
     return ranges
+
+
+def _ranges_between_gaps(batch: Batch, roles: Roles) -> dict[str, tuple[float, float]]:
+    """A variable that has no value in any of these rows has no range."""
+    ranges = _ranges(batch, roles)
+    for key in [key for key, (low, _) in ranges.items() if np.isnan(low)]:
+        values = np.asarray(batch[key])
+        ranges[key] = float(np.fmin.reduce(values)), float(np.fmax.reduce(values))
+    return {key: ends for key, ends in ranges.items() if not np.isnan(ends[0])}
 
 
 def _if_faultless(batch: Batch, roles: Roles) -> Chunk | None:
@@ -182,12 +198,15 @@ def _usable(batch: Batch, roles: Roles, first_row: int) -> Chunk:
             absent = np.isnan(column)
             problem = "the value is infinite; correct it, or empty the cell to leave the row out"
             refuse(np.isinf(column) & exists, name, problem)
+        if name in roles.gaps:
+            continue
         if roles.missing == "error":
             problem = "the value is missing; fill it in, or use missing='drop' to leave the row out"
             refuse(absent & exists, name, problem)
         complete &= ~absent
     for variable in roles.transformed:
-        if (bad := ~np.isfinite(np.asarray(batch[variable.key])) & complete).any():
+        is_given = complete & ~np.isnan(batch.matrix(variable.columns)).any(1)
+        if (bad := ~np.isfinite(np.asarray(batch[variable.key])) & is_given).any():
             row = int(bad.argmax())
             cells = {name: np.asarray(batch[name])[row] for name in variable.columns}
             name, needs = variable.fault(cells)
@@ -209,5 +228,5 @@ def _usable(batch: Batch, roles: Roles, first_row: int) -> Chunk:
     kept = np.flatnonzero(complete)
     usable = batch.take(kept)
     missing = int(exists.sum()) - len(kept)
-    ranges = _ranges(usable, roles)
+    ranges = _ranges_between_gaps(usable, roles)
     return Chunk(_rows(usable, roles), batch.length, kept, missing, ranges=ranges, stretch=batch)

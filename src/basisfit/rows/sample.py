@@ -7,6 +7,7 @@ The winners at k + 1 are therefore among those at k, which is what lets samples 
 
 from __future__ import annotations
 
+import zlib
 from dataclasses import dataclass, replace
 from functools import reduce
 
@@ -15,6 +16,7 @@ import numpy as np
 from basisfit._numerics.hashing import scramble
 from basisfit._numerics.threads import blocks
 from basisfit._types import Integers
+from basisfit.io.batch import Labels
 from basisfit.rows.rows import Chunk, Rows, concatenate
 
 RUN = 8  # seven pairs of neighbours for every eight rows kept
@@ -77,7 +79,7 @@ class Sample:
 
 
 class DrawByValue:
-    """The different rows whose places in the ranges hash lowest, with their repeats counted."""
+    """The different rows whose levels and places in the ranges hash lowest, repeats counted."""
 
     def __init__(self, ranges: dict[str, tuple[float, float]]) -> None:
         self._keys = list(ranges)
@@ -94,7 +96,13 @@ class DrawByValue:
         """Draw from both."""
         rows = concatenate([first, second])
         places = (rows.batch.matrix(self._keys) - self._lows) / self._widths
+        places = np.nan_to_num(places, nan=-1)
         cells = (places * _CELLS_ACROSS).astype(np.int64) @ scramble(np.arange(len(self._keys)), 1)
+        for name, column in rows.batch.loose.items():
+            if isinstance(column, Labels):
+                used, codes = np.unique(column.codes, return_inverse=True)
+                texts = (ascii((name, column.levels[code])).encode() for code in used)
+                cells += scramble(np.fromiter(map(zlib.crc32, texts), np.int64), 2)[codes]
         hashes = scramble(cells, 0) << 32 | scramble(cells, 1)
         _, firsts, groups = np.unique(hashes, return_index=True, return_inverse=True)
         kept = slice(_capacity(rows))

@@ -22,6 +22,7 @@ class Source(ABC):
     # The names given to columns that came apart from the table, such as {"y": ("y",)}.
     extras: Mapping[str, tuple[str, ...]] = MappingProxyType({})
     progress: Callable[[int], None] | None = None  # hears of the rows streamed so far in a pass
+    stage: Callable[[str], None] | None = None  # hears what a long search is doing
 
     @abstractmethod
     def kind(self, name: str) -> Kind:

@@ -88,10 +88,10 @@ class Equations(ABC):
     """A penalised least-squares problem, and the range of each ln λ; see `lam_range`.
 
     Where a solution is costly, ``starts`` can be fewer, and the search can end at a step in ln λ
-    that is under ``resolution``.
+    that is under ``resolution``, or that promises to lower the deviance by under ``tolerance``.
     """
 
-    starts, resolution = _STARTS, 0.0
+    starts, resolution, tolerance = _STARTS, 0.0, 0.0
     likelihood: Likelihood
     lowest: Floats
     middle: Floats
@@ -135,7 +135,7 @@ def maximise_evidence(equations: Equations) -> tuple[Floats, bool]:
             return log_lam, True
         step, rounding = np.zeros_like(log_lam), _ROUNDING * abs(deviance)
         step[moving] = _newton_step(gradient[moving], hessian[moving][:, moving], freedom[moving])
-        if np.abs(step).max() < equations.resolution:
+        if np.abs(step).max() < equations.resolution or abs(gradient @ step) < equations.tolerance:
             return log_lam, True
         for shortening in range(_MOST_SHORTENINGS):
             trial = np.clip(log_lam + step / 3**shortening, lowest, highest)

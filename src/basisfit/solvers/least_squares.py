@@ -15,6 +15,9 @@ from basisfit.solvers.evidence import Likelihood
 from basisfit.solvers.prior import Prior
 from basisfit.summary.summary import Summary
 
+# Moving one λ by its standard error costs 1, and there are many of them.
+_ROUGH_TOLERANCE = 0.5
+
 
 @dataclass(frozen=True, eq=False)
 class ReducedProblem:
@@ -36,6 +39,8 @@ class ReducedProblem:
         like those fitted, and the reported weights that they move.
     outputs
         Which of the summary's outputs these are.
+    tolerance
+        A gain in −2 ln evidence that is not worth another step of the search for λ.
     """
 
     base: Floats
@@ -53,6 +58,7 @@ class ReducedProblem:
     null_tolerance: Floats
     undetermined: Mask
     outputs: slice
+    tolerance: float
 
     @property
     def rank(self) -> int:
@@ -150,6 +156,7 @@ def reduce_to_penalised(
         null_tolerance=per_row * tolerance,
         undetermined=undetermined,
         outputs=slice(None),
+        tolerance=_ROUGH_TOLERANCE * design.is_rough,
     )
 
 

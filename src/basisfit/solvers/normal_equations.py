@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import lapack
 
-from basisfit._numerics.qr import squared_norms
+from basisfit._numerics.qr import invert_triangular, squared_norms
 from basisfit._types import Floats
 from basisfit.solvers.evidence import Derivatives, Equations, Posterior, lam_range
 from basisfit.solvers.least_squares import ReducedProblem
@@ -18,6 +18,7 @@ class NormalEquations(Equations):
 
     def __init__(self, problem: ReducedProblem) -> None:
         self.problem, self.likelihood = problem, problem.likelihood
+        self.tolerance = problem.tolerance
         self.gram = problem.design.T @ problem.design
         self.moments = problem.design.T @ problem.targets
         information, diagonals = np.diagonal(self.gram), problem.prior.diagonals
@@ -53,8 +54,8 @@ class CholeskyPosterior(Posterior):
 
     @cached_property
     def _whitened_inverse(self) -> Floats:
-        upper = lapack.dpotri(self._factor)[0]
-        return upper + np.triu(upper, 1).T
+        root = invert_triangular(self._factor)
+        return root @ root.T  # quicker than LAPACK's dpotri and a copy of its triangle
 
     @cached_property
     def inverse(self) -> Floats:
@@ -67,13 +68,16 @@ class CholeskyPosterior(Posterior):
 
     def derivatives(self) -> Derivatives:
         shares, contrasts = self._whitening.shares, self._whitening.contrasts
-        v, identity = contrasts(self._v), np.eye(len(self._v))
-        before, after = (contrasts(contrasts(c).T) for c in (identity, self._whitened_inverse))
+        v, after = contrasts(self._v), contrasts(contrasts(self._whitened_inverse).T)
         rss_slopes = shares @ v**2
         rss_curvatures = [
             np.diag(slopes) - 2 * (shares * own) @ after @ (shares * own).T
             for slopes, own in zip(rss_slopes.T, v.T, strict=True)
         ]
-        slopes = shares @ (np.diagonal(after) - np.diagonal(before))
-        curvatures = np.diag(slopes) + shares @ (before**2 - after**2) @ shares.T
+        prior_variances, prior_squares = np.ones(len(v)), shares
+        if self._prior.couplings:  # without which the prior's covariance is the identity
+            before = contrasts(contrasts(np.eye(len(self._v))).T)
+            prior_variances, prior_squares = np.diagonal(before), shares @ before**2
+        slopes = shares @ (np.diagonal(after) - prior_variances)
+        curvatures = np.diag(slopes) + (prior_squares - shares @ after**2) @ shares.T
         return Derivatives(rss_slopes, np.stack(rss_curvatures, axis=-1), slopes, curvatures)

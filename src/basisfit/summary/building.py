@@ -51,7 +51,8 @@ def summarise_groups(
 
     ``penalised`` lets a Gram matrix pass that only the penalty makes well conditioned.
     """
-    if worth_compiling(survey.length, design.size + survey.sample.rows.targets.shape[1]):
+    width = design.size + survey.sample.rows.targets.shape[1]
+    if design.is_rough or worth_compiling(survey.length, width):
         fast = _by_gram(design, dataset, survey.sample.rows, split, penalised)
         if fast is not None:
             return fast
@@ -85,7 +86,7 @@ def each_group(
 
 def gram_of(design: Design, rows: Rows, shift: Floats) -> Gram:
     """The Gram matrix of rows in memory, for a shift that `gram_shift` gave."""
-    if any(term.piecewise for term in design.terms):
+    if any(term.piecewise for term in design.terms) and not design.is_rough:
         gram = piecewise_gram(design, rows, shift)
         return replace(gram, count=rows.count, log_weight=rows.log_weight)
     work: Callable[[Rows], Gram] = partial(dense_gram, design, shift=shift)

@@ -1,0 +1,140 @@
+"""Gaussian bumps under their kernel's penalty: a Gaussian process on a subset of regressors."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import blas, cholesky, lapack
+
+from basisfit._numerics.qr import invert_triangular, squared_norms
+from basisfit._plain import storable
+from basisfit._types import Floats
+from basisfit.bases.axes import Axis, NumberAxis, is_category, level_contrasts, position
+from basisfit.bases.placement import k_means
+from basisfit.bases.term import Categories, PenaltyBlock, Term
+from basisfit.formula.variable import Variable
+from basisfit.formula.writer import Code, Index, WeightedSum, Weights, Writer
+from basisfit.io.batch import Batch
+from basisfit.rows.survey import Look, Ranges
+
+# A bump is left out if the others match it to this share of its variance. Rounding is then
+# magnified by its inverse at most, which leaves the functions eight digits.
+REDUNDANT = 1e-7
+# Each level that is told apart is a coordinate of every centre.
+_MOST_LEVELS = 30
+# exp is slow where it underflows, and so is any arithmetic on what it returns there.
+LOWEST_EXPONENT = -300.0
+
+
+def standard_axis(variable: Variable, look: Look) -> Axis:
+    """Coordinates in which two rows differ by √2, as the root of the mean square or by level."""
+    if is_category(variable, look):
+        return level_contrasts(variable, look, _MOST_LEVELS - 1)
+    corners, places = position(variable, look)
+    axis = NumberAxis.centred(variable, corners, places[:, None], look)
+    squares = axis.evaluate(look.sample.batch)[:, 0] ** 2
+    spread = np.sqrt(np.average(squares, weights=look.sample.repeats))
+    # A column that is nearly always one value would put the others out of every bump's reach.
+    return axis.with_table(axis.table / max(spread, 0.1)).with_gaps(look, np.sqrt(2))
+
+
+def bumps(points: Floats, centres: Floats) -> Floats:
+    """exp(−½‖point − centre‖²), shape (points, centres), in Fortran order."""
+    left = np.column_stack([centres, -squared_norms(centres.T) / 2, np.ones(len(centres))])
+    right = np.column_stack([points, np.ones(len(points)), -squared_norms(points.T) / 2])
+    exponents = left @ right.T
+    return np.exp(np.maximum(exponents, LOWEST_EXPONENT, out=exponents), out=exponents).T
+
+
+def process_term(
+    variables: Sequence[Variable], widths: Sequence[float], size: int, look: Look
+) -> Term:
+    """Up to ``size`` bumps, on the centres of clusters of the sample's rows."""
+    standard = (standard_axis(variable, look) for variable in variables)
+    axes = tuple(a.with_table(a.table / width) for a, width in zip(standard, widths, strict=True))
+    points = np.unique(np.hstack([axis.evaluate(look.sample.batch) for axis in axes]), axis=0)
+    centres = k_means(points, size)
+    _, order, rank, _ = lapack.dpstrf(bumps(centres, centres), tol=REDUNDANT)
+    return ProcessTerm(axes, centres[order[:rank] - 1])
+
+
+@storable("process")
+@dataclass(frozen=True, eq=False)
+class ProcessTerm(Term):
+    """Bumps k(z) in the coordinates z of the ``axes``, as the functions k(z)·R⁻¹.
+
+    RᵀR = K is the matrix of the bumps at the centres, so a ridge on these functions' weights is
+    the penalty aᵀKa on those of the bumps, and their Gram matrix is well enough conditioned.
+    """
+
+    axes: tuple[Axis, ...]
+    centres: Floats
+    keyword = "gaussian"
+    is_penalised = is_rough = True
+    is_readable = False
+
+    @property
+    def variables(self) -> tuple[Variable, ...]:
+        return tuple(axis.variable for axis in self.axes)
+
+    @property
+    def size(self) -> int:
+        return len(self.centres)
+
+    @property
+    def size_option(self) -> str:
+        return f"size={self.size}"
+
+    @property
+    def categories(self) -> Categories:
+        return {v: levels for axis in self.axes for v, levels in axis.categories.items()}
+
+    @cached_property
+    def _whitening(self) -> Floats:
+        return invert_triangular(cholesky(bumps(self.centres, self.centres)))
+
+    @cached_property
+    def _centres_by_axis(self) -> list[Floats]:
+        return np.hsplit(self.centres, np.cumsum([axis.size for axis in self.axes[:-1]], dtype=int))
+
+    def _bumps(self, batch: Batch) -> Floats:
+        return bumps(np.hstack([axis.evaluate(batch) for axis in self.axes]), self.centres)
+
+    def breakpoints(self, variable: Variable, ends: Batch) -> Floats:
+        return self.axes[self.variables.index(variable)].breakpoints
+
+    def is_flat(self, ranges: Ranges) -> bool:
+        return False  # its ranges say nothing of its gaps
+
+    def evaluate(self, batch: Batch) -> Floats:
+        return blas.dtrmm(1.0, self._whitening, self._bumps(batch), side=1, overwrite_b=True)
+
+    def combine(self, batch: Batch, weights: Floats, shift: Floats) -> Floats:
+        return self._bumps(batch) @ (self._whitening @ weights) - shift @ weights
+
+    def derivative(self, batch: Batch, variable: Variable) -> Floats:
+        place = self.variables.index(variable)
+        axis, centres = self.axes[place], self._centres_by_axis[place]
+        slopes = axis.derivative(batch) * (centres.T - axis.evaluate(batch))
+        return (self._bumps(batch) * slopes) @ self._whitening
+
+    def written(self, out: Writer) -> WeightedSum:
+        coordinates = []
+        for axis in self.axes:
+            combination = axis.written(out)
+            coordinates += [out.let(combination(Weights(out, unit))) for unit in np.eye(axis.size)]
+
+        def bump(j: Index) -> Code:
+            pairs = zip(coordinates, self.centres.T, strict=True)
+            squares = [out.call("square", z - out.pick(along, j)) for z, along in pairs]
+            return out.call("exp", out.add(squares) * -0.5)
+
+        def total(w: Weights) -> Code:
+            heights = w.times(self._whitening)
+            return out.total(self.size, lambda j: heights(j) * bump(j))
+
+        return total
+
+    def penalty_blocks(self) -> list[PenaltyBlock]:
+        return [PenaltyBlock(np.eye(self.size))]

@@ -1,0 +1,102 @@
+"""From a request that holds `auto()` to one of ordinary terms, chosen on a sample of the rows."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from basisfit._errors import BasisfitError, Note
+from basisfit.bases.auto import Auto
+from basisfit.bases.basis import Basis, Family
+from basisfit.bases.freezing import Plan, freeze_term
+from basisfit.bases.linear import Constant
+from basisfit.fitting.auto.columns import about_columns, identifiers, is_constant, leaks
+from basisfit.fitting.auto.effects import main_effects
+from basisfit.fitting.auto.pairs import interactions
+from basisfit.fitting.auto.widths import gaussian_block
+from basisfit.fitting.method import Method
+from basisfit.fitting.request import Request, formula_text
+from basisfit.fitting.sizing import as_sampled
+from basisfit.formula.variable import Variable
+from basisfit.rows.computed import columns_of
+from basisfit.rows.dataset import dataset_for
+from basisfit.rows.source import Source
+from basisfit.rows.survey import Look, survey
+from basisfit.solvers.penalties import Smooth
+
+
+def with_found_terms(request: Request, source: Source, method: Method) -> Request:
+    """The request that the formula of the chosen terms would have made."""
+    auto, place = _only_auto(request, method)
+    given = request.plan[:place] + request.plan[place + 1 :]
+    taken = columns_of(v for factors in given for family in factors for v in family.variables)
+    columns = [v for v in auto.variables if auto.is_named(v) or v.column not in taken]
+    tell = source.stage or (lambda text: None)
+
+    tell("drawing a sample")
+    identifying = identifiers(columns, dataset_for(source, request.schema.roles))
+    columns = [column for column in columns if column not in identifying]
+    schema = request.with_plan([*given, (auto.on(columns),)]).schema
+    dataset = dataset_for(source, schema.roles)
+    look = as_sampled(Look(survey(dataset), schema.kinds, dataset).resampled_by_value())
+    constant = [column for column in columns if is_constant(column, look)]
+    columns = [column for column in columns if column not in constant]
+
+    found, notes = _chosen(auto.on(columns), given, schema.targets[0], look, tell)
+    tell("fitting all the rows")
+    planned = [*given[:place], *((family,) for family in found), *given[place:]]
+    notes = [*about_columns(identifying, constant), *notes]
+    return _restated(request.with_plan(planned), notes)
+
+
+def _chosen(
+    auto: Auto, given: Plan, target: Variable, look: Look, tell: Callable[[str], None]
+) -> tuple[list[Family], list[Note]]:
+    tell("choosing curves")
+    terms = [freeze_term(factors, look) for factors in given]
+    effects, residuals = main_effects(terms, auto.variables, look)
+    found, notes = list(effects.values()), list(leaks(list(effects), target, residuals, look))
+    if auto.pairs:
+        tell("choosing pairs")
+        pairs, residuals = interactions(auto.variables, residuals, look)
+        found += pairs
+    if auto.gaussian:
+        tell("choosing the Gaussians' widths")
+        found += filter(None, [gaussian_block(auto.variables, residuals, look)])
+    if not found:
+        message = f"auto() found no column that predicts {target.label} better than chance would"
+        notes.append(Note("nothing-found", message))
+    return found, notes
+
+
+def _only_auto(request: Request, method: Method) -> tuple[Auto, int]:
+    """The term to replace and its place in the plan, if the request is one that can be met."""
+    (auto, place), *others = (
+        (family, place)
+        for place, factors in enumerate(request.plan)
+        for family in factors
+        if isinstance(family, Auto)
+    )
+    if others or request.plan[place][1:]:
+        raise BasisfitError("auto() finds its own products; write it once, as a term of its own")
+    if request.schema.targets[1:]:
+        raise BasisfitError("auto() is for one output; give a list of formulas, one for each")
+    if request.searched:
+        raise BasisfitError(
+            "auto() cannot stand beside a parameter that is searched for; write in its value"
+        )
+    if not (method.penalty == "auto" or isinstance(method.penalty, Smooth)):
+        raise BasisfitError("auto() shrinks each of its terms by evidence; leave the penalty out")
+    return auto, place
+
+
+def _restated(request: Request, notes: Sequence[Note]) -> Request:
+    """With the text of its plan for a formula, and no trace of the columns that it passed over."""
+    schema = request.schema
+    used = columns_of(schema.inputs + schema.targets)
+    schema = replace(
+        schema,
+        formula=formula_text(
+            schema.targets, Basis(request.plan or [(Constant(),)]), request.intercept
+        ),
+        kinds={name: kind for name, kind in schema.kinds.items() if name in used},
+    )
+    return replace(request, schema=schema, notes=(*request.notes, *notes))

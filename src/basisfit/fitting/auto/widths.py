@@ -1,0 +1,137 @@
+"""The block of Gaussians for what is left: a width for each input, by evidence.
+
+The search takes some of the rows and fewer bumps than the fit will have. The other terms stay in
+it, as part of the noise's covariance V = I + AAᵀ.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.linalg import blas, cho_factor, cho_solve, cholesky
+from scipy.optimize import OptimizeResult, minimize
+
+from basisfit._numerics.qr import invert_triangular
+from basisfit._types import Floats, Integers
+from basisfit.bases.gaussian import Gaussian
+from basisfit.bases.placement import some_of
+from basisfit.bases.process import bumps, standard_axis
+from basisfit.fitting.auto.effects import CLEAR_GAIN
+from basisfit.fitting.auto.residuals import Residuals
+from basisfit.formula.variable import Variable
+from basisfit.rows.survey import Look
+
+# Limits on the cost of the search: its rows, its bumps, and the rows to each bump.
+_ROWS, _BUMPS, _PER = 2_500, 200, 4
+# It ends at this many evaluations, or when two steps gain less than this in −2 ln evidence.
+_MOST_STEPS, _LEVEL = 25, 1.0
+# In standard deviations. Past the last, an input hardly moves a bump, and is left out.
+_NARROWEST, _WIDEST, _IDLE_WIDTH = 0.03, 40.0, 15.0
+# The prior sd of each ln width, which keeps many widths from fitting the noise.
+_WIDTH_SD = 1.5
+# Keeps the kernel's matrix positive where bumps nearly coincide.
+_JITTER = 1e-7
+# The fit has three bumps for each degree of freedom that it is expected to use, within limits.
+_LEAST_SIZE, _MOST_SIZE, _SIZE_PER_EDF = 50, 700, 3
+# What each width must gain, as in AIC.
+_PRICE = 2.0
+
+
+def gaussian_block(
+    columns: Sequence[Variable], residuals: Residuals, look: Look
+) -> Gaussian | None:
+    """The block, if it gains more than its widths could by chance."""
+    if len(columns) < 2:
+        return None
+    rows = some_of(np.arange(len(look.sample)), _ROWS)
+    batch = look.sample.batch.take(rows)
+    coordinates = [standard_axis(column, look).evaluate(batch) for column in columns]
+    evidence = _Evidence(coordinates, residuals, rows)
+    start = np.r_[evidence.typical, 0.0]
+    bounds = [np.log([_NARROWEST, _WIDEST])] * len(columns) + [(-18.0, 8.0)]
+    options = {"maxfun": _MOST_STEPS, "maxiter": _MOST_STEPS}
+    deviances = [np.inf, np.inf]
+
+    def stop_when_level(intermediate_result: OptimizeResult) -> None:
+        deviances.append(intermediate_result.fun)
+        if deviances[-3] - deviances[-1] < max(_LEVEL, -0.01 * deviances[-1]):
+            raise StopIteration
+
+    found = minimize(
+        evidence,
+        start,
+        jac=True,
+        method="L-BFGS-B",
+        bounds=bounds,
+        options=options,
+        callback=stop_when_level,
+    )
+    widths = np.exp(found.x[:-1])
+    used = np.flatnonzero(widths < _IDLE_WIDTH)
+    if len(used) < 2 or -found.fun < 2 * CLEAR_GAIN + _PRICE * len(used):
+        return None
+    wanted = _SIZE_PER_EDF * evidence.edf * np.sqrt(look.survey.length / len(rows))
+    size = int(np.clip(round(wanted, -1), _LEAST_SIZE, _MOST_SIZE))
+    rounded = [float(f"{width:.2g}") for width in widths[used]]
+    return Gaussian(*(columns[j] for j in used), size=size, width=rounded, kernel=True)
+
+
+class _Evidence:
+    """The change that the block makes to −2 ln evidence, and its slopes, in ln widths and ln λ."""
+
+    def __init__(self, coordinates: Sequence[Floats], residuals: Residuals, rows: Integers) -> None:
+        self._points = np.hstack(coordinates)
+        self._owners = np.repeat(range(len(coordinates)), [own.shape[1] for own in coordinates])
+        self._centres = some_of(np.unique(self._points, axis=0), min(_BUMPS, len(rows) // _PER))
+        self._roots = residuals.roots[rows] / np.sqrt(np.mean(residuals.roots[rows] ** 2))
+        self._count = residuals.count * len(rows) / len(residuals.values)
+        self.typical = np.full(len(coordinates), np.log(len(coordinates)) / 2)
+        self.edf = 0.0
+
+        # V^(−½) = I − U·diag(shrink)·Uᵀ, in the directions where the other terms have freedom.
+        prior = np.column_stack([residuals.prior[rows], 1e2 * self._roots])
+        squares, axes = np.linalg.eigh(prior.T @ prior)
+        squares, axes = squares[squares > 0.5], axes[:, squares > 0.5]
+        self._explained = prior @ (axes / np.sqrt(1 + squares))
+        target = (residuals.values + residuals.fitted)[rows]
+        self._target = target - self._explained @ (target @ self._explained)
+        self._floor = residuals.floor
+        self._total = abs(target @ self._target) + self._floor
+
+    def __call__(self, logs: Floats) -> tuple[float, Floats]:
+        scales, lam = np.exp(-logs[self._owners]), np.exp(logs[-1])
+        points, centres = self._points * scales, self._centres * scales
+        at_rows, at_centres = bumps(points, centres), bumps(centres, centres)
+        at_rows *= self._roots[:, None]
+        identity = np.eye(len(centres))
+        whitening = invert_triangular(cholesky(at_centres + _JITTER * identity))
+        functions = blas.dtrmm(1.0, whitening, at_rows, side=1)
+        shared = self._explained.T @ functions
+        precision = functions.T @ functions - shared.T @ shared + lam * identity
+        factor = cho_factor(precision)
+        covariance, moments = cho_solve(factor, identity), self._target @ functions
+        weights = covariance @ moments
+        left = max(self._total - moments @ weights, self._floor)
+        complexity = 2 * np.log(np.diagonal(factor[0]) / np.sqrt(lam)).sum()
+        self.edf = len(centres) - lam * np.trace(covariance)
+
+        # The deviance's slope in each bump's value, at the rows and at the centres.
+        rate = self._count / left
+        errors = self._target - functions @ weights + self._explained @ (shared @ weights)
+        back = covariance @ whitening.T
+        by_row = back.T @ functions.T - (shared @ back).T @ self._explained.T
+        by_row -= np.outer(rate * whitening @ weights, errors)
+        by_row *= at_rows.T
+        inner = lam * (rate * np.outer(weights, weights) + covariance) - identity
+        by_centre = whitening @ inner @ whitening.T * at_centres
+        slopes = 2 * _spread(by_row, centres, points) + _spread(by_centre, centres, centres)
+
+        strays = (logs[:-1] - self.typical) / _WIDTH_SD
+        deviance = self._count * np.log(left / self._total) + complexity + strays @ strays
+        by_width = np.bincount(self._owners, slopes, len(strays)) + 2 * strays / _WIDTH_SD
+        return deviance, np.r_[by_width, np.trace(inner)]
+
+
+def _spread(weights: Floats, first: Floats, second: Floats) -> Floats:
+    """Σᵢₖ weightsᵢₖ (firstᵢ − secondₖ)², along each coordinate."""
+    crossed = (first * (weights @ second)).sum(0)
+    return weights.sum(1) @ first**2 + weights.sum(0) @ second**2 - 2 * crossed
