@@ -103,3 +103,11 @@ def test_residuals_are_whitened_within_each_group():
 def test_groups_that_are_no_series_are_refused(change, message):
     with pytest.raises(bf.BasisfitError, match=message):
         bf.fit("y ~ x", panel(10) | change, noise="ar1(t, within=g)")
+
+
+@pytest.mark.parametrize(
+    ("theirs", "ours"), [("form = ~ 1 | g", "within=g"), ("t|g", "t, within=g"), ("g", "within=g")]
+)
+def test_the_spelling_of_nlme_is_given_ours(theirs, ours):
+    with pytest.raises(bf.BasisfitError, match=rf"'ar1\({ours}\)'"):
+        bf.fit("y ~ x", panel(10), noise=f"ar1({theirs})")

@@ -3,10 +3,12 @@
 import re
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from itertools import pairwise
 from typing import NamedTuple, NoReturn
 
 from basisfit._errors import BasisfitError
 from basisfit._limits import MOST_FORMULA_CHARACTERS, MOST_FORMULA_NESTING
+from basisfit.formula.bars import random_terms
 
 _TOKEN = re.compile(
     r"""\s*(?: (?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?)
@@ -16,12 +18,10 @@ _TOKEN = re.compile(
              | (?P<symbol>\*\*|[<>=!]=|&&|\|\||\S) )""",
     re.VERBOSE,
 )
-_GROUPS = "for an intercept in each group write random({after}), and for a slope random({after}, x)"
 _IN_ARITHMETIC = "a term takes no power or divisor; write poly(x, 2), or arithmetic as in I(x^2/3)"
 # By the symbol that was not expected in a formula.
 _HINTS = {
     **dict.fromkeys(["^", "**", "/"], _IN_ARITHMETIC),
-    **dict.fromkeys(["|", "||"], _GROUPS),
     ":": "an interaction is a * b, so write {before} * {after}, which holds each alone too; "
     "the bare product of two numbers is I({before}*{after})",
     "=": "write one ~ between the target and its terms, or one = in an equation",
@@ -82,6 +82,15 @@ class Tokens:
             length += 1
         return length
 
+    def arguments(self) -> list[str]:
+        """The text of each item in the bracket that comes next, which is left unread."""
+        cuts, depth = [self.peek().at], 0
+        for ahead in range(self.bracket_length()):
+            depth += self.sees("(", "[", ahead=ahead) - self.sees(")", "]", ahead=ahead)
+            if depth == 0 or (depth == 1 and self.sees(",", ahead=ahead)):
+                cuts.append(self.peek(ahead).at)
+        return [self._text[start + 1 : end].strip() for start, end in pairwise(cuts)]
+
     def take(self) -> Token:
         """Read the next token."""
         token = self.peek()
@@ -138,7 +147,10 @@ class Tokens:
         before = self._text[max(token.at - 40, 0) : token.at].strip()
         if token.kind == "end":
             raise BasisfitError(f"{self.subject} ends after {before!r}, where it needs {expected}")
-        if self.terms and self.sees(*_HINTS):
+        if self.terms and self.sees("|", "||"):
+            after = self._text[token.at + len(token.text) :]
+            hint = random_terms(self._text[: token.at], token.text, after)
+        elif self.terms and self.sees(*_HINTS):
             near = (self.peek(ahead).text[:40] for ahead in (-1, 1))
             hint = _HINTS[token.text].format(**dict(zip(("before", "after"), near, strict=True)))
         raise BasisfitError(

@@ -33,6 +33,7 @@ _MOST_USED = 0.6
 # Each of Newton's steps squares an error that the classes of gaps leave at about 0.01.
 _POLISHING_STEPS = 2
 _OPTION = re.compile(r"(.*?)\s*(?:(?:^|,)\s*within\s*=\s*(.+))?", re.DOTALL)
+_NLME = re.compile(r"(?:form\s*=)?[\s~]*(?:([\w.]+)\s*)?(?:\||(?:,\s*|^)by\s*=)\s*([\w.]+)")
 
 
 @storable("ar1-noise")
@@ -81,6 +82,11 @@ class AR1Family(Summand):
     allows_detail = False
 
     def __init__(self, option: str | None = None) -> None:
+        if theirs := _NLME.fullmatch(option or ""):
+            time = f"{theirs[1]}, " * (theirs[1] not in (None, "1"))
+            raise BasisfitError(
+                f"noise='ar1' cannot take {option!r}; write 'ar1({time}within={theirs[2]})'"
+            )
         named = _OPTION.fullmatch(option or "")
         assert named is not None
         self.time, self.within = (name.strip("`") if name else None for name in named.groups())
@@ -120,7 +126,7 @@ class AR1Family(Summand):
             raise BasisfitError(
                 f"noise='ar1' needs its time {time!r} to be a numeric or date input of the model "
                 f"(those are {listing(numeric) or 'none'}); add it to the formula, or write "
-                "'ar1()' for the order of the rows"
+                f"'ar1()' for the order of the rows, or 'ar1(within={time})' if it names groups"
             )
         if not self.chooses_time:
             return time
