@@ -96,6 +96,8 @@ def test_partial_residuals_can_be_turned_off(rng, shown):
         ("spline(by=g)", "name the curve's column"),
         ("spline(x, by=[g, z])", "one for by="),
         ("spline(x, by=absent)", "no column 'absent'"),
+        ("spline(x, by=one)", "column 'one' holds only 'a'"),
+        ("spline(x, by=cat(z))", "column 'z' has a different level in every row"),
         ("spline(g, by=x)", "holds text"),
         ("spline(x, by=g) * z", "cannot be multiplied"),
         ("spline(x, by=z, shape='increasing')", "cannot keep its shape"),
@@ -103,4 +105,13 @@ def test_partial_residuals_can_be_turned_off(rng, shown):
 )
 def test_mistakes_are_named(rng, terms, message):
     with pytest.raises(bf.BasisfitError, match=message):
-        bf.fit(f"y ~ {terms}", grouped(rng, 2))
+        bf.fit(f"y ~ {terms}", grouped(rng, 2).assign(one="a"))
+
+
+@pytest.mark.parametrize("terms", ["spline(x, by=g, size=8)", "g * poly(x, 3) * z", "0 + x * g"])
+def test_a_wide_product_sums_as_its_matrix_does(rng, terms):
+    fit = bf.fit(f"y ~ {terms}", grouped(rng, 130, 10))
+    (term,), batch = fit._state.design.terms, fit._sample.rows.batch
+    weights, shift = rng.normal(size=(term.size, 2)), rng.normal(size=term.size)
+    assert term.is_wide
+    assert_allclose(term.combine(batch, weights, shift), (term.evaluate(batch) - shift) @ weights)

@@ -29,6 +29,7 @@ _FEW_CODES = 12
 def crossed(curve: Term, by: Variable, look: Look) -> Term:
     """The term for a curve ``by`` a category or a number."""
     if by.key in look.survey.levels:
+        _require_groups(_label(curve, by.label), by, look)
         return LevelCurves((Categorical(by).freeze(look), curve))
     if curve.shaped:
         raise BasisfitError(
@@ -43,6 +44,20 @@ def crossed(curve: Term, by: Variable, look: Look) -> Term:
         )
         look.notes.append(Note("by-number", message))
     return ScaledCurve(curve, by)
+
+
+def _require_groups(label: str, by: Variable, look: Look) -> None:
+    levels = look.survey.levels[by.key]
+    if len(levels) == 1 and look.dataset.repeatable:  # a stream may bring more
+        raise BasisfitError(
+            f"{label} needs several groups, but column {by.label!r} holds only {min(levels)!r}; "
+            "leave by= out, or add rows of other groups"
+        )
+    if len(levels) >= look.survey.count:
+        raise BasisfitError(
+            f"{label} has no rows for its curves, because column {by.label!r} has a different "
+            "level in every row; name a column whose levels repeat"
+        )
 
 
 def curve_rows(by: Variable, rows: Rows) -> list[Rows]:

@@ -129,6 +129,19 @@ class ProductTerm(Term):
         blocks = (factor.evaluate_user(batch) for factor in self.factors)
         return self._multiply(blocks, [1] * len(self.factors))
 
+    def combine(self, batch: Batch, weights: Floats, shift: Floats) -> Floats:
+        form = self.local_form if self.is_wide else None
+        if form is None or form.curve is None or form.grouping is None:
+            return super().combine(batch, weights, shift)
+        # Each row meets its own level's weights alone. Column −1 is the constant, which has none.
+        runs = np.pad(weights, ((0, 1), (0, 0)))[form.columns]
+        if form.reference is not None:
+            runs[np.arange(len(runs)) != form.reference] += runs[form.reference]
+        ones = np.ones((batch.length, int(form.with_constant)))
+        functions = np.hstack([ones, form.curve.evaluate(batch)])
+        own = runs[form.grouping.locate(batch)[0]]
+        return np.einsum("ij,ijk->ik", functions, own) - shift @ weights
+
     def derivative(self, batch: Batch, variable: Variable) -> Floats:
         values = [factor.evaluate(batch) for factor in self.factors]
         total = np.zeros((batch.length, self.size))
