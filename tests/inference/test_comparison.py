@@ -78,3 +78,12 @@ def test_fits_of_different_rows_are_refused(rows):
     ]:
         with pytest.raises(bf.BasisfitError, match=f"different rows.*{reason}"):
             bf.compare(whole, other)
+
+
+def test_each_row_says_how_it_was_fitted(rows):
+    robust = bf.fit("y ~ x + z", rows, noise="student")
+    shrunk = bf.fit("y ~ z", rows, penalty=bf.Ridge(1))
+    table = bf.compare(bf.fit("y ~ x + random(k)", rows), robust, shrunk)
+    assert table["model"][1] == "y ~ x + z, noise=student"
+    assert "penalty=Ridge(" in table["model"][2]
+    assert "the same levels" in table.remarks[0]

@@ -214,3 +214,14 @@ def test_the_tests_of_r(public_data):
     assert_allclose(np.c_[table["lower"], table["upper"]], intervals)
     cars = [bf.fit(f"dist ~ poly(speed, {d})", public_data / "groups/cars.csv") for d in (1, 3)]
     assert bf.compare(*cars)["p"][1] == pytest.approx(answers["cars"]["anova"]["p"])
+
+
+def test_a_difference_between_a_few_groups_has_the_interval_of_their_means(rng):
+    subject = np.repeat(np.arange(6), 20)
+    y = 3 * rng.normal(size=6)[subject] + rng.normal(size=120)
+    rows = {"subject": subject, "arm": np.where(subject < 3, "a", "b"), "y": y}
+    fit, means = bf.fit("y ~ arm + random(subject)", rows), y.reshape(6, 20).mean(1)
+    gap = fit.difference({"arm": ["b", "a", None]}, {"arm": ["a"]})
+    expected = stats.ttest_ind(means[3:], means[:3]).confidence_interval(0.95)
+    assert_allclose(gap.interval(0.95), np.c_[expected, [0, 0], [np.nan] * 2], rtol=1e-4)
+    assert gap.sample(2, seed=0).shape == (2, 3)

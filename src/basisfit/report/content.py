@@ -146,11 +146,11 @@ def remarks(state: State, sample: Sample | None) -> Iterator[str]:
 
 def _weights(state: State, output: int, weights: Table) -> TextTable:
     design = state.design
-    # A long run of smooth weights says less than its term's line in the table below.
+    # Smooth weights say less than their term's line in the table below, unless they are the model.
     listed, smoothed = np.ones(design.size, dtype=bool), state.is_smoothed
+    is_long = design.size > _MOST_SMOOTH_WEIGHTS or len(design.factors) > 1
     for term, label, columns in zip(design.terms, design.labels, design.slices, strict=True):
-        is_long = term.size > _MOST_SMOOTH_WEIGHTS or term.is_random
-        if is_long and label in state.estimate.term_edf and smoothed:
+        if (is_long or term.is_random) and label in state.estimate.term_edf and smoothed:
             listed[columns] = False
     shown = np.flatnonzero(np.r_[[True] * design.intercept, listed[design.layout.reported]])
     digits, ends = weight_digits(state)[output], _end_digits(weights)

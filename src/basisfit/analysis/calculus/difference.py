@@ -1,17 +1,31 @@
 """The curve at some rows, less the curve at others."""
 
+from dataclasses import replace
+from typing import NamedTuple
+
 import numpy as np
 
 from basisfit._errors import BasisfitError
 from basisfit._numerics.threads import blocks
 from basisfit._types import Floats, Mask
 from basisfit.analysis.calculus.parts import Part, distribution, require_one_curve
+from basisfit.analysis.inference.components import VarianceComponents
 from basisfit.bases.design import block_length
 from basisfit.io.batch import Batch, Kind
+from basisfit.model.prediction import shaped
 from basisfit.model.predictive import Predictive
 from basisfit.model.state import State
 from basisfit.model.table import as_array
 from basisfit.rows.rows import concatenate
+
+
+class Moments(NamedTuple):
+    """Each difference, its leverage, whether either side is extrapolated, and the df of its t."""
+
+    mean: Floats
+    leverage: Floats
+    outside: Mask
+    freedom: Floats
 
 
 def difference(state: State, rows_a: object, rows_b: object) -> Predictive:
@@ -27,29 +41,48 @@ def difference(state: State, rows_a: object, rows_b: object) -> Predictive:
     complete = (in_first >= 0) & (in_second >= 0)
     found = moments_between(state, first.take(in_first[complete]), second.take(in_second[complete]))
     mean, leverage = np.full((2, len(complete), state.summary.outputs), np.nan)
-    outside = np.zeros(len(complete), dtype=bool)
-    mean[complete], leverage[complete], outside[complete] = found
-    return distribution(state, mean, leverage, outside, "difference in {}")
+    outside, freedom = np.zeros(len(complete), dtype=bool), np.tile(state.freedom, (len(mean), 1))
+    mean[complete], leverage[complete], outside[complete], freedom[complete] = found
+    return student(state, Moments(mean, leverage, outside, freedom), "difference in {}")
 
 
-def moments_between(state: State, first: Batch, second: Batch) -> tuple[Floats, Floats, Mask]:
-    """The difference in each pair of rows, its leverage, and whether either is extrapolated."""
+def student(state: State, moments: Moments, label: str, step: float = 1.0) -> Predictive:
+    """The distribution of the differences, each divided by ``step``."""
+    mean, leverage, outside, freedom = moments
+    found = distribution(state, mean / step, leverage / step**2, outside, label)
+    is_lower = (freedom < state.freedom).any()
+    return replace(found, _freedom=shaped(state, freedom)) if is_lower else found
+
+
+def moments_between(state: State, first: Batch, second: Batch) -> Moments:
+    """Those of the difference in each pair of rows."""
     whole = Part.whole(state)
-    mean, leverage = np.empty((2, first.length, state.summary.outputs))
+    components = [VarianceComponents(state, k) for k in range(state.summary.outputs)]
+    mean, leverage, freedom = np.empty((3, first.length, state.summary.outputs))
     outside = whole.outside(first) | whole.outside(second)
     for rows in blocks(first.length, block_length(2 * state.design.row_entries)):
-        contrasts = whole.evaluate(first.take(rows)) - whole.evaluate(second.take(rows))
+        a, b = first.take(rows), second.take(rows)
+        contrasts, unseen = whole.evaluate(a) - whole.evaluate(b), _unseen(state, a, b)
         mean[rows], leverage[rows], undetermined = whole.moments(contrasts)
         outside[rows] |= undetermined
+        for label, variance in unseen.items():
+            leverage[rows] += variance[:, None] / state.estimate.lam[label]
+        for k, own in enumerate(components):
+            freedom[rows, k] = own.freedom_of_rows(contrasts, unseen, leverage[rows, k])
+    return Moments(mean + whole.known(first) - whole.known(second), leverage, outside, freedom)
+
+
+def _unseen(state: State, first: Batch, second: Batch) -> dict[str, Floats]:
+    """For each random term, the variance that new levels add, in units of its own."""
+    found = {}
     for label, term in zip(state.design.labels, state.design.terms, strict=True):
         if term.is_random and label in state.estimate.lam:
             # A level that the fit has not seen cancels only if both rows are of that one level.
             own, theirs, is_same = term.unseen(first), term.unseen(second), True
             for group in term.categories:
                 is_same &= _levels(first, group.key) == _levels(second, group.key)
-            variance = own**2 + theirs**2 - 2 * own * theirs * is_same
-            leverage += variance[:, None] / state.estimate.lam[label]
-    return mean + whole.known(first) - whole.known(second), leverage, outside
+            found[label] = np.maximum(own**2 + theirs**2 - 2 * own * theirs * is_same, 0)
+    return found
 
 
 def _levels(batch: Batch, key: str) -> np.ndarray:

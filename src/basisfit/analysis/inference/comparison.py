@@ -41,6 +41,11 @@ def compare(states: Sequence[State]) -> Table:
             f"aic and bic are for {listing(states[0].schema.target_columns)} as measured, and so "
             "allow for each transform; rss is on each model's own scale."
         )
+    if any(term.is_random for state in states for term in state.design.terms):
+        remarks.append(
+            "With a random term, aic and bic judge new rows of the same levels. They hardly see a "
+            "term that is constant within levels, so go by its p."
+        )
     tests = [FTest(), *map(_test, states, states[1:])]
     remarks += [f"No p in row {row}: {t.reason}." for row, t in enumerate(tests, 1) if t.reason]
     columns = {
@@ -56,12 +61,13 @@ def compare(states: Sequence[State]) -> Table:
 
 
 def _names(states: Sequence[State]) -> list[str]:
-    """The formulas, with whatever else tells two of the same formula apart."""
+    """The formulas, with whatever else tells the fits apart."""
     names = [state.schema.formula for state in states]
     for row, state in enumerate(states):
-        rivals = [other for other in states if other.schema.formula == state.schema.formula]
-        if len({other.noise.keyword for other in rivals}) > 1:
+        if len({other.noise.keyword for other in states}) > 1:
             names[row] += f", noise={state.noise.keyword}"
+        is_shrunk = state.penalty is not None and state.penalty.on_weights
+        rivals = [s for s in states if is_shrunk or s.schema.formula == state.schema.formula]
         if len({repr(other.penalty) for other in rivals}) > 1:
             names[row] += f", penalty={state.penalty!r}"
     return names

@@ -8,10 +8,15 @@ from functools import cached_property
 
 import numpy as np
 
+from basisfit._numerics.local_rows import Functionals
 from basisfit._numerics.qr import squared_norms
 from basisfit._types import Floats
 from basisfit.bases.design import Design
 from basisfit.model.state import State
+
+# On more degrees of freedom than this, a 95% interval is within 0.5% of a normal one.
+_FEW_LEVELS = 250
+_MOST_CELLS = 1e7  # 80 MB
 
 
 def of_output(values: Floats, output: int) -> float:
@@ -33,7 +38,7 @@ class VarianceComponents:
             if label not in estimate.infinite_lam
         }
 
-    def parts(self, design: Design, weights: Floats) -> dict[str, Floats]:
+    def parts(self, design: Design, weights: np.ndarray) -> dict[str, np.ndarray]:
         """The rows of some working weights that belong to each component."""
         pairs = zip(design.labels, design.slices, strict=True)
         return {label: weights[1:][columns] for label, columns in pairs if label in self.lam}
@@ -54,6 +59,28 @@ class VarianceComponents:
             information = self._information[int(is_known) :, int(is_known) :]
             found = 1 / (slopes * (np.linalg.pinv(information, hermitian=True) @ slopes)).sum(0)
         return np.clip(found, 1, state.freedom[self._output])
+
+    def freedom_of_rows(
+        self, contrasts: Functionals, unseen: dict[str, Floats], leverage: Floats
+    ) -> Floats:
+        """`freedom` for many contrasts, to which new levels add ``unseen`` times their variance."""
+        inflation, responses = self._state.noise.inflation, {}
+        for label, columns in self._few_levels.items():
+            new = np.sqrt(unseen[label] * inflation) / self.lam[label]
+            responses[label] = np.vstack([(contrasts @ columns).T, new])
+        found = self.freedom(responses, leverage * inflation)
+        return np.where(leverage > 0, found, self._state.freedom[self._output])
+
+    @cached_property
+    def _few_levels(self) -> dict[str, Floats]:
+        """The columns of C for each component that has few enough levels to matter."""
+        state, covariances, found = self._state, self._state.estimate.covariances, {}
+        for label, places in self.parts(state.design, np.arange(state.summary.width)).items():
+            if len(places) <= min(_FEW_LEVELS, _MOST_CELLS / state.summary.width):
+                axes = np.zeros((state.summary.width, len(places)))
+                axes[places, np.arange(len(places))] = 1
+                found[label] = covariances[self._output % len(covariances)].times(axes)
+        return found
 
     @cached_property
     def _information(self) -> Floats:

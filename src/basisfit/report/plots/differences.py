@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from basisfit._errors import BasisfitError
-from basisfit.analysis.calculus.difference import moments_between
-from basisfit.analysis.calculus.parts import distribution, require_one_curve
+from basisfit.analysis.calculus.difference import moments_between, student
+from basisfit.analysis.calculus.parts import require_one_curve
 from basisfit.bases.term import Term
 from basisfit.report.plots import marks
 from basisfit.report.plots.canvas import MOST_PANELS, Drawing, Panel, first_outputs
@@ -66,9 +66,9 @@ def _differences(scene: Scene, output: int, axis: Input, by: Input, ax: Axes) ->
     )
     entries: Entries = []
     for name, batch, colour in zip(names, others, marks.COLOURS[bool(by.levels) :], strict=False):
-        mean, leverage, outside = moments_between(state, batch, base)
-        outside &= not axis.folded
-        found = distribution(state, mean / step, leverage / step**2, outside, "{}")
+        moments = moments_between(state, batch, base)
+        moments = moments._replace(outside=moments.outside & (not axis.folded))
+        found = student(state, moments, "{}", step)
         drawn = curve_with_bands(ax, quantity, marks.coordinates(axis, grid), found, colour, True)
         entries.append((drawn[0][0], f"{name} − {by.levels[0]}" if by.levels else name))
     if not state.why_no_intervals:
