@@ -140,6 +140,7 @@ def uncertainty(
         if estimate.null.size:
             outside[rows] = (np.abs(matrix @ estimate.null) > estimate.null_tolerance).any(1)
         outside[rows] |= outside_ranges(block, state.design.variables, state.digest.ranges)
+        outside[rows] |= state.phases.unseen(block)
 
     run_all(work, blocks(batch.length, block_length(state.design.row_entries)))
     return leverage, outside

@@ -14,6 +14,7 @@ from basisfit.bases.design import Design
 from basisfit.io.batch import Batch
 from basisfit.model.chi_square import ChiSquare
 from basisfit.model.noise import Noise
+from basisfit.model.phases import Phases
 from basisfit.model.schema import Schema
 from basisfit.rows.rows import Rows
 from basisfit.rows.sample import Sample
@@ -126,6 +127,11 @@ class State:
         np.fill_diagonal(products, self.estimate.rss)
         return products
 
+    @cached_property
+    def phases(self) -> Phases:
+        """Those of its seasons that the rows have seen."""
+        return Phases(self.digest)
+
     @property
     def why_no_intervals(self) -> str | None:
         """The reason that no interval is valid, if there is one."""
@@ -168,11 +174,13 @@ class State:
         return np.broadcast_to(columns, (count, self.summary.outputs))
 
     def unseen_leverage(self, batch: Batch, places: Iterable[int] | None = None) -> Floats:
-        """What the random terms, or those at ``places``, add at rows of levels that they lack."""
+        """What the terms, or those at ``places``, add at levels or times that they do not span."""
         design, lam = self.design, self.estimate.lam
         leverage = np.zeros((batch.length, self.summary.outputs))
         for place in range(len(design.terms)) if places is None else places:
             term, label = design.terms[place], design.labels[place]
             if term.is_random and label in lam:
                 leverage += term.unseen(batch)[:, None] ** 2 / lam[label]
+            for margin, variances in term.unspanned(batch).items():
+                leverage += variances[:, None] / lam.get(f"{label}: {margin}", np.inf)
         return leverage

@@ -1,0 +1,38 @@
+"""Which phases of a season the rows have seen. The summary tells, so it holds after a merge."""
+
+import numpy as np
+
+from basisfit._numerics.qr import squared_norms
+from basisfit._types import Floats, Integers, Mask
+from basisfit.bases.term import Term
+from basisfit.io.batch import Batch
+from basisfit.summary.digest import Digest
+
+# No fitted row has a leverage above 1. The rest is room for months of unlike length.
+_UNSEEN_LEVERAGE = 4.0
+# In rows. A direction that the rows do not reach at all is taken to have this much of one.
+_LEAST_INFORMATION = 1e-6
+
+
+class Phases:
+    """A phase is unseen where a cycle's waves, fitted alone and unsmoothed, would be unknown."""
+
+    def __init__(self, digest: Digest) -> None:
+        design, summary = digest.design, digest.summary
+        self._cycles: list[tuple[Term, Integers, Floats, Floats]] = []
+        for term, columns in zip(design.terms, design.slices, strict=True):
+            for own in term.phase_columns:
+                places = np.r_[0, 1 + columns.start + own]
+                picked = np.equal.outer(np.arange(summary.width), places) * 1.0
+                image = summary.image(picked) * np.sqrt(summary.count / summary.total_weight)
+                _, values, axes = np.linalg.svd(image, full_matrices=False)
+                root = axes.T / np.sqrt(values**2 + _LEAST_INFORMATION)
+                self._cycles.append((term, own, summary.design_shift[columns][own], root))
+
+    def unseen(self, batch: Batch) -> Mask:
+        """Whether each row is at such a phase of some cycle."""
+        unseen = np.zeros(batch.length, dtype=bool)
+        for term, own, shift, root in self._cycles:
+            whitened = root[0] + (term.evaluate(batch)[:, own] - shift) @ root[1:]
+            unseen |= squared_norms(whitened.T) > _UNSEEN_LEVERAGE
+        return unseen
