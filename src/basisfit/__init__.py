@@ -35,9 +35,11 @@ if TYPE_CHECKING:
     from basisfit.bases.pca import PCA
     from basisfit.bases.polynomial import Polynomial
     from basisfit.bases.random import Random
+    from basisfit.bases.season import Season
     from basisfit.bases.sigmoid import Sigmoid, Tanh
     from basisfit.bases.spline import Spline
     from basisfit.bases.term import PenaltyBlock
+    from basisfit.bases.trend import Trend
     from basisfit.fitting.online.rules import LMS, NLMS, RLS
     from basisfit.io.file import File
     from basisfit.model.predictive import Predictive
@@ -82,12 +84,14 @@ __all__ = [
     "Predictive",
     "Random",
     "Ridge",
+    "Season",
     "Sigmoid",
     "Smooth",
     "Solution",
     "Spline",
     "Table",
     "Tanh",
+    "Trend",
     "compare",
     "fit",
     "load",
@@ -118,9 +122,11 @@ _HOMES = {
     "bases.pca": "PCA",
     "bases.polynomial": "Polynomial",
     "bases.random": "Random",
+    "bases.season": "Season",
     "bases.sigmoid": "Sigmoid Tanh",
     "bases.spline": "Spline",
     "bases.term": "PenaltyBlock",
+    "bases.trend": "Trend",
     "fitting.online.rules": "LMS NLMS RLS",
     "io.file": "File",
     "model.predictive": "Predictive",

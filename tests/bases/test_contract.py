@@ -26,6 +26,7 @@ TERMS = [
     "sigmoid(a, size=5)",
     "tanh(a, b, size=4)",
     "fourier(a, period=2.5, harmonics=3)",
+    "season(a, 1.5, 0.5, harmonics=4)",
     "pca(a, b, c, size=2)",
     "mds(a, b, c, size=2, metric='manhattan')",
     "g",

@@ -19,8 +19,10 @@ from basisfit.bases.pca import PCA
 from basisfit.bases.polynomial import Polynomial
 from basisfit.bases.random import Random
 from basisfit.bases.searched import Searched
+from basisfit.bases.season import Season
 from basisfit.bases.sigmoid import Sigmoid, Tanh
 from basisfit.bases.spline import Spline
+from basisfit.bases.trend import Trend
 from basisfit.formula.dialects import OPTION_SPELLINGS
 from basisfit.formula.equating import WrittenEquation, parse_equation
 from basisfit.formula.expression import Expression, Name
@@ -37,6 +39,8 @@ FAMILIES: dict[str, type[Family]] = {
         Sigmoid,
         Tanh,
         Fourier,
+        Trend,
+        Season,
         PCA,
         MDS,
         Categorical,

@@ -114,12 +114,14 @@ class Term(ABC):
         Such a model is summarised by a Gram matrix if it can be, and its λ need few digits.
     is_readable
         Whether one picture can show what it does.
+    forecasts
+        Whether its input is a time, past whose last row it is made to predict.
     is_shown
         False where it adds nothing to the curve but uncertainty, which other terms `share_of`.
     """
 
     keyword: ClassVar[str]
-    sums_to_one = is_column = has_units = is_random = is_rough = False
+    sums_to_one = is_column = has_units = is_random = is_rough = forecasts = False
     is_shown = is_readable = True
     adaptive = False
     stiffness: Floats | None = None
@@ -232,6 +234,11 @@ class Term(ABC):
         return np.zeros(0)
 
     @property
+    def phase_columns(self) -> list[Integers]:
+        """The functions of each cycle whose unseen phases are to be flagged."""
+        return []
+
+    @property
     def domains(self) -> Mapping[Variable, tuple[float, float]]:
         """Where the functions were laid out, for those that cannot follow data outside it."""
         return {}
@@ -332,6 +339,10 @@ class Term(ABC):
     def unseen(self, batch: Batch) -> Floats:
         """For a random term: at rows of a level that it lacks, what that level's function is."""
         return np.zeros(batch.length)
+
+    def unspanned(self, batch: Batch) -> dict[str, Floats]:
+        """By the margin of a block: its prior variance, at λ = 1, that the functions leave out."""
+        return {}
 
     def require_support(self, survey: Survey) -> None:
         """Refuse rows, all of which the survey has seen, from which it cannot be estimated."""

@@ -29,7 +29,7 @@ _ROWS_PER_INTERVAL = 1.5
 _INTERVALS, _MOST_INTERVALS = 128, 2000
 # Chosen by backtests. The slope fades over this share of the rows' span, and the wobble over this
 # many intervals.
-_SLOPE_MEMORY, _WOBBLE_MEMORY = 0.25, 1.5
+_SLOPE_MEMORY, _WOBBLE_MEMORY = 0.25, 0.5
 # The level and the slope are smoother than the wobble, and take functions at only so many knots.
 _LEVEL_KNOTS, _SLOPE_KNOTS = 32, 12
 # Outside the rows, each knot is √2 times as far as the last, until every slope has long faded.
@@ -74,7 +74,7 @@ class Trend(Family):
     def freeze(self, look: Look) -> Term:
         variable = self.variables[0]
         low, high = options.roomy(*look.span(variable))
-        gap = min(spacing(look, variable), (high - low) / 4)
+        gap = (high - low) / max(len(look.distinct_points([variable])) - 1, 4)
         step = 2.0 ** math.ceil(math.log2(_ROWS_PER_INTERVAL * gap) - 1e-3)
         return TrendTerm(variable, low, high, step, self.size or _INTERVALS)
 
@@ -83,14 +83,6 @@ class Trend(Family):
             f"{self!r} cannot be multiplied; fit with by= for a trend in each group, or model "
             "log(y) for a season that grows with the level"
         )
-
-
-def spacing(look: Look, variable: Variable) -> float:
-    """The usual distance between neighbouring times, or infinity if there is only one."""
-    gaps = np.diff(look.distinct_points([variable])[:, 0])
-    # The lower quartile passes over weekends and outages. A sample holds fewer true neighbours.
-    share = 0.25 * len(look.sample) / look.survey.length
-    return float(np.quantile(gaps, share, method="lower")) if len(gaps) else math.inf
 
 
 class _Part(NamedTuple):
