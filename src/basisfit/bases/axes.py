@@ -40,7 +40,7 @@ _POSITION_REACH = 0.1
 _KNOTS_PER_WAVE, _FEWEST_KNOTS = 2, 48
 
 
-class Axis(ABC):
+class Tabulated(ABC):
     """Functions of one variable: the columns of ``table``, which has a row for each place."""
 
     variable: Variable
@@ -84,7 +84,7 @@ class Axis(ABC):
 
 @storable("number-axis")
 @dataclass(frozen=True, eq=False)
-class NumberAxis(Axis):
+class NumberAxis(Tabulated):
     """Straight between the ``knots``, and level outside them.
 
     The last row of ``table`` comes after those of the knots, and is for a missing value.
@@ -147,7 +147,7 @@ class NumberAxis(Axis):
 
 @storable("level-axis")
 @dataclass(frozen=True, eq=False)
-class LevelAxis(Axis):
+class LevelAxis(Tabulated):
     """The first row of ``table`` is for any level that is not among those of ``group``."""
 
     group: CategoricalTerm

@@ -11,7 +11,7 @@ from basisfit._limits import MOST_FUNCTIONS
 from basisfit._plain import storable
 from basisfit._types import Floats, Integers
 from basisfit.bases import options
-from basisfit.bases.axes import Axis, is_category, level_contrasts, waves
+from basisfit.bases.axes import Tabulated, is_category, level_contrasts, waves
 from basisfit.bases.basis import Family
 from basisfit.bases.term import Categories, PenaltyBlock, Term
 from basisfit.formula.variable import Variable
@@ -121,14 +121,14 @@ class Pair(Family):
         raise BasisfitError(f"{self!r} cannot be multiplied; add it as a term of its own")
 
 
-def factor_of(variable: Variable, look: Look, most: int) -> Axis:
+def factor_of(variable: Variable, look: Look, most: int) -> Tabulated:
     """A column's functions, each scaled to its prior sd."""
     if is_category(variable, look):
         return level_contrasts(variable, look, most)
     return weighted_waves(variable, look, most).with_gaps(look, _GAP_HEIGHT)
 
 
-def weighted_waves(variable: Variable, look: Look, most: int) -> Axis:
+def weighted_waves(variable: Variable, look: Look, most: int) -> Tabulated:
     """A number's functions, but for that of its gaps."""
     axis = waves(variable, look, most)
     return axis.with_table(axis.table * np.arange(1, 1 + axis.size) ** -_DECAY)
@@ -139,7 +139,7 @@ def weighted_waves(variable: Variable, look: Look, most: int) -> Axis:
 class CurveTerm(Term):
     """Each product of one function from every axis, under a ridge for each of the ``bands``."""
 
-    axes: tuple[Axis, ...]
+    axes: tuple[Tabulated, ...]
     bands: Integers
     is_penalised = is_rough = True
 

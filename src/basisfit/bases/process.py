@@ -10,7 +10,7 @@ from scipy.linalg import blas, cholesky, lapack
 from basisfit._numerics.qr import invert_triangular, squared_norms
 from basisfit._plain import storable
 from basisfit._types import Floats
-from basisfit.bases.axes import Axis, NumberAxis, is_category, level_contrasts, position
+from basisfit.bases.axes import Tabulated, NumberAxis, is_category, level_contrasts, position
 from basisfit.bases.placement import k_means
 from basisfit.bases.term import Categories, PenaltyBlock, Term
 from basisfit.formula.variable import Variable
@@ -27,7 +27,7 @@ _MOST_LEVELS = 30
 LOWEST_EXPONENT = -300.0
 
 
-def standard_axis(variable: Variable, look: Look) -> Axis:
+def standard_axis(variable: Variable, look: Look) -> Tabulated:
     """Coordinates in which two rows differ by √2, as the root of the mean square or by level."""
     if is_category(variable, look):
         return level_contrasts(variable, look, _MOST_LEVELS - 1)
@@ -68,7 +68,7 @@ class ProcessTerm(Term):
     the penalty aᵀKa on those of the bumps, and their Gram matrix is well enough conditioned.
     """
 
-    axes: tuple[Axis, ...]
+    axes: tuple[Tabulated, ...]
     centres: Floats
     keyword = "gaussian"
     is_penalised = is_rough = True

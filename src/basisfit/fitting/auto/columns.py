@@ -9,7 +9,7 @@ import numpy as np
 from basisfit._errors import Note, listing
 from basisfit.bases.curve import BANDS, factor_of
 from basisfit.bases.options import is_flat
-from basisfit.fitting.auto.residuals import Residuals
+from basisfit.fitting.auto.residuals import Remainder
 from basisfit.formula.variable import Variable
 from basisfit.io.batch import MISSING_LEVEL, Column, Labels
 from basisfit.io.labels import join_columns
@@ -69,7 +69,7 @@ def about_columns(identifying: Sequence[Variable], constant: Sequence[Variable])
 
 
 def leaks(
-    columns: Sequence[Variable], target: Variable, residuals: Residuals, look: Look
+    columns: Sequence[Variable], target: Variable, residuals: Remainder, look: Look
 ) -> Iterator[Note]:
     """A note for each column that all but gives the target away. ``residuals`` are of them all."""
     rows, roots = look.sample, residuals.roots

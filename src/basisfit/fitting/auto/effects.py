@@ -12,7 +12,7 @@ from basisfit.bases.curve import BANDS, Curve, factor_of, weighted_waves
 from basisfit.bases.design import Design
 from basisfit.bases.random import Random
 from basisfit.bases.term import Term
-from basisfit.fitting.auto.residuals import Residuals
+from basisfit.fitting.auto.residuals import Remainder
 from basisfit.fitting.sizing import rough_summary
 from basisfit.formula.variable import Variable
 from basisfit.io.batch import MISSING_LEVEL
@@ -45,7 +45,7 @@ Effects = dict[Variable, Family]
 
 def main_effects(
     given: Sequence[Term], columns: Sequence[Variable], look: Look
-) -> tuple[Effects, Residuals]:
+) -> tuple[Effects, Remainder]:
     """The columns' terms beside the ``given`` ones, and what they all leave."""
     effects: Effects = {}
     residuals, waiting = _fitted(given, effects, 0, look)[1], list(columns)
@@ -63,7 +63,7 @@ def main_effects(
 
 
 def _joining(
-    waiting: Sequence[Variable], residuals: Residuals, look: Look, is_first: bool
+    waiting: Sequence[Variable], residuals: Remainder, look: Look, is_first: bool
 ) -> Effects:
     """All the columns if there is room, and else those that do most for the residuals alone."""
     most = int(np.clip(residuals.count / _ROWS_PER_COLUMN, 1, _MOST_JOINING))
@@ -80,12 +80,12 @@ def _first_term(column: Variable, look: Look) -> Family:
     return Curve(column, size=weighted_waves(column, look, BANDS["broad"]).size)
 
 
-def _gain_alone(column: Variable, residuals: Residuals, look: Look) -> float:
+def _gain_alone(column: Variable, residuals: Remainder, look: Look) -> float:
     size = _SCREENED_LEVELS if is_category(column, look) else BANDS["broad"]
     return residuals.trial(factor_of(column, look, size).evaluate(look.sample.batch)).gain
 
 
-def _finer(effects: Mapping[Variable, Family | None], residuals: Residuals, look: Look) -> Effects:
+def _finer(effects: Mapping[Variable, Family | None], residuals: Remainder, look: Look) -> Effects:
     """Larger curves, where the residuals hold waves that the present ones lack."""
     finer: Effects = {}
     for column in sorted(effects, key=repr):
@@ -110,7 +110,7 @@ def _finer(effects: Mapping[Variable, Family | None], residuals: Residuals, look
 
 def _fitted(
     given: Sequence[Term], effects: Effects, rivals: int, look: Look
-) -> tuple[Effects, Residuals]:
+) -> tuple[Effects, Remainder]:
     """Fit the terms together, and keep the blocks that earn a place among so many ``rivals``."""
     rows = look.sample
     design = Design((*given, *(family.freeze(look) for family in effects.values())))
@@ -141,7 +141,7 @@ def _fitted(
     functions -= np.average(functions, axis=0, weights=roots**2) if places.size else 0
     functions *= roots[:, None]
     values, fitted = (rows.targets - curve)[:, 0] * roots, functions @ weights[places]
-    return chosen, Residuals(values, roots, rows.count, floor, fitted, functions * deviations)
+    return chosen, Remainder(values, roots, rows.count, floor, fitted, functions * deviations)
 
 
 def _blocks(design: Design, estimate: Estimate, first: int) -> list[tuple[Integers, float]]:

@@ -9,7 +9,7 @@ from basisfit._types import Floats
 from basisfit.bases.axes import is_category
 from basisfit.bases.curve import BANDS, Pair, factor_of, row_products
 from basisfit.fitting.auto.effects import CLEAR_GAIN
-from basisfit.fitting.auto.residuals import Residuals
+from basisfit.fitting.auto.residuals import Remainder
 from basisfit.formula.variable import Variable
 from basisfit.rows.survey import Look
 
@@ -30,8 +30,8 @@ _INDEPENDENT = 1e-6
 
 
 def interactions(
-    columns: Sequence[Variable], residuals: Residuals, look: Look
-) -> tuple[list[Pair], Residuals]:
+    columns: Sequence[Variable], residuals: Remainder, look: Look
+) -> tuple[list[Pair], Remainder]:
     """Pairs in the order found, each fitted to what the earlier ones leave."""
 
     @cache
@@ -77,13 +77,13 @@ class _Screen:
         basis = np.zeros((len(functions[0]), len(functions), BANDS["broad"]), dtype=np.float32)
         self._present = np.zeros(basis.shape[1:])
         for place, own in enumerate(functions):
-            q, r = np.linalg.qr(own)
+            q, r = np.linalg.qr(np.roll(own, own.shape[1] > BANDS["broad"], 1)[:, : BANDS["broad"]])
             q = q[:, np.abs(np.diagonal(r)) > _INDEPENDENT * np.abs(r).max(initial=0)]
             basis[:, place, : q.shape[1]] = q * np.sqrt(len(q))
             self._present[place, : q.shape[1]] = 1
         self._basis = basis.reshape(len(basis), -1)
 
-    def scores(self, residuals: Residuals) -> Floats:
+    def scores(self, residuals: Remainder) -> Floats:
         """For each two columns, roughly the gain of the best square of their products."""
         weighted = residuals.values * residuals.roots
         weighted = (weighted / (np.abs(weighted).max() or 1)).astype(np.float32)[:, None]

@@ -16,10 +16,10 @@ from basisfit.solvers.spectrum import Spectrum
 _ROUNDING = 1e-12
 
 
-class Trial(NamedTuple):
+class Attempt(NamedTuple):
     """A block of functions fitted to the residuals, under a ridge chosen by evidence.
 
-    ``gain`` is the fall in −2 ln evidence. ``fitted`` and ``prior`` are as in `Residuals`.
+    ``gain`` is the fall in −2 ln evidence. ``fitted`` and ``prior`` are as in `Remainder`.
     """
 
     gain: float
@@ -28,7 +28,7 @@ class Trial(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Residuals:
+class Remainder:
     """Every array has a row for each row of the sample, already multiplied by ``roots``.
 
     Attributes
@@ -48,13 +48,13 @@ class Residuals:
     fitted: Floats
     prior: Floats
 
-    def after(self, trial: Trial) -> Residuals:
+    def after(self, trial: Attempt) -> Remainder:
         """With that block among the terms."""
         prior = np.hstack([self.prior, trial.prior])
         values, fitted = self.values - trial.fitted, self.fitted + trial.fitted
         return replace(self, values=values, fitted=fitted, prior=prior)
 
-    def trial(self, functions: Floats) -> Trial:
+    def trial(self, functions: Floats) -> Attempt:
         """Fit these functions of the rows, whose weights all have the same prior.
 
         Where the noise is larger at the rows that decide the weights, the evidence overstates the
@@ -78,9 +78,9 @@ class Residuals:
         deviances = spectrum.deviances(grid)[:, 0]
         lam, gain = grid[deviances.argmin()], deviances[0] - deviances.min()
         if gain < 1:
-            return Trial(gain, 0 * self.values, design[:, :0])
+            return Attempt(gain, 0 * self.values, design[:, :0])
         smoother = design @ (axes / np.sqrt(squares + lam))
         fitted, leverage = smoother @ (self.values @ smoother), squared_norms(smoother.T)
         held_out = ((self.values - fitted) / np.maximum(1 - leverage, _ROUNDING)) ** 2
         ratio = np.average(held_out, weights=leverage) / (held_out.mean() + self.floor / self.count)
-        return Trial(gain / max(ratio, 1), fitted, smoother * np.sqrt(1 + squares / lam))
+        return Attempt(gain / max(ratio, 1), fitted, smoother * np.sqrt(1 + squares / lam))

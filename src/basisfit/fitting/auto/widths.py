@@ -16,7 +16,7 @@ from basisfit.bases.gaussian import Gaussian
 from basisfit.bases.placement import some_of
 from basisfit.bases.process import bumps, standard_axis
 from basisfit.fitting.auto.effects import CLEAR_GAIN
-from basisfit.fitting.auto.residuals import Residuals
+from basisfit.fitting.auto.residuals import Remainder
 from basisfit.formula.variable import Variable
 from basisfit.rows.survey import Look
 
@@ -37,7 +37,7 @@ _PRICE = 2.0
 
 
 def gaussian_block(
-    columns: Sequence[Variable], residuals: Residuals, look: Look
+    columns: Sequence[Variable], residuals: Remainder, look: Look
 ) -> Gaussian | None:
     """The block, if it gains more than its widths could by chance."""
     if len(columns) < 2:
@@ -45,7 +45,7 @@ def gaussian_block(
     rows = some_of(np.arange(len(look.sample)), _ROWS)
     batch = look.sample.batch.take(rows)
     coordinates = [standard_axis(column, look).evaluate(batch) for column in columns]
-    evidence = _Evidence(coordinates, residuals, rows)
+    evidence = _BlockEvidence(coordinates, residuals, rows)
     start = np.r_[evidence.typical, 0.0]
     bounds = [np.log([_NARROWEST, _WIDEST])] * len(columns) + [(-18.0, 8.0)]
     options = {"maxfun": _MOST_STEPS, "maxiter": _MOST_STEPS}
@@ -75,10 +75,10 @@ def gaussian_block(
     return Gaussian(*(columns[j] for j in used), size=size, width=rounded, kernel=True)
 
 
-class _Evidence:
+class _BlockEvidence:
     """The change that the block makes to −2 ln evidence, and its slopes, in ln widths and ln λ."""
 
-    def __init__(self, coordinates: Sequence[Floats], residuals: Residuals, rows: Integers) -> None:
+    def __init__(self, coordinates: Sequence[Floats], residuals: Remainder, rows: Integers) -> None:
         self._points = np.hstack(coordinates)
         self._owners = np.repeat(range(len(coordinates)), [own.shape[1] for own in coordinates])
         self._centres = some_of(np.unique(self._points, axis=0), min(_BUMPS, len(rows) // _PER))
