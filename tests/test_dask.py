@@ -1,5 +1,6 @@
 """A fit over Dask partitions, on real worker processes, equals the whole fit in memory."""
 
+import gc
 import gzip
 import json
 import os
@@ -28,6 +29,9 @@ from basisfit.cli import cluster
 from basisfit.fitting.method import Method
 from basisfit.fitting.pipeline import fit_request
 from basisfit.fitting.request import as_formula, open_requests
+from basisfit.rows import spool
+from basisfit.rows.cluster.file_parts import FileParts
+from basisfit.rows.files.text import FileSource
 from basisfit.rows.opening import open_source
 from basisfit.rows.survey import Survey
 
@@ -358,6 +362,22 @@ def test_workers_read_a_file_as_one_reader_does(client, small_parts, tmp_path, c
     assert (found.n, parts > 1) == (ROWS, is_split)
     assert_same(found, expected, "rows.csv")
     assert set(found.notes) == set(expected.notes)
+
+
+@pytest.mark.parametrize(("room", "passes"), [(2**30, 1), (0, 2)])
+def test_parts_are_parsed_once_if_there_is_room(small_parts, tmp_path, monkeypatch, room, passes):
+    (tmp_path / "rows.csv").write_text(text())
+    source, (request,) = open_requests([as_formula(FORMULA)], "rows.csv")
+    parsings, cells = [], FileSource.cells
+    monkeypatch.setattr(FileSource, "cells", lambda *given: parsings.append(1) or cells(*given))
+    monkeypatch.setattr(spool, "MOST_CACHED_BYTES", room)
+    with dask.config.set(scheduler="sync"):
+        parts = FileParts(source)
+        found = bf.Fit(*fit_request(request, parts, Method()))
+    assert len(parsings) == passes * len(parts.parts) > passes
+    gc.collect()
+    assert not spool._cached_bytes
+    assert_same(found, bf.fit(FORMULA, table()), table())
 
 
 @pytest.mark.parametrize("suffix", ["csv", "parquet", "xlsx"])

@@ -1,11 +1,19 @@
 """The first look at the rows, from which a basis is sized and frozen."""
 
+from contextlib import AbstractContextManager, nullcontext
 from itertools import chain, islice
 
 from basisfit.fitting.request import Request
 from basisfit.rows.dataset import Dataset, StreamDataset, dataset_for
 from basisfit.rows.source import Source
 from basisfit.rows.survey import Look, Survey, Surveyed, survey
+
+
+def passes_over(
+    request: Request, source: Source, needs_length: bool
+) -> AbstractContextManager[None]:
+    """The span of a fit's passes, of which the source is warned if there will be several."""
+    return nullcontext() if _spares_survey(request, source, needs_length) else source.rereading()
 
 
 def first_look(
@@ -15,11 +23,16 @@ def first_look(
     dataset, kinds = dataset_for(source, request.schema.roles), request.schema.kinds
     if isinstance(dataset, StreamDataset):
         return Surveyed(dataset), Look(survey(dataset.head), kinds, dataset.head)
-    specified = all(len(factors) == 1 and factors[0].is_specified for factors in request.plan)
-    if specified and not (dataset.in_memory or source.distributed or needs_length):
+    if not dataset.in_memory and _spares_survey(request, source, needs_length):
         chunks = dataset.chunks()
         head = Dataset(islice(chunks, 1))
         seen = head.reduce(Survey.of, Survey.merge)
         if seen is not None and seen.length > 1:
             return Surveyed(dataset, chain(head.chunks(), chunks)), Look(seen, kinds, head)
     return dataset, Look(survey(dataset), kinds, dataset)
+
+
+def _spares_survey(request: Request, source: Source, needs_length: bool) -> bool:
+    """Whether the first rows are enough to freeze the basis on, so that one pass may do."""
+    specified = all(len(factors) == 1 and factors[0].is_specified for factors in request.plan)
+    return specified and not (source.distributed or needs_length)

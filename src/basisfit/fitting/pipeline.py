@@ -10,7 +10,7 @@ from basisfit.fitting.auto.search import with_found_terms
 from basisfit.fitting.batches import with_batches
 from basisfit.fitting.constraining import constrained
 from basisfit.fitting.estimation import estimate_rows
-from basisfit.fitting.looking import first_look
+from basisfit.fitting.looking import first_look, passes_over
 from basisfit.fitting.method import Method
 from basisfit.fitting.nonlinear.search import fit_parameters
 from basisfit.fitting.refinement import refined
@@ -46,8 +46,9 @@ def fit_request(request: Request, source: Source, method: Method) -> Fitted:
         return Fitted(*fit_parameters(request, source, method, fit_request))
     if not source.repeatable:
         method.require_one_pass()
-    dataset, look = first_look(request, source, method.needs_length)
-    state, sample = fit_rows(request, dataset, look, method)
+    with passes_over(request, source, method.needs_length):
+        dataset, look = first_look(request, source, method.needs_length)
+        state, sample = fit_rows(request, dataset, look, method)
     schema, notes = as_saved(state.schema, source), (*source.notes, *request.notes, *state.notes)
     schema = replace(schema, optional=state.design.optional_columns)
     return Fitted(replace(state, schema=schema, notes=notes), sample)

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from types import MappingProxyType
 from typing import TypeVar
 
@@ -40,6 +41,15 @@ class Source(ABC):
     def locate(self, row: int) -> str:
         """Name, for a message, the row that ``batches`` yields at this zero-based position."""
         return f"row {row + 1}"
+
+    def rereading(self) -> AbstractContextManager[None]:
+        """Several passes are made inside this, so what is slow to read may be kept till its end."""
+        return nullcontext()
+
+    @property
+    def cached_bytes(self) -> int:
+        """How much it keeps on disk, while `rereading`."""
+        return 0
 
     def reduce(
         self,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Protocol, TypeVar
@@ -86,6 +86,9 @@ class SubsetSource(Relay):
         if sieve.has_at_hand(row):
             return self.whole.locate(sieve.position(row))
         return f"row {row + 1} of those that meet the condition"
+
+    def rereading(self) -> AbstractContextManager[None]:
+        return self.whole.rereading()
 
     def reduce(
         self,

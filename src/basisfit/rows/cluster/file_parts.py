@@ -11,10 +11,13 @@ import copy
 import os
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate, pairwise
 from typing import Any
+
+import numpy as np
 
 from basisfit._errors import BasisfitError
 from basisfit.io.cells.readers import ValueReader
@@ -86,6 +89,14 @@ class FileParts(Relay, Partitioned):
                 parts = [ByteRange(a, b, lines) for (a, b), lines in zip(own, above, strict=False)]
             self.parts += [as_task((number, *part), "part") for part in parts]
 
+    @contextmanager
+    def rereading(self) -> Iterator[None]:
+        self.opened = ()
+        try:
+            yield
+        finally:
+            self.opened = None
+
     def opener(self, names: Sequence[str]) -> Opener:
         local = self._local
         if local.in_memory:  # a small file gets a further check, which needs all its rows
@@ -148,10 +159,10 @@ def _count_lines(shared: Shared, start: int, stop: int) -> int | None:
     storage, lines = Storage(shared.path, "utf-8"), 0
     storage.part = ByteRange(start, stop)
     for block in storage.blocks():
-        marks = block.translate(None, _NOT_QUOTES_OR_LINE_ENDS)
+        marks = block.translate(None, _NOT_QUOTES_OR_LINE_ENDS) if b'"' in block else b""
         if b"\0" in block or b'"' in marks.replace(b'""', b""):
             return None
-        lines += marks.count(b"\n")
+        lines += int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
     return lines
 
 

@@ -1,7 +1,9 @@
 """Rows that lie in partitions on a Dask cluster: work goes to them, and only results return."""
 
+import weakref
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
 from types import SimpleNamespace
@@ -42,10 +44,13 @@ class Partitioned(Source):
     ----------
     parts
         For each partition, a task that gives what `opener` opens.
+    opened
+        None, unless the workers are to keep what they open; then a `_Partition` for each, in time.
     """
 
     distributed = True
     parts: Sequence[Any]
+    opened: Sequence[Any] | None = None
     _rows: int | None = None
 
     @abstractmethod
@@ -61,14 +66,20 @@ class Partitioned(Source):
         work: Callable[[Iterator[Batch], int], Result],
         merge: Callable[[Result, Result], Result],
     ) -> Result:
-        from dask import delayed
+        from dask import delayed, persist
 
         job = as_task(_Job(opener=self.opener(names), names=names, work=work, merge=merge), "job")
         run, join = delayed(measure_partition, pure=False), delayed(merge_partitions, pure=False)
-        level = [run(job, part, number, 0) for number, part in enumerate(self.parts)]
+        parts, is_opening = self.opened or self.parts, self.opened == ()
+        first = delayed(open_partition, pure=False, nout=2) if is_opening else run
+        level = [first(job, part, number, 0) for number, part in enumerate(parts)]
+        if is_opening:
+            level, opened = map(list, zip(*level, strict=True))
         while len(level) > 1:
             groups = (level[at : at + _BRANCHES] for at in range(0, len(level), _BRANCHES))
             level = [join(job, *group) if len(group) > 1 else group[0] for group in groups]
+        if is_opening:
+            level[0], *self.opened = persist(level[0], *opened)
         outcome: _PartResult = level[0].compute()
         if outcome.failed is not None:
             # Only now is it known how many rows come first, and so which row is at fault.
@@ -134,8 +145,46 @@ class _PartResult:
     failed: int | None = None
 
 
+class _Partition:
+    """Stays open on a worker from one pass to the next. A copy sent elsewhere opens afresh."""
+
+    def __init__(self, part: Any) -> None:
+        self.part = part
+        self.source: Source | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Partition, (self.part,)
+
+    def __sizeof__(self) -> int:
+        """By this Dask judges that a task should come here."""
+        return self.source.cached_bytes if self.source else 0
+
+
+def open_partition(
+    job: _Job, part: Any, number: int, offset: int
+) -> tuple[_PartResult, _Partition]:
+    """The first task for a partition that is to be kept, if there is room for its rows."""
+    partition, stack = _Partition(part), ExitStack()
+    weakref.finalize(partition, stack.close)
+
+    def opened() -> Source:
+        partition.source = source = job.opener(part, offset)
+        stack.enter_context(source.rereading())
+        return source
+
+    result = _measured(job, opened, number)
+    if not (partition.source and partition.source.cached_bytes):
+        partition.source = None
+    return result, partition
+
+
 def measure_partition(job: _Job, part: Any, number: int, offset: int) -> _PartResult:
     """The task for one partition."""
+    kept = part if isinstance(part, _Partition) else _Partition(part)
+    return _measured(job, lambda: kept.source or job.opener(kept.part, offset), number)
+
+
+def _measured(job: _Job, opened: Callable[[], Source], number: int) -> _PartResult:
     rows = 0
 
     def counted(source: Source) -> Iterator[Batch]:
@@ -146,7 +195,7 @@ def measure_partition(job: _Job, part: Any, number: int, offset: int) -> _PartRe
 
     try:
         with serial():
-            source = job.opener(part, offset)
+            source = opened()
             result = job.work(counted(source), number)
     except RowError as error:
         return _PartResult(error=error.located(source.locate), failed=number)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property, partial
 
@@ -25,6 +25,7 @@ from basisfit.io.storage import Storage
 from basisfit.io.table.dialect import Remarks
 from basisfit.rows.memory.table import CELLS_PER_BATCH
 from basisfit.rows.source import Source
+from basisfit.rows.spool import PassCache
 
 HELD_BYTES = 2**25  # the numbers in this much text take about as much memory as one batch
 ROWS_PER_BATCH = 2**18  # enough to give every thread several blocks of rows
@@ -50,6 +51,7 @@ class FileSource(Source):
         self._held: dict[str, Column] = {}
         self._spans: list[tuple[int, Cells | None]] = []
         self._used_up = False
+        self._cache: PassCache | None = None
         self.first = self._open(storages[0], request)
         self.names = tuple(self.first.dialect.places)
         self.named = self.first.dialect.layout.header is not None
@@ -126,6 +128,18 @@ class FileSource(Source):
             return cells.locate(row - first)
         return f"row {self.offset + row + 1} of the data"
 
+    @contextmanager
+    def rereading(self) -> Iterator[None]:
+        if self.in_memory or not self.repeatable:
+            yield
+            return
+        with closing(PassCache()) as self._cache:
+            yield
+
+    @property
+    def cached_bytes(self) -> int:
+        return self._cache.size if self._cache else 0
+
     def batches(self, names: Sequence[str]) -> Iterator[Batch]:
         names = list(dict.fromkeys(names))
         if self.in_memory:
@@ -135,7 +149,15 @@ class FileSource(Source):
             return
         if self._used_up:
             raise BasisfitError("a pipe can be read only once; save the rows to a file first")
-        self._used_up = not self.repeatable
+        self._used_up, done = not self.repeatable, 0
+        read = self._gathered
+        for batch in self._cache.batches(names, read) if self._cache else read(names):
+            yield batch
+            done += batch.length
+            if self.progress:
+                self.progress(done)
+
+    def _gathered(self, names: Sequence[str]) -> Iterator[Batch]:
         enough = min(ROWS_PER_BATCH, CELLS_PER_BATCH // max(1, len(names)))
         waiting: list[Batch] = []
         # A batch is held back until the next is large, so that none is a sliver.
@@ -159,7 +181,7 @@ class FileSource(Source):
         if not (count or storages):
             raise BasisfitError(f"{self.first.dialect.label} has a header, but no rows of data")
 
-    def _read(self, names: list[str]) -> Iterator[Batch]:
+    def _read(self, names: Sequence[str]) -> Iterator[Batch]:
         tallies = {name: Tally() for name in names if self.kind(name) is Kind.NUMBER}
         done, lines_kept, spans = 0, 0, []
         for cells in self.cells(names):
@@ -176,8 +198,6 @@ class FileSource(Source):
                 tally.add(np.asarray(columns[name]), cells.locate)
             yield Batch(len(cells.lines), columns)
             done += len(cells.lines)
-            if self.progress:
-                self.progress(done)
         for name, tally in tallies.items():
             self.remarks["?"] |= tally.warnings(name)
         if (
