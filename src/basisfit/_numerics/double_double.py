@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from basisfit._types import Floats
+from basisfit._types import EPSILON, Floats
 
 # Veltkamp's constant, which splits a float's 53 bits into halves whose products are exact.
 _SPLITTER = 2.0**27 + 1
@@ -38,43 +38,57 @@ class DoubleDouble:
         if isinstance(values, DoubleDouble):
             return values
         high = np.asarray(values, dtype=float)
-        return DoubleDouble(high, np.zeros_like(high))
+        return DoubleDouble(high, np.zeros(high.shape))
 
     @staticmethod
     def side_by_side(parts: list[DoubleDouble]) -> DoubleDouble:
-        """Join columns and matrices that have the same rows."""
+        """Join columns and matrices that have the same rows, of which there are some."""
+        # Each column is contiguous, as NumPy's inner loops are slow along short rows.
+        length = len(parts[0].high)
         return DoubleDouble(
-            np.column_stack([part.high for part in parts]),
-            np.column_stack([part.low for part in parts]),
+            np.concatenate([part.high.T.reshape(-1, length) for part in parts]).T,
+            np.concatenate([part.low.T.reshape(-1, length) for part in parts]).T,
         )
 
     def __getitem__(self, index: Any) -> DoubleDouble:
         return DoubleDouble(self.high[index], self.low[index])
 
     def __add__(self, other: Any) -> DoubleDouble:
-        other = DoubleDouble.of(other)
-        total, error = _two_sum(self.high, other.high)
-        return DoubleDouble(*_two_sum(total, error + (self.low + other.low)))
+        is_long = isinstance(other, DoubleDouble)
+        total, error = _two_sum(self.high, other.high if is_long else other)
+        return _normalised(total, error + (self.low + other.low if is_long else self.low))
+
+    def __neg__(self) -> DoubleDouble:
+        return DoubleDouble(-self.high, -self.low)
 
     def __sub__(self, other: Any) -> DoubleDouble:
-        other = DoubleDouble.of(other)
-        return self + DoubleDouble(-other.high, -other.low)
+        return self + -other
 
     def __mul__(self, other: Any) -> DoubleDouble:
-        other = DoubleDouble.of(other)
-        product = self.high * other.high
-        (a, b), (c, d) = _halves(self.high), _halves(other.high)
+        is_long = isinstance(other, DoubleDouble)
+        factor = other.high if is_long else other
+        product = self.high * factor
+        (a, b), (c, d) = _halves(self.high), _halves(factor)
         error = ((a * c - product) + a * d + b * c) + b * d
-        error += self.high * other.low + self.low * other.high
-        return DoubleDouble(*_two_sum(product, error))
+        error += self.high * other.low + self.low * factor if is_long else self.low * factor
+        return _normalised(product, error)
 
     def sum(self, axis: int) -> DoubleDouble:
-        """Add along an axis, keeping what each addition rounds away."""
-        high = np.moveaxis(self.high, axis, 0)
-        low = self.low.sum(axis)
-        while len(high) > 1:
-            half = len(high) // 2
-            total, error = _two_sum(high[:half], high[half : 2 * half])
-            low = low + error.sum(0)
-            high = np.concatenate([total, high[2 * half :]])
-        return DoubleDouble(*_two_sum(high[0], low))
+        """Add along an axis, by Rump, Ogita and Oishi's extraction (2008).
+
+        Rounded to the last place of a number far above their sum, the terms add without error.
+        What that rounds away is treated likewise, and the rest is too small to matter.
+        """
+        room = 4 * self.high.shape[axis]
+        above = room * np.abs(self.high).max(axis, keepdims=True)
+        coarse = (self.high + above) - above
+        rest, above = self.high - coarse, room * EPSILON * above
+        fine = (rest + above) - above
+        total, error = _two_sum(coarse.sum(axis), fine.sum(axis))
+        return _normalised(total, error + ((rest - fine) + self.low).sum(axis))
+
+
+def _normalised(large: Floats, small: Floats) -> DoubleDouble:
+    """Their exact sum, where ``large`` has no digit below the last of ``small``."""
+    total = large + small
+    return DoubleDouble(total, small - (total - large))

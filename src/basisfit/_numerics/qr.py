@@ -12,16 +12,21 @@ def triangular_factor(matrix: Floats) -> Floats:
     factor = np.zeros((columns, columns))
     if matrix.size:
         packed = lapack.dgeqrf(matrix, lwork=64 * columns, overwrite_a=True)[0]
-        factor[:rows] = np.triu(packed[:columns])
-        factor[np.diagonal(factor) < 0] *= -1
-    return factor
+        factor[:rows] = packed[:columns]
+    return _upper_part(factor)
 
 
 def merge_factors(first: Floats, second: Floats) -> Floats:
     """The R of one triangular factor stacked on another."""
     size = len(first)
-    factor = np.triu(lapack.dtpqrt(size, min(size, 32), first, second)[0])
-    factor[np.diagonal(factor) < 0] *= -1
+    return _upper_part(lapack.dtpqrt(size, min(size, 32), first, second)[0])
+
+
+def _upper_part(packed: Floats) -> Floats:
+    """R from beneath LAPACK's reflectors, with each row's sign set by its diagonal."""
+    places = np.arange(len(packed))
+    factor = np.where(places[:, None] <= places, packed, 0.0)
+    factor[factor.diagonal() < 0] *= -1
     return factor
 
 

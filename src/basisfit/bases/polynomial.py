@@ -146,7 +146,7 @@ class PolynomialTerm(JointTerm):
     @cached_property
     def scales(self) -> Floats:
         """See `centres`."""
-        return np.array([2 / np.ptp(roomy(*bounds)) for bounds in self.ranges])
+        return 2 / np.array([high - low for low, high in itertools.starmap(roomy, self.ranges)])
 
     @cached_property
     def powers(self) -> Integers:
@@ -199,7 +199,8 @@ class PolynomialTerm(JointTerm):
         factors = []
         for i, x in enumerate(self.points(batch).T):
             u = (DoubleDouble.of(x) - self.centres[i]) * self.scales[i]
-            twice, table = u + u, [DoubleDouble.of(np.ones_like(x)), u]
+            twice = DoubleDouble(2 * u.high, 2 * u.low)
+            table = [DoubleDouble.of(np.ones(len(x))), u]
             for _ in range(1, self.degree):
                 table.append(twice * table[-1] - table[-2])
             factors.append(DoubleDouble.side_by_side(table)[:, self.powers[:, i]])

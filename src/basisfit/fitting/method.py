@@ -11,6 +11,8 @@ from basisfit.noise import noise_family
 from basisfit.noise.family import NoiseFamily
 from basisfit.solvers.penalties import NO_PENALTY, Penalty, Smooth
 
+_AUTOMATIC = Smooth()
+
 
 @dataclass(frozen=True)
 class Method:
@@ -42,7 +44,7 @@ class Method:
     @property
     def finest(self) -> int:
         """The most functions that a spline may take to follow detail; 0 if it is not to try."""
-        penalty = Smooth() if self.penalty == "auto" else self._stated
+        penalty = _AUTOMATIC if self.penalty == "auto" else self._stated
         if not (isinstance(penalty, Smooth) and penalty.lam != 0 and self.noise.allows_detail):
             return 0
         return FINEST if penalty.keeps_bands and not (self.bounds or self.through) else TOP_RUNG
@@ -50,7 +52,7 @@ class Method:
     def penalty_for(self, design: Design) -> Penalty | None:
         """With ``"auto"`` settled: smoothing if any term asks for it."""
         if isinstance(self.penalty, str):
-            return Smooth() if any(term.is_penalised for term in design.terms) else None
+            return _AUTOMATIC if any(term.is_penalised for term in design.terms) else None
         for term in design.terms:
             if term.is_random and not (isinstance(self.penalty, Smooth) and self.penalty.lam != 0):
                 raise BasisfitError(

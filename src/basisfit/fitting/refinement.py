@@ -45,7 +45,7 @@ def refined(digest: Digest, estimate: Estimate, dataset: Dataset, length: int) -
             if rows.precisions is not None:
                 weighted = residuals * rows.precisions[:, None]
             gradient = gradient + (matrix * weighted[:, None]).sum(0)
-            rss += (weighted * residuals).sum(0).high
+            rss += (weighted.high * residuals.high).sum(0)
     explained = root.T @ gradient.high
     step = root @ explained
     if not _converges(summary.design, root, step, explained):

@@ -61,15 +61,17 @@ class WrittenEquation:
 
 def parse_equation(text: str, terms: Collection[str]) -> WrittenEquation | None:
     """None unless it has an ``=`` outside all brackets, and no ``~``. It may not call ``terms``."""
+    if "=" not in text:
+        return None
     tokens, depth = Tokens(text, terms=terms), 0
+    if tokens.holds("~"):
+        return None
     for ahead in count():
         depth += tokens.sees("(", "[", ahead=ahead) - tokens.sees(")", "]", ahead=ahead)
         if tokens.peek(ahead).kind == "end":
             return None
         if depth == 0 and tokens.sees("=", ahead=ahead):
             break
-    if tokens.holds("~"):
-        return None
     left = expression(tokens)
     tokens.expect("=")
     right = expression(tokens)

@@ -3,18 +3,23 @@
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from basisfit._limits import require_dense_size
+from basisfit._numerics.local_rows import Functionals
 from basisfit._types import Floats
 from basisfit.model.state import State
 from basisfit.solvers.solve import solve
 
+_MOST_DENSE = 100  # functions; up to here a product takes less time than making a sparse matrix
 
-def _reported(state: State) -> tuple[csr_array, Floats]:
+
+def _reported(state: State) -> tuple[Functionals, Floats]:
     """The reported weights as functionals of the working ones; and 1, or NaN if undetermined."""
-    layout = state.design.layout
-    functionals = layout.named(layout.sparse_matrix(state.summary.design_shift))
+    layout, shift = state.design.layout, state.summary.design_shift
+    if state.design.size > _MOST_DENSE:
+        functionals: Functionals = layout.named(layout.sparse_matrix(shift))
+    else:
+        functionals = layout.named(layout.matrix(shift))
     known = np.ones((functionals.shape[0], 1))
     known[list(state.estimate.undetermined)] = np.nan
     return functionals, known
@@ -30,7 +35,8 @@ def covariances(state: State) -> Floats:
     """Of each output's weights, shape (outputs, weights, weights)."""
     require_dense_size(state.design.size)
     functionals, known = _reported(state)
-    unit = [covariance.between(functionals.toarray()) for covariance in state.estimate.covariances]
+    dense = functionals if isinstance(functionals, np.ndarray) else functionals.toarray()
+    unit = [covariance.between(dense) for covariance in state.estimate.covariances]
     return np.array(unit or [np.nan * known]) * known * known.T * state.sigma[:, None, None] ** 2
 
 

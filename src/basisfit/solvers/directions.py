@@ -90,7 +90,9 @@ def term_directions(
     With ``places``, of those terms only, and with rows for their columns only.
     """
     places = range(len(design.terms)) if places is None else places
-    inside = np.isin(_owners(design), places)
+    chosen, owner_of = np.zeros(len(design.terms), dtype=bool), _owners(design)
+    chosen[list(places)] = True
+    inside = chosen[owner_of]
     dropped, noise = _flat_columns(design, summary, ranges)
     usable = np.zeros(design.size, dtype=bool)
     usable[design.layout.reported] = inside[design.layout.reported]
@@ -113,7 +115,7 @@ def term_directions(
             constraints[place], carriers = np.vstack([*constraints.get(place, ()), ones]), [place]
 
     axes, kept = np.eye(inside.sum()), usable & ~dropped
-    free, owners = axes[:, kept[inside]], _owners(design)[kept]
+    free, owners = axes[:, kept[inside]], owner_of[kept]
     penalised, prior, penalised_owners = axes[:, :0], Prior((), axes[:0, :0]), owners[:0]
     if any(place in constraints or blocks[place] for place in places):
         parts = []
@@ -127,7 +129,7 @@ def term_directions(
         penalised, penalised_owners = _block_diagonal(penaliseds)
         prior = _joined(priors)
     owners, constant = (
-        np.append(owners, np.array(carriers, int)),
+        np.concatenate([owners, np.array(carriers, int)]),
         design.intercept or bool(carriers),
     )
     return Directions(
@@ -185,7 +187,7 @@ def spreads(design: Design, summary: Summary, directions: Floats) -> Floats:
 
 
 def _owners(design: Design) -> Integers:
-    return np.repeat(np.arange(len(design.terms)), [term.size for term in design.terms] or 0)
+    return np.arange(len(design.terms)).repeat([term.size for term in design.terms] or 0)
 
 
 def _split(span: Floats, blocks: list[PenaltyBlock], label: str) -> tuple[Floats, Floats, Prior]:

@@ -21,11 +21,13 @@ def typical_values(design: Design, rows: Rows) -> Floats:
     """A shift for each column of Φ and T: the mean of a few rows from all over."""
     if len(rows) == 0:
         return np.zeros(design.size + rows.targets.shape[1])
-    few = rows.take(np.arange(0, len(rows), -(-len(rows) // _SHIFT_ROWS)))
-    values = np.hstack([design.evaluate(few.batch)[:, 1:], few.targets])
+    step = -(-len(rows) // _SHIFT_ROWS)
+    few = rows.take(np.arange(0, len(rows), step)) if step > 1 else rows
+    values = np.concatenate([design.evaluate(few.batch)[:, 1:], few.targets], axis=1)
     # Measured from one of the rows, a constant column's mean is that constant exactly.
-    anchor = values[0 if few.precisions is None else few.precisions.argmax()]
-    return anchor + np.average(values - anchor, axis=0, weights=few.precisions)
+    weights = np.ones(len(few)) if few.precisions is None else few.precisions
+    anchor = values[weights.argmax()]
+    return anchor + (weights / weights.sum()) @ (values - anchor)
 
 
 def fill_block(design: Design, rows: Rows, shift: Floats, out: Floats) -> None:
