@@ -11,6 +11,7 @@ from scipy.interpolate import make_lsq_spline
 
 import basisfit as bf
 from basisfit._numerics import kernel
+from basisfit._numerics.bumps import compiled_bumps
 from basisfit._numerics.ranges import column_ranges
 from basisfit.summary import building
 
@@ -118,3 +119,29 @@ def test_compiled_ranges_are_numpys(odd, row, rng, monkeypatch):
     matrix = rng.normal(size=(400, 37))
     matrix[row, [0, 36]] = odd
     assert_array_equal(column_ranges(matrix), [matrix.min(0), matrix.max(0)])
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize(("columns", "outputs"), [(1, 1), (62, 3), (127, 1), (3, 70)])
+def test_tiles_give_numpys_least_squares(columns, outputs, order, rng, monkeypatch):
+    monkeypatch.setattr(kernel, "COMPILE_FROM_ROWS", 0)
+    x, y = (np.asarray(rng.normal(5, 1, (2601, n)), order=order) for n in (columns, outputs))
+    weights = rng.uniform(0.5, 2, len(x))
+    with never_hands_over():
+        fit = bf.fit(bf.Linear(), x, y, weights=weights)
+    roots = np.sqrt(weights)[:, None]
+    coef, rss, *_ = np.linalg.lstsq(roots * np.c_[np.ones(len(x)), x], roots * y)
+    assert_allclose(fit.coef.reshape(coef.shape), coef, atol=1e-11)
+    assert_allclose(fit.sigma**2, rss / (len(x) - columns - 1), rtol=1e-11)
+
+
+@pytest.mark.parametrize("axes", [1, 4, 9])
+def test_compiled_bumps_are_numpys(axes, rng):
+    points, centres = 1e9 + rng.normal(0, 6, (301, axes)), 1e9 + rng.normal(size=(7, axes))
+    points[:3] = [centres[0], [1e200] * axes, [np.nan] * axes]
+    widths = rng.uniform(0.5, 2, axes)
+    with np.errstate(over="ignore"):
+        exponents = -0.5 * (((points[:, None] - centres) / widths) ** 2).sum(-1)
+    found = compiled_bumps(points, centres, widths, -300)
+    assert_allclose(found, np.exp(exponents) * (exponents >= -300), rtol=3e-13)
+    assert found[0, 0] == 1

@@ -5,12 +5,23 @@ Arrays must be contiguous, and no bound is checked.
 """
 
 import functools
+import math
 from typing import Any
 
 import numpy as np
 
+from basisfit._types import Floats
+
 # Eight doubles fill a cache line, and the widest vector register (AVX-512).
-TURNED_LANES = 8
+LANES = 8
+
+
+def aligned_zeros(*shape: int) -> Floats:
+    """An array that starts a cache line: a vector that straddles two is much slower to use."""
+    size = math.prod(shape)
+    room = np.zeros(size + LANES)
+    start = -room.ctypes.data // 8 % LANES
+    return room[start : start + size].reshape(shape)
 
 
 def add_lanes(totals: Any, at: int, scale: float, lanes: tuple[float, ...]) -> None:
@@ -19,8 +30,8 @@ def add_lanes(totals: Any, at: int, scale: float, lanes: tuple[float, ...]) -> N
 
 
 def turn_lanes(u: Any, u_at: int, x: Any, x_at: int, turn: tuple[float, float, float]) -> None:
-    """Apply one rotation to `TURNED_LANES` neighbouring elements of two arrays."""
-    us, xs = slice(u_at, u_at + TURNED_LANES), slice(x_at, x_at + TURNED_LANES)
+    """Apply one rotation to `LANES` neighbouring elements of two arrays."""
+    us, xs = slice(u_at, u_at + LANES), slice(x_at, x_at + LANES)
     (a, b, c), old, new = turn, u.flat[us], x.flat[xs]
     x.flat[xs], u.flat[us] = new + a * old, b * old + c * new
 
@@ -55,11 +66,11 @@ def _adding_code(context: Any, builder: Any, signature: Any, arguments: Any) -> 
 
 def _turning_code(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     u, x = (context.make_array(signature.args[i])(context, builder, arguments[i]) for i in (0, 2))
-    u_address = _address(builder, u, arguments[1], TURNED_LANES)
-    x_address = _address(builder, x, arguments[3], TURNED_LANES)
+    u_address = _address(builder, u, arguments[1], LANES)
+    x_address = _address(builder, x, arguments[3], LANES)
     old, new = builder.load(u_address, align=8), builder.load(x_address, align=8)
     a, b, c = (builder.extract_value(arguments[4], i) for i in range(3))
-    kept = builder.fmul(old, _packed(builder, [b] * TURNED_LANES))
+    kept = builder.fmul(old, _packed(builder, [b] * LANES))
     builder.store(_plus_product(builder, kept, c, new), u_address, align=8)
     builder.store(_plus_product(builder, new, a, old), x_address, align=8)
     return context.get_dummy_value()
@@ -82,7 +93,6 @@ def _packed(builder: Any, values: list[Any]) -> Any:
 
 
 def _plus_product(builder: Any, total: Any, factor: Any, vector: Any) -> Any:
-
     product = builder.fmul(
         vector, _packed(builder, [factor] * vector.type.count), flags=["contract"]
     )

@@ -34,12 +34,21 @@ def _by_rows(matrix: Floats) -> Floats:
 
 @kernel
 def _widen(matrix: Floats, lowest: Floats, highest: Floats) -> None:
-    for i in range(len(matrix)):
-        for j in range(matrix.shape[1]):
-            value = matrix[i, j]
-            missing = value != value
-            lowest[j] = value if (value < lowest[j]) | missing else lowest[j]
-            highest[j] = value if (value > highest[j]) | missing else highest[j]
+    """Reads four stretches side by side, which memory delivers much faster than one."""
+    quarter, last, has_nan = (len(matrix) + 3) // 4, len(matrix) - 1, False
+    for i in range(quarter):
+        a, b = matrix[i], matrix[min(i + quarter, last)]
+        c, d = matrix[min(i + 2 * quarter, last)], matrix[min(i + 3 * quarter, last)]
+        for j in range(len(a)):
+            low, high = lowest[j], highest[j]
+            for value in (a[j], b[j], c[j], d[j]):
+                low, high = value if value < low else low, value if value > high else high
+                has_nan |= value != value
+            lowest[j], highest[j] = low, high
+    for i in range(len(matrix) if has_nan else 0):
+        for j in range(len(lowest)):
+            if matrix[i, j] != matrix[i, j]:
+                lowest[j] = highest[j] = np.nan
 
 
 def _by_blocks(matrix: Floats) -> Floats:

@@ -90,6 +90,12 @@ def blocks(length: int, size: int) -> list[slice]:
     return [slice(start, min(start + size, length)) for start in range(0, length, size)]
 
 
+def even_blocks(length: int, size: int) -> list[slice]:
+    """Like `blocks`, but equal and, if more than one, even in number: no thread waits long."""
+    count = 1 if length <= size else 2 * -(-length // (2 * size))
+    return blocks(length, max(-(-length // count), 1))
+
+
 def _start_worker(cores: list[int]) -> None:
     """Take a core: a job can be over before the scheduler spreads threads that share one."""
     _serial.set(True)

@@ -198,6 +198,13 @@ class Design:
             values = batch.matrix(run) if isinstance(run, list) else run.evaluate(batch)
             np.subtract(values.T, shift[columns, None], out=out[:, columns].T)
 
+    def columns(self, batch: Batch) -> Floats:
+        """Φ in any layout. It may be a view of the user's array: never write to it."""
+        if len(self._runs) != 1:
+            return self.evaluate(batch)[:, 1:]
+        run = self._runs[0][0]
+        return batch.matrix(run) if isinstance(run, list) else run.evaluate(batch)
+
     def evaluate(self, batch: Batch, shift: Floats | None = None) -> Floats:
         """[1 | Φ − shift], the matrix that working weights multiply."""
         matrix = np.empty((batch.length, 1 + self.size), order="F")

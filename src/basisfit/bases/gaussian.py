@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 
 from basisfit._errors import BasisfitError
+from basisfit._numerics.bumps import compiled_bumps
+from basisfit._numerics.kernel import worth_compiling
 from basisfit._plain import storable
 from basisfit._types import Floats, Mask
 from basisfit.bases.basis import Family
@@ -47,6 +49,8 @@ class GaussianTerm(CentredTerm):
 
     def evaluate(self, batch: Batch) -> Floats:
         points = self.points(batch)
+        if worth_compiling(batch.total * self.size // 100):
+            return compiled_bumps(points, self.centres, self.widths, LOWEST_EXPONENT)
         if self._expansion is None:
             exponents = self.scaled_gaps(points[:, 0]) ** 2
             for axis in range(1, len(self.inputs)):

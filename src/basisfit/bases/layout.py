@@ -9,7 +9,7 @@ that repeats something is *constrained* to zero, and all its weights are reporte
 import itertools
 from collections.abc import Sequence
 from decimal import Decimal, localcontext
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, TypeVar
 
 import numpy as np
@@ -161,12 +161,17 @@ class WeightLayout:
         converted = np.zeros((1 + len(self.reported), len(target_shift)))
         converted[np.searchsorted(self.reported, direct) + 1] = weights.high[direct + 1]
         shifts = [(0, int(j) + 1, Decimal(-shift[j])) for j in np.flatnonzero(shift)]
+
+        @lru_cache(maxsize=1)  # entries come a column at a time
+        def exact(column: int) -> np.ndarray:
+            high, low = _decimals(weights.high[column]), weights.low[column]
+            return high + _decimals(low) if low.any() else high
+
         with localcontext(EXTENDED):
             sums = {row: _decimals(converted[row]) for row, _, _ in entries}
             sums[0] = _decimals(target_shift)
             for row, column, value in [(0, 0, Decimal(1)), *shifts, *entries]:
-                exact = _decimals(weights.high[column]) + _decimals(weights.low[column])
-                sums[row] += exact * value
+                sums[row] += exact(column) * value
         converted[list(sums)] = list(sums.values())
         return converted
 

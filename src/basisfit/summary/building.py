@@ -9,7 +9,7 @@ from typing import TypeVar
 import numpy as np
 
 from basisfit._numerics.kernel import worth_compiling
-from basisfit._numerics.threads import blocks, ordered_map
+from basisfit._numerics.threads import blocks, even_blocks, ordered_map
 from basisfit._types import Floats, Integers
 from basisfit.bases.design import Design
 from basisfit.bases.term import SeriesGram
@@ -69,7 +69,9 @@ def each_group(
         # Selecting rows copies them, so it is done a bounded piece at a time.
         width = len(rows.batch.loose) + len(rows.batch.places) + rows.targets.shape[1]
         pieces = blocks(len(group), max(_COPIED_CELLS // width, 1024)) or [slice(0)]
-        return reduce(merge, (measure(rows.take(group[piece])) for piece in pieces))
+        parts, total = (rows.take(group[piece]) for piece in pieces), rows.batch.total
+        parts = (replace(part, batch=replace(part.batch, cut_from=total)) for part in parts)
+        return reduce(merge, map(measure, parts))
 
     def of_chunk(chunk: Chunk) -> list[Result]:
         return list(
@@ -86,7 +88,9 @@ def each_group(
 
 def gram_of(design: Design, rows: Rows, shift: Floats) -> Gram:
     """The Gram matrix of rows in memory, for a shift that `gram_shift` gave."""
-    if any(term.piecewise for term in design.terms) and not design.is_rough:
+    # Beside many more columns that are dense, a piecewise term is as cheap to treat like them.
+    local = sum(term.size for term in design.terms if term.piecewise)
+    if 8 * local > len(shift) and not design.is_rough:
         gram = piecewise_gram(design, rows, shift)
         return replace(gram, count=rows.count, log_weight=rows.log_weight)
     work: Callable[[Rows], Gram] = partial(dense_gram, design, shift=shift)
@@ -95,7 +99,7 @@ def gram_of(design: Design, rows: Rows, shift: Floats) -> Gram:
         work, length = partial(_by_series, series, shift[design.size :]), TASK_ROWS
     width = 1 + len(shift)
     start = Gram(np.zeros((width, width)), np.zeros(width), rows.count, rows.log_weight)
-    grams = ordered_map(lambda piece: work(rows.take(piece)), blocks(len(rows), length))
+    grams = ordered_map(lambda piece: work(rows.take(piece)), even_blocks(len(rows), length))
     return reduce(operator.add, grams, start)
 
 

@@ -57,13 +57,13 @@ class Cholesky:
     @cached_property
     def summary(self) -> Summary:
         """The factor, put back in the order of the columns."""
-        residual = _pivoted_cholesky(self._unexplained, 0.0)[0]
-        below = np.zeros((len(residual), self._width))
-        factor = np.block([[self._design, self._targets], [below, residual]]) * self._scale
-        gram = self._gram
-        return Summary(
-            triangular_factor(factor), self._shift, self._outputs, gram.count, gram.log_weight
-        )
+        width, gram = self._width, self._gram
+        factor = triangular_factor(np.hstack([self._design, self._targets]) * self._scale)
+        residual, is_singular = lapack.dpotrf(self._unexplained)
+        if is_singular:
+            residual = triangular_factor(_pivoted_cholesky(self._unexplained, 0.0)[0])
+        factor[width:, width:] = residual * self._scale[width:]
+        return Summary(factor, self._shift, self._outputs, gram.count, gram.log_weight)
 
     def solution(self, redundancy: int) -> tuple[Floats, Floats] | None:
         """Least-squares working weights and their variances.

@@ -14,6 +14,7 @@ from functools import reduce
 import numpy as np
 
 from basisfit._numerics.kernel import uniform, worth_compiling
+from basisfit._numerics.lanes import aligned_zeros
 from basisfit._numerics.threads import blocks, ordered_map
 from basisfit._types import Floats, Integers
 from basisfit.bases.design import Design, block_length
@@ -22,9 +23,6 @@ from basisfit.rows.rows import Rows
 from basisfit.summary.gram import TASK_ROWS, Gram
 from basisfit.summary.householder import fill_block
 from basisfit.summary.scatter import add_moments, add_pair_moments
-
-# In bytes, on x86 and most ARM processors.
-_CACHE_LINE = 64
 
 
 def piecewise_gram(design: Design, rows: Rows, shift: Floats) -> Gram:
@@ -90,12 +88,12 @@ class _Totals:
         self.terms = terms
         shapes = [term.pieces.shape[:2] for term in terms]
         self.dense = np.zeros((dense, dense))
-        self.powers = [_aligned_zeros(count, _in_fours(2 * order - 1)) for count, order in shapes]
+        self.powers = [aligned_zeros(count, _in_fours(2 * order - 1)) for count, order in shapes]
         self.crosses = [
-            _aligned_zeros(dense - 1, count, _in_fours(order)) for count, order in shapes
+            aligned_zeros(dense - 1, count, _in_fours(order)) for count, order in shapes
         ]
         self.pairs = {
-            (a, b): _aligned_zeros(shapes[a][0], shapes[b][0], shapes[a][1], shapes[b][1])
+            (a, b): aligned_zeros(shapes[a][0], shapes[b][0], shapes[a][1], shapes[b][1])
             for a, b in itertools.combinations(range(len(terms)), 2)
         }
 
@@ -130,14 +128,6 @@ class _Totals:
 
 def _in_fours(powers: int) -> int:
     return 1 if powers == 1 else 4 * math.ceil(powers / 4)
-
-
-def _aligned_zeros(*shape: int) -> Floats:
-    """A vector that straddles two cache lines is much slower to add to."""
-    size = math.prod(shape)
-    room = np.zeros(size + _CACHE_LINE // 8)
-    start = -room.ctypes.data % _CACHE_LINE // 8
-    return room[start : start + size].reshape(shape)
 
 
 def _count_moments(

@@ -3,7 +3,7 @@
 import numpy as np
 
 from basisfit._numerics.kernel import kernel
-from basisfit._numerics.lanes import TURNED_LANES, turn_lanes
+from basisfit._numerics.lanes import LANES, turn_lanes
 from basisfit._types import Floats
 
 
@@ -24,7 +24,7 @@ def rotate(
     d, negligible, usual, peak, rounding = gauges[0], gauges[1], gauges[2], gauges[3], gauges[4]
     # Whole vectors at fixed places pass from one turn to the next without stalling the processor.
     # The padding stays zero, and so does all that lies left of the diagonal.
-    width = size + -size % TURNED_LANES
+    width = size + -size % LANES
     padded, x = np.zeros((size, width)), np.zeros(width)
     for j in range(size):
         for k in range(j, size):
@@ -57,7 +57,7 @@ def rotate(
                         peak[j] = max(peak[j], usual[j])
             cosine, sine = before / after, weight * pivot / after
             d[j], weight = after, weight * cosine
-            for k in range(j - j % TURNED_LANES, width, TURNED_LANES):
+            for k in range(j - j % LANES, width, LANES):
                 turn_lanes(padded, j * width + k, x, k, (-pivot, cosine, sine))
             padded[j, j] = 1
         for j in range(regressors if forget < 1 else 0):
