@@ -41,6 +41,11 @@ def test_a_cubic_for_each_level_agrees_with_polyfit(rows):
     [
         ("log(y) ~ x + I(1/x) + offset(x)", {"weights": "u", "counts": "k"}),
         ("y ~ poly(x, 2)", {"sigma": "u"}),
+        ("y ~ x + offset(x^2)", {"sigma": "u"}),
+        ("1/y ~ ln(x) + ln(x)^3", {"sigma": 0.1}),
+        ("y ~ x * u", {}),
+        ("y ~ x", {"noise": "ar1(within=k)"}),
+        ("y ~ x", {"bounds": {"x": (0, 0.8)}}),
         ("y ~ x", {"sigma": {"y": "u", "x": 0.01}}),
         ("y ~ x", {"noise": "student"}),
         ("y ~ x", {"penalty": bf.Ridge(3)}),
@@ -50,6 +55,8 @@ def test_a_cubic_for_each_level_agrees_with_polyfit(rows):
         ("y ~ poly(x, 2)", {"through": [{"x": 0, "y": 1}]}),
         ("y ~ spline(x, shape='increasing')", {"where": "x > 1.5"}),
         ("y = a + b*exp(-x/tau)", {}),
+        ("y = a + b*exp(-x/tau)", {"sigma": "u", "bounds": {"tau": (0, 1.5)}}),
+        ("y = a + b*exp(-x/tau)", {"through": [{"x": 0, "y": 7}]}),
     ],
 )
 def test_each_level_has_the_fit_of_its_own_rows(rows, formula, options, tmp_path):
@@ -85,6 +92,39 @@ def test_levels_that_cannot_be_fitted_are_reported_and_stop_nothing(rows):
     assert 20 not in fits
     with pytest.raises(KeyError, match="could not be fitted"):
         fits[20]
+
+
+def test_lines_are_summarised_side_by_side_around_the_levels_with_bad_cells():
+    rng = np.random.default_rng(0)
+    g, x, y = np.repeat(np.arange(40), 6), rng.uniform(1, 9, 240), rng.normal(size=240)
+    x[[0, 17, 20, 239]], y[100] = -1, np.inf
+    x[g == 30] = np.exp(1) * (1 + 2e-16 * np.arange(6))  # constant but for rounding
+    fits = bf.fit("y ~ log(x)", {"g": g, "x": x, "y": y}, by="g")
+    assert not fits._states.alone.keys() - {"30"}
+    assert fits.failed.keys() - {"30"} == {"0", "2", "3", "16", "39"}
+    assert "row 21" in fits.failed["3"]
+    assert 30 not in fits or fits[30].notes
+    np.testing.assert_allclose(fits[4].coef[::-1], np.polyfit(np.log(x[g == 4]), y[g == 4], 1))
+
+
+@pytest.mark.parametrize("cells", [60, 10_000])
+def test_levels_of_a_file_are_read_back_in_pieces(rows, tmp_path, monkeypatch, cells):
+    monkeypatch.setattr("basisfit.rows.level_spool.COPIED_CELLS", cells)
+    rows, model = rows.astype({"unit": "Int64"}), "y = a + b*exp(-x/tau)"
+    last = rows.index[rows.unit == 2][-1]
+    rows.loc[last, "u"], rows.loc[[50, 90], "unit"] = -1, None
+    rows.to_csv(path := tmp_path / "rows.csv", index=False)
+    once = (rows[start : start + 10] for start in range(0, len(rows), 10))
+    expected = bf.fit(model, rows[rows.unit == 7], sigma="u")
+    for data, place in (once, f"row {last + 1}"), (path, f"line {last + 2}"):
+        fits = bf.fit(model, data, by="unit", sigma="u")
+        np.testing.assert_allclose(fits[7].coef, expected.coef, rtol=1e-6)
+        assert place in fits.failed["2"]
+        assert "2 row(s) with no unit" in repr(fits)
+    assert fits[7].check() == expected.check()
+    once = (rows[start : start + 10] for start in range(0, len(rows), 10))
+    with pytest.raises(bf.BasisfitError, match="'unit', row 51"):
+        bf.fit(model, once, by="unit", missing="error")
 
 
 def test_every_source_gives_the_same_fits(rows, tmp_path):

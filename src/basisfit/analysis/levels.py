@@ -182,7 +182,7 @@ def _overview(state: State) -> Columns:
 
 
 def _side_by_side(names: Sequence[str], coef: Floats, stderr: Floats) -> dict[str, Floats]:
-    columns = {}
+    columns: dict[str, Floats] = {}
     for name, weights, errors in zip(names, coef, stderr, strict=True):
         key = f"{name} (weight)" if name in ("output", "n", "sigma", "chi2") else name
         columns |= {key: weights, f"stderr({name})": errors}

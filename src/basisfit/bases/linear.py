@@ -66,7 +66,7 @@ class Linear(Family):
     one_column_at_a_time = True
     takes_text = True
     takes_the_rest = True
-    is_specified = True
+    is_specified = follows_rows = True
 
     def __repr__(self) -> str:
         if len(self.variables) > 1:

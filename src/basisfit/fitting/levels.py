@@ -4,7 +4,8 @@ Each level goes through the pipeline as a source of its own. Where that would co
 squares on the same functions, the levels' summaries are made side by side instead.
 """
 
-from collections.abc import Iterator, Sequence
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -23,7 +24,8 @@ from basisfit.io.batch import Batch
 from basisfit.model.levels import LevelStates, StateStack
 from basisfit.model.state import State
 from basisfit.rows.cleaning import Roles, RowError, clean, log_jacobians
-from basisfit.rows.dataset import Dataset
+from basisfit.rows.dataset import Dataset, SourceDataset
+from basisfit.rows.level_spool import LevelSpool
 from basisfit.rows.levels import LevelRows, LevelSource
 from basisfit.rows.rows import Chunk, concatenate
 from basisfit.rows.sample import Sample
@@ -38,15 +40,15 @@ _GROUP = "\0group"  # no column of the user's has this name
 
 @dataclass(frozen=True, eq=False)
 class LevelSamples:
-    """The rows behind each level's fit, for checks and plots."""
+    """The rows behind each level's fit, for checks and plots: ``taken``, or else in ``rows``."""
 
-    rows: LevelRows
+    rows: LevelRows | None
     roles: Roles
     taken: dict[str, Sample]
 
     def of(self, level: str) -> Sample:
         """One level's."""
-        if level in self.taken:
+        if level in self.taken or self.rows is None:
             return self.taken[level]
         return survey(Dataset(clean(iter([self.rows.of(level)]), self.roles))).sample
 
@@ -61,20 +63,57 @@ def fit_levels(
             f"by={by!r} gives each level a fit in which {by!r} never changes; take it out of the "
             "model, or leave out by"
         )
+    may_stack = _may_stack(request, method)
+    if not (may_stack or source.in_memory or source.distributed):
+        with tempfile.TemporaryFile() as file:
+            spool = LevelSpool(source, by, roles.columns, file)
+            notes = (*source.notes, *_about_rows_without_level(spool, by, source, roles))
+            states, samples = _each_alone(request, method, spool.sources(), LevelStates(by, {}))
+        return replace(states, notes=notes), LevelSamples(None, roles, samples)
     rows = LevelRows.read(source, by, roles.columns)
     notes = (*source.notes, *_about_rows_without_level(rows, by, source, roles))
-    stack = _stacked(request, source, method, rows)
-    stacked, alone, samples, failed = set(stack.levels if stack else ()), {}, {}, {}
-    for level in (level for level in rows.spans if level not in stacked):
+    stack = _stacked(request, source, method, rows) if may_stack and rows.spans else None
+    states = LevelStates(by, {}, stack, notes=notes)
+    left = (level for level in rows.spans if level not in states.places)
+    sources = ((level, LevelSource(source, rows, level)) for level in left)
+    states, samples = _each_alone(request, method, sources, states)
+    return states, LevelSamples(rows, roles, samples)
+
+
+def _each_alone(
+    request: Request, method: Method, sources: Iterable[tuple[str, Source]], others: LevelStates
+) -> tuple[LevelStates, dict[str, Sample]]:
+    """These levels through the pipeline, beside the others."""
+    by, alone, samples, failed = others.by, {}, {}, {}
+    for level, source in sources:
         try:
-            state, samples[level] = fit_request(request, LevelSource(source, rows, level), method)
+            state, samples[level] = fit_request(request, source, method)
             alone[level] = _determined(state)
         except BasisfitError as error:
             failed[level] = str(error)
-    if not alone and not stacked:
+    if not alone and not others.stack:
+        if not failed:
+            raise BasisfitError(f"no row has a value in column {by!r}, so there is nothing to fit")
         level, reason = next(iter(failed.items()))
         raise BasisfitError(f"no level of {by!r} could be fitted; for {level!r}, {reason}")
-    return LevelStates(by, alone, stack, failed, notes), LevelSamples(rows, roles, samples)
+    return replace(others, alone=alone, failed=failed), samples
+
+
+def update_levels(states: LevelStates, rows: Iterable[tuple[str, SourceDataset]]) -> LevelStates:
+    """With these rows of each level. One that failed has no summary to add them to."""
+    alone, lost = {level: states.state(level) for level in states.levels}, []
+    for level, own in rows:
+        if level in states.failed:
+            lost.append(level)
+        else:
+            updating.require_mergeable(alone[level])
+            alone[level] = updating.update(alone[level], own)
+    message = (
+        f"the new rows of {states.by} {listing(lost)} were left out, as there is no fit to add "
+        "them to; fit all the rows of such a level, and merge"
+    )
+    notes = (*states.notes, *[Note("level-failed", message)] * bool(lost))
+    return replace(states, alone=alone, stack=None, notes=tuple(dict.fromkeys(notes)))
 
 
 def merge_levels(parts: Sequence[LevelStates]) -> LevelStates:
@@ -104,15 +143,13 @@ def merge_levels(parts: Sequence[LevelStates]) -> LevelStates:
 
 
 def _about_rows_without_level(
-    rows: LevelRows, by: str, source: Source, roles: Roles
+    rows: LevelRows | LevelSpool, by: str, source: Source, roles: Roles
 ) -> Iterator[Note]:
-    if not rows.spans:
-        raise BasisfitError(f"no row has a value in column {by!r}, so there is nothing to fit")
-    if count := rows.offered - rows.batch.length:
+    count, row = rows.without_level
+    if count:
         if roles.missing == "error":
-            row = np.setdiff1d(np.arange(rows.offered), rows.positions)[0]
             problem = "the value is missing; fill it in, or use missing='drop' to leave the row out"
-            raise RowError(by, int(row), problem).located(source.locate)
+            raise RowError(by, row, problem).located(source.locate)
         yield Note("missing", f"{count:,} row(s) with no {by} were left out")
 
 
@@ -127,20 +164,23 @@ def _determined(state: State) -> State:
     return state
 
 
-def _stacked(
-    request: Request, source: Source, method: Method, rows: LevelRows
-) -> StateStack | None:
-    """The levels that need no more than a summary under the design of all the rows."""
+def _may_stack(request: Request, method: Method) -> bool:
+    """Whether one design could serve all the levels, as far as can be told without the rows."""
     families = [family for factors in request.plan for family in factors]
-    if (
+    return not (
         not request.intercept
         or request.searched
         or request.notes
         or request.schema.matrix
         or method.noise.rereads_rows
         or not all(f.follows_rows and not f.chooses_degree and not f.categories for f in families)
-    ):
-        return None
+    )
+
+
+def _stacked(
+    request: Request, source: Source, method: Method, rows: LevelRows
+) -> StateStack | None:
+    """The levels that need no more than a summary under the design of all the rows."""
     with suppress(BasisfitError):  # the pipeline will say which levels it is about
         roles, levels = request.schema.roles, list(rows.spans)
         offered, chunks = _cleaned(rows, roles)
@@ -167,12 +207,25 @@ def _cleaned(rows: LevelRows, roles: Roles) -> tuple[Batch, list[Chunk]]:
     lengths = [span.stop - span.start for span in rows.spans.values()]
     groups = np.repeat(np.arange(float(len(lengths))), lengths)
     batch = replace(rows.batch, loose={**rows.batch.loose, _GROUP: groups})
-    while True:
-        try:
-            return batch, list(clean(iter([batch]), roles))
-        except RowError as error:
-            groups = np.asarray(batch[_GROUP])
-            batch = batch.take(np.flatnonzero(groups != groups[error.args[1]]))
+    with suppress(RowError):
+        return batch, list(clean(iter([batch]), roles))
+    is_kept = np.ones(batch.length, dtype=bool)
+    for span in _faulty(batch, list(rows.spans.values()), roles):
+        is_kept[span] = False
+    batch = batch.take(np.flatnonzero(is_kept))
+    return batch, list(clean(iter([batch]), roles))
+
+
+def _faulty(batch: Batch, spans: list[slice], roles: Roles) -> Iterator[slice]:
+    """Those of these adjacent spans that hold a bad cell, by halving."""
+    try:
+        list(clean(iter([batch.take(slice(spans[0].start, spans[-1].stop))]), roles))
+    except RowError:
+        if not (half := len(spans) // 2):
+            yield spans[0]
+            return
+        yield from _faulty(batch, spans[:half], roles)
+        yield from _faulty(batch, spans[half:], roles)
 
 
 def _digests(
@@ -189,15 +242,16 @@ def _digests(
 
     exists = (offered.matrix(roles.multipliers) != 0).all(1)
     existing = np.bincount(np.asarray(offered[_GROUP]).astype(int), exists)[groups]
-    ends = [
-        [end.reduceat(rows.batch[key], starts) for end in (np.minimum, np.maximum)] for key in keys
-    ]
+    columns = (np.asarray(rows.batch[key]) for key in keys)
+    ends = np.array(
+        [[end.reduceat(c, starts) for end in (np.minimum, np.maximum)] for c in columns]
+    )
     return groups, DigestStack(
         design,
         keys,
         *stacked_factors(design, rows, starts),
         count=totals(rows.repeats),
-        log_weight=0.0 * starts
+        log_weight=np.zeros(len(starts))
         if rows.weights is None
         else totals(np.log(rows.weights) * rows.repeats),
         ranges=np.moveaxis(ends, -1, 0),

@@ -43,7 +43,7 @@ class StateStack:
 
     def notes(self) -> Iterator[tuple[str, Note]]:
         """What each level's state would note, without solving for it."""
-        for place in np.flatnonzero(self.digests.missing):
+        for place in np.flatnonzero(self.digests.missing).tolist():
             yield from ((self.levels[place], note) for note in self.digests.digest(place).notes())
         if (variance := self.template.noise.known_variance) is not None:
             tests = map(ChiSquare, (self.digests.rss / variance).tolist(), self.residual_df)

@@ -23,9 +23,15 @@ def gathered(source: Source, names: Sequence[str]) -> Batch:
     if not parts:
         is_text = {name: source.kind(name) is Kind.TEXT for name in names}
         return Batch(0, {n: label_texts([]) if is_text[n] else np.zeros(0) for n in names})
+    batch = joined(parts, names)
+    return replace(batch, positions=None) if source.distributed else batch
+
+
+def joined(parts: Sequence[Batch], names: Sequence[str]) -> Batch:
+    """These columns of several batches, as one."""
     columns = {name: join_columns([part[name] for part in parts]) for name in names}
     known = [part.positions for part in parts if part.positions is not None]
-    positions = np.concatenate(known) if known and not source.distributed else None
+    positions = np.concatenate(known) if known else None
     return Batch(sum(part.length for part in parts), columns, positions=positions)
 
 
@@ -66,7 +72,11 @@ class LevelRows:
     @classmethod
     def read(cls, source: Source, by: str, names: Sequence[str]) -> LevelRows:
         """Read these columns once."""
-        batch = gathered(source, list(dict.fromkeys([*names, by])))
+        return cls.split(gathered(source, list(dict.fromkeys([*names, by]))), by, names)
+
+    @classmethod
+    def split(cls, batch: Batch, by: str, names: Sequence[str], first: int = 0) -> LevelRows:
+        """Sort rows that come after the ``first`` so many of their source."""
         labels = column if isinstance(column := batch[by], Labels) else label_numbers(column)
         # NumPy sorts 16 bits by radix, several times as fast.
         keys = (labels.codes + 1).astype(np.min_scalar_type(len(labels.levels)))
@@ -75,32 +85,46 @@ class LevelRows:
         bounds = (ends - ends[0]).tolist()
         runs = zip(labels.levels, bounds, bounds[1:], strict=False)
         spans = {level: slice(start, stop) for level, start, stop in runs if start < stop}
-        numbers = positions if batch.positions is None else batch.positions[positions]
+        numbers = first + positions if batch.positions is None else batch.positions[positions]
         kept = Batch(len(positions), {n: batch[n][positions] for n in names}, positions=numbers)
         return cls(kept, spans, positions, batch.length)
+
+    @property
+    def without_level(self) -> tuple[int, int]:
+        """How many rows have none, and where the first of them stood."""
+        if not (count := self.offered - self.batch.length):
+            return 0, 0
+        return count, int(np.setdiff1d(np.arange(self.offered), self.positions)[0])
 
     def of(self, level: str) -> Batch:
         """One level's rows."""
         return replace(self.batch.take(self.spans[level]), cut_from=0)
 
 
-class LevelSource(Relay):
+class OneLevel(Relay):
     """One level's rows, as a source of their own. Messages keep the whole's row numbers."""
 
-    in_memory = True
-
-    def __init__(self, whole: Source, rows: LevelRows, level: str) -> None:
+    def __init__(self, whole: Source) -> None:
         super().__init__(whole)
         self.extras = {key: names for key, names in whole.extras.items() if key != "by"}
-        self.positions, self._batch = rows.positions[rows.spans[level]], rows.of(level)
-
-    def batches(self, names: Sequence[str]) -> Iterator[Batch]:
-        yield replace(self._batch, loose={name: self._batch[name] for name in names})
 
     @property
     def notes(self) -> tuple[Note, ...]:
         """None, as those of the reading belong to all the levels."""
         return ()
+
+
+class LevelSource(OneLevel):
+    """A level of rows that are held in memory."""
+
+    in_memory = True
+
+    def __init__(self, whole: Source, rows: LevelRows, level: str) -> None:
+        super().__init__(whole)
+        self.positions, self._batch = rows.positions[rows.spans[level]], rows.of(level)
+
+    def batches(self, names: Sequence[str]) -> Iterator[Batch]:
+        yield replace(self._batch, loose={name: self._batch[name] for name in names})
 
     def locate(self, row: int) -> str:
         return self.whole.locate(int(self.positions[row]))

@@ -71,7 +71,9 @@ class DigestStack:
     def is_well_conditioned(self, ranges: Ranges) -> Mask:
         """Whether R⁻¹ is all that a group's solution needs, given the ranges of all the rows."""
         sizes = np.linalg.norm(self.factor[:, :, :-1], axis=1)
-        noise = EPSILON * sizes + np.r_[0, self.design.rounding(ranges)] * sizes[:, :1]
+        noise = EPSILON * sizes
+        grain = self.design.rounding(ranges) + EPSILON * np.abs(self.shift[:, :-1])
+        noise[:, 1:] += grain * sizes[:, :1]
         with np.errstate(all="ignore"):
             return np.linalg.norm(noise[:, :, None] * self.root, axis=(1, 2)) < _MOST_ROUNDING
 
