@@ -152,5 +152,10 @@ def test_the_commands(tmp_path):
     )
     found = json.loads(run("invert", model, "--data", readings, "--json"))["readings"]
     assert [row["extrapolated"] for row in found] == [False, False, True]
+    named = run("invert", model, "--data", readings, "--keep", "sample").splitlines()
+    ids = ["sample", "A", "B", "blank"]
+    assert named == [f"{name},{line}" for name, line in zip(ids, [header, *lines], strict=True)]
+    readings.write_text("vial,mV\n007,9\n")
+    assert "\n007,9.0," in run("invert", model, "--data", readings, "--keep", "vial")
     assert run("invert", model, 3.5).startswith("x = 0.25 ")
     assert json.loads(run("limits", model, "--json"))["critical_reading"] == pytest.approx(3)

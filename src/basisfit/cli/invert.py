@@ -24,6 +24,7 @@ from basisfit.cli.options import Json, Level, Model, reads_data, require_distinc
 from basisfit.cli.showing import write_table
 from basisfit.io.batch import Kind
 from basisfit.io.dates import iso_dates
+from basisfit.io.naming import unused_name
 from basisfit.model.schema import Schema
 from basisfit.model.state import State
 from basisfit.model.table import Table, as_array
@@ -50,6 +51,10 @@ def invert(
     output: Annotated[
         Path | None, Option("--output", "-o", help="With --data, write the CSV to this file.")
     ] = None,
+    keep: Annotated[
+        list[str] | None,
+        Option(metavar="COLUMN", help="A column of --data to copy out; may be repeated."),
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Find every x that gives a reading, or the one x for each reading in a file."""
@@ -58,6 +63,8 @@ def invert(
         raise BasisfitError("give one reading after the model, or a file of them with --data")
     if output is not None and (data is None or as_json):
         raise BasisfitError("-o writes CSV for a file of readings; give --data, without --json")
+    if keep and data is None:
+        raise BasisfitError("--keep copies a column from a file of readings; give --data")
     loaded = load_predictor(model)
     schema, by = columns_of(loaded)
     held = held_inputs(at, schema, by)
@@ -66,13 +73,15 @@ def invert(
         _one_reading(state, value, column, held, level, repeats, original, as_json)
         return
     require_distinct([output], [model, file.path])
-    readings = read_readings(schema, file, column, held, original, by)
+    readings = read_readings(schema, file, column, held, original, by, keep or ())
     with single_threaded_blas():
         if isinstance(loaded, Fit):
             table = calibrate(loaded._state, readings, repeats, level)
         else:
             table = levels.calibrate(loaded._states, readings, repeats, level)
     table = with_dates(table, ["x", "lower", "upper"], schema, readings.column, held)
+    kept = {unused_name(name, table): readings.kept[name] for name in readings.kept if name != by}
+    table = Table({**kept, **table}, table.remarks)
     say_notes(readings.notes)
     if as_json:
         about = {"column": readings.column, "level": level, "remarks": table.remarks}
@@ -131,8 +140,8 @@ def _one_reading(
     readings = Readings(np.array([value]), original, name, held or {}, {})
     (row,) = calibrate(state, readings, repeats, level).to_records()
     if not solutions and row["x"] is not None:  # a little past the standards
-        ends = (math.nan if row[end] is None else row[end] for end in ("lower", "upper"))
-        outside = [Solution(row["x"], *ends, extrapolated=True)]  # type: ignore[misc]
+        lower, upper = (math.nan if row[end] is None else row[end] for end in ("lower", "upper"))
+        outside = [Solution(row["x"], lower, upper, extrapolated=True)]
     else:
         outside = []
     for assumption in assumptions(state, repeats) if solutions or outside else ():

@@ -74,7 +74,7 @@ def _within(label: str, tolerance: float, trials: list[_Trial], dataset: Dataset
             f"{label}: tolerance needs a second pass over the rows, and this source can be read "
             "only once; save it to a file"
         )
-    errors = np.asarray(dataset.reduce(partial(_largest_errors, trials), np.maximum))
+    errors = np.asarray(dataset.reduce(partial(_largest_errors, trials), _larger))
     if not (errors <= tolerance).any():
         raise BasisfitError(
             f"{label}: no degree up to {len(errors) - 1} is within {tolerance:g} of every row; the "
@@ -82,6 +82,10 @@ def _within(label: str, tolerance: float, trials: list[_Trial], dataset: Dataset
             "shorter range with where=, or use a spline"
         )
     return errors[: np.argmax(errors <= tolerance) + 1]
+
+
+def _larger(first: Floats, second: Floats) -> Floats:
+    return np.maximum(first, second)
 
 
 def _largest_errors(trials: list[_Trial], chunk: Chunk) -> Floats:

@@ -44,12 +44,12 @@ def shortest_step(
         multipliers, exists = _multipliers(
             np.vstack([normals, -normals[both]]), np.r_[wanted - margin, -(wanted + margin)[both]]
         )
-        held = multipliers[: len(both)]
-        held[both] += multipliers[len(both) :]
+        forces = multipliers[: len(both)]
+        forces[both] += multipliers[len(both) :]
         if not exists:
-            binding[watched] = held > held.max() / _ENDLESS
+            binding[watched] = forces > forces.max() / _ENDLESS
             return ShortestStep(None, binding, barred)
-        binding[watched] = held = (held > 0) | both
+        binding[watched] = held = (forces > 0) | both
         # The step is found again from the binding rows, and corrected once, to meet them exactly.
         left, values, right = truncated_svd(normals[held])
         barred, step = root @ right.T, np.zeros(len(root))

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import numbers
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -30,6 +30,8 @@ class Readings:
         The input to solve for, if there is doubt.
     at, beside
         The other inputs: those with one value for all the readings, and those with one for each.
+    kept
+        Columns that only say which reading is which.
     """
 
     values: Floats
@@ -38,6 +40,7 @@ class Readings:
     at: dict[str, Any]
     beside: dict[str, Column]
     notes: tuple[Note, ...] = ()
+    kept: dict[str, np.ndarray] = field(default_factory=dict)
 
     def take(self, rows: Integers) -> Readings:
         """Some of them."""
@@ -62,6 +65,7 @@ def read_readings(
     at: object,
     original: bool,
     by: str | None = None,
+    keep: Sequence[str] = (),
 ) -> Readings:
     """Find the readings in the user's data, and beside them any inputs that ``at`` leaves out."""
     if not isinstance(at, Mapping | None):
@@ -71,29 +75,32 @@ def read_readings(
     labels = [name for name in schema.input_columns if schema.kinds[name] is Kind.TEXT]
     texts = [name for name in (*labels, by) if name is not None and name not in (at or {})]
     data = [data] if isinstance(data, numbers.Real) else data
-    source = open_source(data, dict.fromkeys(texts, Kind.TEXT), others=True, unnamed=[["reading"]])
+    apart = [name for name in keep if name not in (*schema.kinds, "reading")]
+    wanted = dict.fromkeys([*texts, *apart], Kind.TEXT)
+    source = open_source(data, dict.fromkeys(keep) | wanted, others=True, unnamed=[["reading"]])
     free = [name for name in schema.numeric_columns if name not in (at or {})]
     if column is None and len(absent := [n for n in free if n not in source.names] or free) == 1:
         (column,) = absent
     others = [*texts, *(name for name in free if name != column and name in source.names)]
-    name = _readings_column(schema, [name for name in source.names if name not in others])
+    name = _readings_column(schema, [name for name in source.names if name not in others + apart])
     if source.kind(name) is Kind.TEXT:
         raise BasisfitError(f"column {name!r} holds text, but readings must be numbers")
-    batch = gathered(source, [name, *others])
+    batch = gathered(source, list(dict.fromkeys([name, *others, *keep])))
     beside = {other: batch[other] for other in others}
     if each:
         kinds = {name: schema.kinds.get(name, Kind.TEXT) for name in each}
-        apart = gathered(open_source(each, kinds), list(each))
-        if apart.length != batch.length:
+        held = gathered(open_source(each, kinds), list(each))
+        if held.length != batch.length:
             raise BasisfitError(
-                f"at has {apart.length:,} rows for {batch.length:,} readings; give each input "
+                f"at has {held.length:,} rows for {batch.length:,} readings; give each input "
                 "one value, or one for each reading"
             )
-        beside |= {name: apart[name] for name in each}
+        beside |= {name: held[name] for name in each}
     if column in given or column in beside:
         raise BasisfitError(f"{column!r} is being solved for; leave it out of at")
     original = original or name in schema.target_columns
-    return Readings(np.array(batch[name]), original, column, given, beside, source.notes)
+    kept = {name: as_array(batch[name], source.kind(name)) for name in keep}
+    return Readings(np.array(batch[name]), original, column, given, beside, source.notes, kept)
 
 
 def _readings_column(schema: Schema, names: list[str]) -> str:

@@ -85,9 +85,8 @@ def _close_in(
             return
         if done.any():
             kept = np.flatnonzero(~done)
-            a, b, x, gap_a, gap_b, gap, levels, places = (
-                each[kept] for each in (a, b, x, gap_a, gap_b, gap, levels, places)
-            )
+            a, b, x, gap_a, gap_b, gap = (each[kept] for each in (a, b, x, gap_a, gap_b, gap))
+            levels, places = levels[kept], places[kept]
         passed, damping = (gap > 0) != (gap_b > 0), 1 - gap / gap_b
         gap_a = np.where(passed, gap_b, gap_a * np.where(damping > 0, damping, 0.5))
         a, b, gap_b = np.where(passed, b, a), x, gap
