@@ -39,7 +39,13 @@ class EquationTerm(Term):
 
     @cached_property
     def variables(self) -> tuple[Variable, ...]:
-        return tuple(dict.fromkeys([*map(Variable, self.equation.columns), *self.offsets]))
+        # A function that no parameter moves is among them, to have a row outside its domain named.
+        settled = (f for f in self.equation.functions[:-1] if self._is_settled(f))
+        columns = map(Variable, self.equation.columns)
+        return tuple(dict.fromkeys([*columns, *map(Variable, settled), *self.offsets]))
+
+    def _is_settled(self, function: Expression) -> bool:
+        return bool(function.names) and set(function.names) <= set(self.equation.columns)
 
     @cached_property
     def offsets(self) -> tuple[Variable, ...]:
@@ -81,7 +87,7 @@ class EquationTerm(Term):
         return self._columns(batch, self.names)
 
     def derivative(self, batch: Batch, variable: Variable) -> Floats:
-        if variable.is_computed:  # the offset, on which no function depends
+        if variable.is_computed:  # the functions are written in the columns themselves
             return np.zeros((batch.length, self.size))
         return self._columns(batch, self.names, variable.column)
 

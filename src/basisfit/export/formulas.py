@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 
+from basisfit._types import EPSILON
 from basisfit.formula.expression import Expression
 from basisfit.formula.variable import Variable
 from basisfit.formula.writer import Code, Weights, Writer
@@ -22,11 +23,14 @@ def outputs(state: State, out: Writer, original: bool) -> list[Code]:
         else:
             formulas.append(term.written(out))
     constants = weights[0] - shift @ weights[1:] + state.summary.target_shift
+    summed = abs(weights[0]) + abs(shift) @ abs(weights[1:]) + abs(state.summary.target_shift)
+    constants[abs(constants) <= 2 * EPSILON * summed] = 0  # all that is left without an intercept
     results = []
     for own, constant in zip(weights[1:].T, constants, strict=True):
         pairs = zip(formulas, design.slices, strict=True)
         parts = [write(Weights(out, own[columns])) for write, columns in pairs if own[columns].size]
-        results.append(out.add([*parts, *map(out.variable, design.offsets), out.number(constant)]))
+        parts += map(out.variable, design.offsets)
+        results.append(out.add([*parts, out.number(constant)] if constant else parts))
     if not original:
         return results
     inverses = OriginalScale(state.schema, state.digest.ranges, {}).inverses

@@ -19,8 +19,9 @@ def constrained(design: Design, schema: Schema, method: Method) -> Design:
     """The design with the caller's constraints, if they suit it."""
     for name in method.bounds:
         if name not in design.names:
+            noun = "parameter" if design.parameters else "weight"
             raise BasisfitError(
-                f"bounds: the model has no weight {name!r}; its weights are {listing(design.names)}"
+                f"bounds: the model has no {noun} {name!r}; its {noun}s are {listing(design.names)}"
             )
     bounds = {name: ends for name, ends in method.bounds.items() if np.isfinite(ends).any()}
     if bounds or method.through:

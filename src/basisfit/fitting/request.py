@@ -15,6 +15,7 @@ from basisfit.bases.options import how_to_search
 from basisfit.bases.searched import AUTOMATIC
 from basisfit.formula.arithmetic import PI
 from basisfit.formula.equation import Equation
+from basisfit.formula.parameter import parameters_in
 from basisfit.formula.variable import Variable
 from basisfit.io.batch import Kind
 from basisfit.model.schema import (
@@ -69,7 +70,8 @@ def as_formula(
         )
         intercept = formula.intercept and intercept
         return replace(formula, intercept=intercept, started=started, bounded=bounded)
-    hint = "; add () to make one" if isinstance(model, type) else ""
+    hint = "; write its curve as an equation, such as 'y = a*exp(-x/tau)'" * callable(model)
+    hint = "; add () to make one" if isinstance(model, type) else hint
     raise BasisfitError(
         "the model comes first, as a formula such as 'y ~ spline(x)' or a basis such as "
         f"Spline(), not {type(model).__name__}{hint}"
@@ -114,9 +116,7 @@ def open_requests(
     try:
         source = open_source(data, wanted, others=others, extra=extra)
     except BasisfitError as error:
-        inner = columns_of(v for family in families for v in family.variables if v.columns[1:])
-        hints = (how_to_search(name) for name in inner if f"no column {name!r}" in str(error))
-        if hint := next(hints, ""):
+        if hint := next(_if_meant_as_parameter(formulas, str(error)), ""):
             raise BasisfitError(f"{str(error).removesuffix('?')}{hint}") from None
         raise
     columns = {"y": (), "weights": (), "counts": (), **named, **source.extras}
@@ -143,6 +143,22 @@ def _with_gaps(schema: Schema, planned: Plan) -> Schema:
     groups = columns_of(variable for family in strict for variable in family.groups)
     gaps = tuple(name for name in predicted if name not in groups)
     return replace(schema, gaps=gaps, predicted_gaps=predicted)
+
+
+def _if_meant_as_parameter(formulas: Sequence[Formula], problem: str) -> Iterator[str]:
+    """Ends for a message about an absent column, where it stands as a parameter would."""
+
+    def absent(variables: Iterable[Variable]) -> list[str]:
+        return [name for name in columns_of(variables) if f"no column {name!r}" in problem]
+
+    for formula in formulas:
+        variables = [v for family in families_of(formula.basis) for v in family.variables]
+        inner = [v for v in variables if v.columns[1:] or parameters_in(v.expression)]
+        yield from map(how_to_search, absent(v for v in inner if v.columns[1:]))
+        if inner and absent(variables) and "did you mean" not in problem:
+            yield "; if it is a parameter, write an equation with =, as in 'y = a*exp(-t/tau) + c'"
+        if formula.equation and absent(t for t in formula.targets if t.columns[1:]):
+            yield "; if it is a parameter, move it to the right side"
 
 
 def _require_parameters(formulas: Sequence[Formula], requests: Sequence[Request]) -> None:
@@ -276,7 +292,7 @@ def _request(
     )
     if "pi" in source.names:
         _refuse_constant_pi(schema)
-    notes = tuple(_sums_in_one_call(families))
+    notes = (*_sums_in_one_call(families), *_named_twice(equation, reserved))
     searched = equation.searched if equation else [n for f in families for n in f.parameters]
     return Request(schema, planned, formula.intercept, notes, equation, tuple(searched))
 
@@ -293,6 +309,17 @@ def _refuse_constant_pi(schema: Schema) -> None:
             raise BasisfitError(
                 f"pi in {variable.label} could be the number or the data's column; write `pi` in "
                 "backticks for the column, or 3.141592653589793 for the number"
+            )
+
+
+def _named_twice(equation: Equation | None, reserved: set[str]) -> Iterator[Note]:
+    """Widths and frequencies go by the same letters as uncertainties and weights: s and w."""
+    if equation and set(equation.columns) - reserved:
+        for name in (name for name in equation.columns if name in reserved):
+            yield Note(
+                "column-or-parameter",
+                f"{name!r} in the equation is the data's column, which also weights the rows; if "
+                "it was meant as a parameter, give that another name",
             )
 
 

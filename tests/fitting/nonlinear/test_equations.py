@@ -1,6 +1,7 @@
 """Equations agree with certified values and with scipy, and are fits like any other."""
 
 import json
+import re
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -164,7 +165,28 @@ def test_a_point_to_pass_through(rows):
 
 def test_a_point_can_settle_the_only_parameter(rows):
     fit = bf.fit("y = 3*exp(-t/tau) + 1", rows, through=[{"t": 2, "y": 2.83}])
-    assert_allclose(fit.coef, -2 / np.log(1.83 / 3), 1e-6)
+    assert_allclose(fit.coef, -2 / np.log(1.83 / 3), 1e-9)
+
+
+def test_a_letter_that_is_also_the_column_of_sigma_is_pointed_out(rows):
+    with pytest.warns(bf.BasisfitWarning, match="'s' in the equation is the data's column"):
+        bf.fit("y = a*exp(-t/(80*s)) + c", {**rows, "s": np.full(len(T), 0.05)}, sigma="s")
+
+
+@pytest.mark.parametrize("model", [DECAY, "y = a*sqrt(t) + b/(t + 1) + c*t", "y ~ 0 + exp(-t)"])
+def test_an_export_has_no_constant_of_rounding(rows, model):
+    source = bf.fit(model, rows).export("python")
+    assert not re.search(r"e-1\d|\+ 0\.0$", source, re.MULTILINE)
+
+
+def test_a_function_that_no_parameter_moves_keeps_its_calculus(rows):
+    fit = bf.fit("y = a*log(t + 1) + b*t^2 + c", rows)
+    a, b, c = np.linalg.lstsq(np.c_[np.log(T + 1), T**2, T**0], rows["y"], rcond=None)[0]
+    assert_allclose(fit.derivative([3]).mean, a / 4 + 6 * b)
+    assert_allclose(fit.integral(0, 1).mean, a * (2 * np.log(2) - 1) + b / 3 + c)
+    assert_allclose(fit.calibrate([a * np.log(2) + b + c])["x"], 1)
+    with pytest.raises(bf.BasisfitError, match="column 't', row 2"):
+        fit.predict([1, -3])
 
 
 def test_compare_tests_an_equation_against_its_special_case(rows, fit):

@@ -34,8 +34,9 @@ _MOST_ROUNDS = 50
 # In squared standard errors: a step of 10⁻⁴ of one ends the search. A λ, a model of the noise or
 # a kink leaves the optimum itself unclear by more, and then a hundredth does.
 _SETTLED, _ROUGHLY_SETTLED = 1e-8, 1e-4
-# With uncertain inputs each round gains only about a digit, so the step left over is the error.
-_SLOWLY_SETTLED = 1e-13
+# The step left over is the error with uncertain inputs, where a round gains only about a digit;
+# and it is the miss at a point that no weight can meet.
+_FULLY_SETTLED = 1e-13
 # A step cut to a thousandth that still does not lead towards the linear fit never will.
 _MOST_HALVINGS = 10
 
@@ -83,8 +84,8 @@ def _tolerance(model: ParametricModel, linear: State) -> float:
     if linear.penalty is not None or model.has_kinks:
         return _ROUGHLY_SETTLED
     if linear.noise.is_white:
-        return _SETTLED
-    return _SLOWLY_SETTLED if linear.noise.known_variance else _ROUGHLY_SETTLED
+        return _FULLY_SETTLED if linear.design.constraints.through else _SETTLED
+    return _FULLY_SETTLED if linear.noise.known_variance else _ROUGHLY_SETTLED
 
 
 def _agree(state: State, at: Linearisation) -> bool:
