@@ -8,7 +8,7 @@ from itertools import count
 from basisfit._errors import BasisfitError, listing
 from basisfit.formula.arithmetic import expression
 from basisfit.formula.equation import Equation
-from basisfit.formula.expression import Expression
+from basisfit.formula.expression import Expression, Name
 from basisfit.formula.tokens import Tokens
 
 # As difflib measures it: one wrong or swapped letter in four.
@@ -28,6 +28,11 @@ class WrittenEquation:
         """Each name that is no column is a parameter, unless it looks like a slip for one."""
         inputs = [name for name in columns if name not in self.left.names]
         equation = Equation.of(self.right, columns, started)
+        if "e" in equation.parameters and "e" not in {*started, *bounded} and self._raises_e():
+            raise BasisfitError(
+                "e would be fitted as a parameter; write exp(x) for e^x. If 'e' is a parameter, "
+                "rename it or give it a start"
+            )
         for name in equation.parameters:
             if name not in {*started, *bounded} and (meant := self._meant(name, inputs)):
                 raise BasisfitError(
@@ -45,6 +50,10 @@ class WrittenEquation:
                 "column; write ~ for a sum of terms, or give the parameters other names"
             )
         return equation
+
+    def _raises_e(self) -> bool:
+        powers = (call for call in self.right.calls() if call.function == "^")
+        return any(p.arguments[0] == Name("e") and p.arguments[1].names for p in powers)
 
     def _meant(self, name: str, columns: Sequence[str]) -> str | None:
         """Beside a column that is in use, T or time0 or temp_ref is a name of its own."""

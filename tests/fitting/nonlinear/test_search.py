@@ -123,6 +123,7 @@ def test_no_minimum_gives_a_warning(x, y, message):
         ("log(y - c) = a - time/tau", {}, "no column 'c'.*move it to the right side"),
         (lambda time, a: a * time, {}, "write its curve as an equation"),
         ("y = a^time", {"bounds": {"b": (0, 1)}}, "no parameter 'b'; its parameters are 'a'"),
+        ("y = a*e^(-time/4)", {}, r"write exp\(x\) for e\^x"),
         ("y = a^time", {"start": {"b": 1}}, "'b', which is not a parameter.*are 'a'"),
         ("y ~ time", {"start": {"b": 1}}, "'b', which is not a parameter"),
         ("y = a^time", {"start": {"time": 1}}, "'time' is a column"),
