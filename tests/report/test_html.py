@@ -47,3 +47,13 @@ def test_the_fragment_styles_only_itself():
     rules = re.findall(r"([^{}]+)\{", re.search("<style>(.*)</style>", html, re.S)[1])
     assert {s.split()[0] for rule in rules for s in rule.split(",")} == {".basisfit"}
     assert "1 row was left out" in html
+
+
+def test_a_page_of_groups_gives_their_sd_and_draws_the_difference_once(rng):
+    x, subject = rng.uniform(size=120), np.arange(120) % 12
+    y = x + rng.normal(size=12)[subject] + rng.normal(0, 0.2, 120)
+    rows = {"x": x, "subject": subject, "arm": np.where(subject % 2, "a", "b"), "y": y}
+    fit = bf.fit("y ~ spline(x, by=arm, size=4) + random(subject)", rows)
+    html = page(fit._state, [], fit._sample)
+    assert html.count("difference in y against") == 1
+    assert f"Gaussian, with sd {fit.group_sd['random(subject)']:.4g}" in html

@@ -4,6 +4,7 @@ import base64
 import io
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from html import escape
 from importlib.resources import files
 
@@ -136,7 +137,7 @@ def _equations(state: State) -> Iterator[str]:
             own = places[(reported >= columns.start) & (reported < columns.stop)]
             if term.parameters:
                 parts.append(_text(label))
-            elif len(own) > _MOST_WRITTEN_OUT:
+            elif len(own) > _MOST_WRITTEN_OUT or term.is_random or term.by:
                 parts.append(f"Σ<sub>j</sub> w<sub>j</sub> · {_text(label)}[j]")
             else:
                 used = own[coef[own, k] != 0]
@@ -154,6 +155,8 @@ def _equations(state: State) -> Iterator[str]:
     ]:
         yield f'<p class="aside">with {_text(", ".join(values))}</p>'
     if len(state.outputs) == 1 and np.isfinite(state.sigma[0]):
+        for label, (sd,) in statistics.group_deviations(state).items():
+            law += f" The weights of {_text(label)} are Gaussian, with sd {number(sd, 4)}."
         yield f'<p class="aside">{law}</p>'
 
 
@@ -163,7 +166,11 @@ def _pictures(scene: Scene) -> Iterator[tuple[str, str]]:
     has_path &= scene.state.design.wide is None  # which would take a dense matrix of its levels
     wanted = [
         ("Fit", effects.fit_drawing, True),
-        ("Terms", effects.terms_drawing, several and effects.shows_whole(scene)),
+        (
+            "Terms",
+            partial(effects.terms_drawing, differences=False),  # which the fit has shown
+            several and effects.shows_whole(scene),
+        ),
         ("Residuals", residuals_drawing, scene.sample is not None),
         (
             "Choice of λ",

@@ -47,7 +47,7 @@ def shows_whole(scene: Scene) -> bool:
     )
 
 
-def terms_drawing(scene: Scene) -> Drawing:
+def terms_drawing(scene: Scene, differences: bool = True) -> Drawing:
     """A panel for each term of each output; of many terms, those that move the fit most."""
     terms = scene.state.design.shown
     if not scene.state.noise.has_one_curve:
@@ -68,7 +68,7 @@ def terms_drawing(scene: Scene) -> Drawing:
         for output in outputs
         for place in largest_terms(scene, output)
     ]
-    return Drawing(panels + _by_panels(scene, outputs), remark)
+    return Drawing(panels + _by_panels(scene, outputs) * differences, remark)
 
 
 def _by_panels(scene: Scene, outputs: range) -> list[Panel]:
