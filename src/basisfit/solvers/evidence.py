@@ -36,6 +36,10 @@ _LITTLE_FREEDOM = 0.05
 _ROUNDING = 1e-13
 # Slopes stay accurate below that rounding, so they are followed for this many steps more.
 _STEPS_WITHOUT_GAIN = 3
+# Past this many λ, the eigenvectors of their Hessian cost more than the rest of a step.
+_MOST_AXES = 50
+# Each shrinks the error by the norm of the Hessian's off-diagonal part, which is under 1.
+_SWEEPS = 10
 
 
 @dataclass(frozen=True)
@@ -206,6 +210,12 @@ def _newton_step(gradient: Floats, hessian: Floats, freedom: Floats) -> Floats:
     scales = np.where(creeping, least, np.maximum(curvatures, least)) ** -0.5
     scaled = hessian * np.outer(scales, scales)
     np.fill_diagonal(scaled, 1)
+    if len(scaled) > _MOST_AXES and np.linalg.norm(others := scaled - np.eye(len(scaled))) < 0.9:
+        # The λ of many levels hardly touch each other, so no axis is flat and Jacobi's sweeps do.
+        step = wanted = -gradient * scales
+        for _ in range(_SWEEPS):
+            step = wanted - others @ step
+        return np.clip(step * scales, -_LONGEST_STEP, _LONGEST_STEP)
     values, axes = np.linalg.eigh(scaled)
     axes *= scales[:, None]
     # Only a flat axis is cut short on its own: two firm ones may have to cancel in one λ.
