@@ -205,3 +205,32 @@ def test_nothing_is_as_large_as_the_levels_squared(terms, tmp_path):
         assert tracemalloc.get_traced_memory()[1] < 100e6
     finally:
         tracemalloc.stop()
+
+
+def pupils(count):
+    """Each has a name of their own, and three rows."""
+    rows = panel(count, 3)
+    return pd.DataFrame(rows | {"school": rows["g"] % 10, "turn": np.arange(3 * count) % 3})
+
+
+@pytest.mark.parametrize("count", [40, 400])
+def test_a_nested_group_has_only_the_pairs_that_occur(count, tmp_path):
+    rows = pupils(count)
+    plain = bf.fit("y ~ x + random(school) + random(g)", rows)
+    formula, late = "y ~ x + random(school) + random(g, within=school)", rows.g % 4 == 1
+    bf.fit(formula, rows[~late]).save(tmp_path / "model.json")
+    early = bf.load(tmp_path / "model.json")
+    fits = [bf.fit(formula, rows), early.update(rows[late]), early.update(iter([rows[late]]))]
+    for fit in [*fits, bf.merge(early, bf.fit(formula, rows[late]))]:
+        assert len(fit.coef) == len(plain.coef)
+        assert_allclose(fit.predictive(rows).sd, plain.predictive(rows).sd, rtol=1e-4)
+        assert_allclose(fit.predict(rows), plain.predict(rows), atol=1e-4)
+    moved, new = (fits[0].predictive({"x": [1], "school": [2], "g": [g]}) for g in (1, -1))
+    assert_allclose([moved.mean, moved.sd], [new.mean, new.sd])
+
+
+def test_an_update_brings_a_new_pair_of_known_levels():
+    rows, formula = pupils(40), "y ~ x + random(turn, within=school)"
+    late = (rows.school == 3) & (rows.turn == 1)
+    updated = bf.fit(formula, rows[~late]).update(rows[late])
+    assert updated.names == bf.fit(formula, rows).names

@@ -119,7 +119,8 @@ class CategoricalTerm(OneInputTerm, PiecewiseTerm):
         return {self.variable: self.levels}
 
     @cached_property
-    def _index(self) -> dict[str, int]:
+    def index(self) -> dict[str, int]:
+        """The position of each level."""
         return {level: place for place, level in enumerate(self.levels)}
 
     def positions(self, batch: Batch) -> Integers:
@@ -130,7 +131,7 @@ class CategoricalTerm(OneInputTerm, PiecewiseTerm):
         # Every block of a batch has the same levels, which may be many more than its rows.
         levels, recode = vars(self).get("_last_recoding", (None, None))
         if levels is not column.levels:
-            found = map(self._index.get, column.levels, itertools.repeat(-1))
+            found = map(self.index.get, column.levels, itertools.repeat(-1))
             recode = np.fromiter(found, np.int32, len(column.levels))
             vars(self)["_last_recoding"] = column.levels, recode
         return recode[column.codes]

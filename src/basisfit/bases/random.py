@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import itertools
-import math
-from collections.abc import Mapping, Sequence
+import json
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -19,12 +19,11 @@ from basisfit.bases.basis import Family
 from basisfit.bases.categorical import CategoricalTerm
 from basisfit.bases.linear import LinearTerm
 from basisfit.bases.options import sorted_levels
-from basisfit.bases.product import kronecker
 from basisfit.bases.term import Categories, LocalForm, PenaltyBlock, PiecewiseTerm, Term
 from basisfit.formula.variable import Variable
 from basisfit.formula.writer import WeightedSum, Writer
 from basisfit.io.batch import Batch, Kind
-from basisfit.rows.survey import Look, Ranges, Survey
+from basisfit.rows.survey import Look, Pair, Ranges, Survey, pair_name
 
 
 class Random(Family):
@@ -41,7 +40,7 @@ class Random(Family):
     slope : str, optional
         The x of a random slope. An intercept is a term of its own, and independent of it.
     within : str, optional
-        An outer group, where the same names are used again inside each of its levels.
+        An outer group. Each pair of levels that the rows have is then a level of the term.
     missing : bool, default False
         Keeps the rows that have no group, as one more level.
 
@@ -99,7 +98,8 @@ class Random(Family):
     def freeze(self, look: Look) -> Term:
         levels = [sorted_levels(look.survey.levels[group.key]) for group in self.categories]
         groups = tuple(map(CategoricalTerm, self.categories, levels, itertools.repeat(True)))
-        return RandomTerm(groups, LinearTerm(self._slope) if self._slope else None)
+        term = RandomTerm(groups, LinearTerm(self._slope) if self._slope else None)
+        return term.with_pairs(look.pairs(term.nest)) if term.nest else term
 
     def freeze_as_factor(self, look: Look, factors: int) -> Term:
         raise BasisfitError(
@@ -111,13 +111,14 @@ class Random(Family):
 @storable("random")
 @dataclass(frozen=True)
 class RandomTerm(PiecewiseTerm):
-    """An indicator, times any ``slope``, for each combination of the ``groups``' levels.
+    """An indicator, times any ``slope``, for each level of one group, or for ``pairs`` of two.
 
     A last segment, on which every function is zero, holds the levels that were never seen.
     """
 
     groups: tuple[CategoricalTerm, ...]
     slope: LinearTerm | None = None
+    pairs: tuple[Pair, ...] = ()
     is_random = is_penalised = True
 
     @property
@@ -126,7 +127,28 @@ class RandomTerm(PiecewiseTerm):
 
     @cached_property
     def size(self) -> int:
-        return math.prod(group.size for group in self.groups)
+        return len(self.pairs) if self.nest else self.groups[0].size
+
+    @property
+    def nest(self) -> Pair | None:
+        """The keys of the outer group and the inner, if there are two."""
+        outer, *inner = (group.variable.key for group in self.groups)
+        return (outer, inner[0]) if inner else None
+
+    def with_pairs(self, names: Iterable[str]) -> RandomTerm:
+        """The term for its own pairs and these, if its groups have their levels, in their order."""
+        outer, inner = (group.index for group in self.groups)
+        known = {(a, b) for a, b in map(json.loads, names) if a in outer and b in inner}
+        pairs = sorted(known.union(self.pairs), key=lambda pair: (outer[pair[0]], inner[pair[1]]))
+        return self if tuple(pairs) == self.pairs else replace(self, pairs=tuple(pairs))
+
+    @cached_property
+    def _cells(self) -> Integers:
+        """Where each function lies in the flattened table of all levels; they ascend."""
+        if not self.nest:
+            return np.arange(self.size)
+        outer, inner = (group.index for group in self.groups)
+        return np.array([outer[a] * len(inner) + inner[b] for a, b in self.pairs])
 
     @property
     def label(self) -> str:
@@ -136,9 +158,8 @@ class RandomTerm(PiecewiseTerm):
 
     @cached_property
     def levels(self) -> tuple[str, ...]:
-        """The name of each combination."""
-        first, *inner = (group.levels for group in self.groups)
-        return tuple(map("/".join, itertools.product(first, *inner))) if inner else first
+        """The name of each function."""
+        return tuple(map("/".join, self.pairs)) if self.nest else self.groups[0].levels
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -164,6 +185,9 @@ class RandomTerm(PiecewiseTerm):
         for group in self.groups:
             inner = group.positions(batch) if group.variable.key in batch.loose else -1
             numbers = np.where(inner < 0, -1, numbers * group.size + inner)
+        if self.nest:
+            places = np.minimum(np.searchsorted(self._cells, numbers), self.size - 1)
+            numbers = np.where(self._cells[places] == numbers, places, -1)
         values = self.slope.values(batch) if self.slope else np.ones(batch.length)
         return np.where(numbers < 0, self.size, numbers), values
 
@@ -189,7 +213,9 @@ class RandomTerm(PiecewiseTerm):
         levels = [out.level(g.variable.column, g.levels, or_unknown=True) for g in self.groups]
 
         def table(weights: Floats) -> Floats:
-            return np.pad(weights.reshape(shape), (1, 0))
+            whole = np.zeros(shape)
+            whole.flat[self._cells] = weights
+            return np.pad(whole, (1, 0))
 
         if self.slope is None:
             return lambda w: w.mapped(table)(*levels)
@@ -215,11 +241,8 @@ class RandomTerm(PiecewiseTerm):
                 f"{self.label} needs several groups, but column {name!r} holds only "
                 f"{self.groups[-1].levels[0]!r}; leave the term out, or add rows of other groups"
             )
-        present = max(len(survey.levels[group.variable.key]) for group in self.groups)
-        if self.groups[1:] and survey.sample.is_complete:
-            present = len(np.unique(self.locate(survey.sample.rows.batch)[0]))
-        if present >= survey.count:
-            which = f"{name!r} within {outer!r}" if self.groups[1:] else f"column {name!r}"
+        if self.size >= survey.count:
+            which = f"{name!r} within {outer!r}" if self.nest else f"column {name!r}"
             raise BasisfitError(
                 f"{self.label} cannot be told from the noise, because {which} has a different "
                 "level in every row; name a column whose levels repeat, or leave the term out"
@@ -228,11 +251,33 @@ class RandomTerm(PiecewiseTerm):
     def with_categories(self, categories: Categories) -> Term:
         levels = [categories.get(group.variable, group.levels) for group in self.groups]
         groups = tuple(replace(g, levels=own) for g, own in zip(self.groups, levels, strict=True))
-        return replace(self, groups=groups)
+        term = replace(self, groups=groups)
+        return term.with_pairs(()) if self.nest else term
+
+    def covering(self, ranges: Ranges, levels: Mapping[str, Collection[str]]) -> Term:
+        term = super().covering(ranges, levels)
+        assert isinstance(term, RandomTerm)
+        return term.with_pairs(levels.get(pair_name(self.nest), ())) if self.nest else term
+
+    def united(self, other: Term) -> Term | None:
+        if not (self.nest and isinstance(other, RandomTerm)):
+            return super().united(other)
+        term = Term.united(replace(self, pairs=()), replace(other, pairs=()))
+        pairs = map(pair_name, self.pairs + other.pairs)
+        return term.with_pairs(pairs) if isinstance(term, RandomTerm) else None
 
     def express(self, other: Self) -> Floats:
-        maps = [own.express(new)[1:] for own, new in zip(self.groups, other.groups, strict=True)]
-        return np.pad(kronecker(maps), ((1, 0), (0, 0)))
+        places = {level: place for place, level in enumerate(other.pairs or other.levels)}
+        expression = np.zeros((1 + self.size, other.size))
+        for row, level in enumerate(self.pairs or self.levels, start=1):
+            if level in places:
+                expression[row, places[level]] = 1
+        return expression
+
+
+def nests(terms: Iterable[Term]) -> list[Pair]:
+    """The nested groups, whose pairs a `Survey` of further rows must list."""
+    return [term.nest for term in terms if isinstance(term, RandomTerm) and term.nest]
 
 
 def _call(groups: Sequence[str], slope: str | None) -> str:

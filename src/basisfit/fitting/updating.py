@@ -3,9 +3,10 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 
 from basisfit._errors import BasisfitError, listing
+from basisfit.bases.random import nests
 from basisfit.fitting.adapting import adapted
 from basisfit.model.schema import Schema
 from basisfit.model.state import State
@@ -42,7 +43,7 @@ def update(state: State, rows: SourceDataset) -> State:
     dataset = dataset_for(rows.source, rows.roles)
     streaming = isinstance(dataset, StreamDataset)
     first = dataset.head if isinstance(dataset, StreamDataset) else dataset
-    seen = first.reduce(Survey.of, Survey.merge)
+    seen = first.reduce(partial(Survey.of, nests=nests(state.design.terms)), Survey.merge)
     if seen is None or (seen.length == 0 and not streaming):
         missing = state.digest.missing + (seen.missing if seen else 0)
         return replace(state, digest=replace(state.digest, missing=missing))

@@ -18,6 +18,7 @@ from basisfit._numerics.qr import triangular_factor
 from basisfit._plain import storable
 from basisfit._types import Floats
 from basisfit.bases.design import Design, block_length
+from basisfit.bases.random import nests
 from basisfit.formula.variable import Variable
 from basisfit.model.noise import Noise
 from basisfit.noise.constant import ConstantNoise
@@ -72,7 +73,8 @@ def _of_chunk(design: Design, variable: Variable, shift: Floats, chunk: Chunk) -
         precisions = rows.repeats * rows.root_weights**2
         return _pooled(np.asarray(rows.batch[variable.key]), precisions, block, within)
 
-    if design.covering(Survey.of(chunk)) is not design:  # which only a stream can bring
+    seen = Survey.of(chunk, nests(design.terms))
+    if design.covering(seen) is not design:  # which only a stream can bring
         raise BasisfitError(
             "a stream that brings new levels or ranges cannot update a fit to batches; save it to "
             "a file, or pass its pieces as a list"
@@ -83,7 +85,7 @@ def _of_chunk(design: Design, variable: Variable, shift: Floats, chunk: Chunk) -
 
 def _pooled(values: Floats, weights: Floats, rows: Floats, within: Summary) -> BatchMeans:
     values, members = np.unique(values, return_inverse=True)
-    totals = np.bincount(members, weights, len(values))
+    totals = np.asarray(np.bincount(members, weights, len(values)), float)
     places = (members, np.arange(len(members)))
     means = csr_array((weights / totals[members], places), (len(values), len(members))) @ rows
     means[:, 0] = 1

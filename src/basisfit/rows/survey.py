@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import json
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import compress
 
 import numpy as np
@@ -19,6 +21,13 @@ from basisfit.rows.rows import Chunk, Rows
 from basisfit.rows.sample import DrawByValue, Sample
 
 Ranges = dict[str, tuple[float, float]]
+# The keys of an outer and an inner group; or a level of each.
+Pair = tuple[str, str]
+
+
+def pair_name(pair: Pair) -> str:
+    """The name under which a `Survey` holds a pair, which `json.loads` undoes."""
+    return json.dumps(pair)
 
 
 def merge_ranges(first: Ranges, second: Ranges) -> Ranges:
@@ -36,7 +45,7 @@ class Survey:
     Attributes
     ----------
     ranges, levels
-        Exact, by ``Variable.key``.
+        Exact, by ``Variable.key``. The levels of a nested group are pairs, by `pair_name`.
     lengths
         The number of usable rows in each partition.
     count, missing
@@ -59,14 +68,15 @@ class Survey:
         return self.lengths.total()
 
     @staticmethod
-    def of(chunk: Chunk) -> Survey:
-        """Survey one chunk."""
+    def of(chunk: Chunk, nests: Sequence[Pair] = ()) -> Survey:
+        """Survey one chunk, and the pairs of levels that it has of these nested groups."""
         rows = chunk.rows
         levels = {
             name: _levels_present(name, column)
             for name, column in rows.batch.loose.items()
             if isinstance(column, Labels)
         }
+        levels |= {pair_name(nest): _pairs_present(nest, chunk) for nest in nests}
         lengths = Counter({chunk.partition: len(rows)})
         return Survey(
             chunk.ranges,
@@ -148,6 +158,15 @@ def _levels_present(name: str, column: Labels) -> frozenset[str]:
     return frozenset(compress(column.levels, present.tolist()))
 
 
+def _pairs_present(nest: Pair, chunk: Chunk) -> frozenset[str]:
+    outer, inner = (chunk.rows.batch[key] for key in nest)
+    assert isinstance(outer, Labels)
+    assert isinstance(inner, Labels)
+    codes = np.unique(outer.codes.astype(np.int64) * len(inner.levels) + inner.codes)
+    places = (divmod(code, len(inner.levels)) for code in codes.tolist())
+    return frozenset(pair_name((outer.levels[i], inner.levels[j])) for i, j in places)
+
+
 def _require_few_levels(name: str, count: int) -> None:
     if count > MOST_LEVELS:
         raise BasisfitError(
@@ -170,6 +189,7 @@ class Look:
     notes: list[Note] = field(default_factory=list)
     scatter: dict[str, tuple[float, float]] = field(default_factory=dict)
     _distinct: dict[tuple[str, ...], Floats] = field(default_factory=dict)
+    _pairs: dict[Pair, frozenset[str]] = field(default_factory=dict)
 
     @property
     def sample(self) -> Rows:
@@ -184,6 +204,13 @@ class Look:
         rows = self.dataset.reduce(draw.of, draw.merge) or self.sample
         sample = replace(self.survey.sample, rows=rows)
         return replace(self, survey=replace(self.survey, sample=sample), _distinct={})
+
+    def pairs(self, nest: Pair) -> frozenset[str]:
+        """The `pair_name` of each pair of levels that some row has, for one more pass."""
+        if nest not in self._pairs:
+            found = self.dataset.reduce(partial(_pairs_present, nest), frozenset.union)
+            self._pairs[nest] = found or frozenset()
+        return self._pairs[nest]
 
     def span(self, variable: Computable) -> tuple[float, float]:
         """The least and greatest value."""

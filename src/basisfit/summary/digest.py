@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from basisfit._errors import BasisfitError, Note, listing
 from basisfit._plain import storable
 from basisfit.bases.design import Design
+from basisfit.bases.random import nests
 from basisfit.rows.dataset import Dataset
 from basisfit.rows.survey import Ranges, Survey, Surveyed, merge_ranges
 from basisfit.summary.bordered_building import summarise_bordered
@@ -154,7 +155,7 @@ def _of_stream(design: Design, dataset: Dataset, split: Splitter) -> tuple[Desig
     totals: list[Summary] = []
     for chunk in dataset.chunks():
         if len(chunk.rows):
-            seen = Survey.of(chunk)
+            seen = Survey.of(chunk, nests(design.terms))
             wider = design.covering(seen)
             if wider is not design:
                 totals = [rearranged(t, design, wider, range(len(wider.terms))) for t in totals]
