@@ -53,7 +53,7 @@ class _BlasLimit:
     def reset(self) -> None:
         self.lock = threading.Lock()
         self.holders = 0
-        self.limiter: Any = None
+        self.before: list[tuple[Any, int]] = []  # each library, and the threads that it had
 
 
 _limit = _BlasLimit()
@@ -62,11 +62,11 @@ if hasattr(os, "register_at_fork"):
 
 
 @functools.cache
-def _blas_controller() -> Any:
+def _blas_libraries() -> Any:
     import scipy.linalg  # noqa: F401  (its BLAS must be loaded to be found)
     from threadpoolctl import ThreadpoolController
 
-    return ThreadpoolController()
+    return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
 @contextmanager
@@ -74,15 +74,18 @@ def single_threaded_blas() -> Iterator[None]:
     """Keep BLAS from competing with our threads, and from spinning on small matrices."""
     with _limit.lock:
         if _limit.holders == 0:
-            _limit.limiter = _blas_controller().limit(limits=1, user_api="blas")
+            _limit.before = [(library, library.num_threads) for library in _blas_libraries()]
+            for library, _ in _limit.before:
+                library.set_num_threads(1)
         _limit.holders += 1
     try:
         yield
     finally:
         with _limit.lock:
             _limit.holders = max(_limit.holders - 1, 0)
-            if _limit.holders == 0 and _limit.limiter is not None:
-                _limit.limiter.restore_original_limits()
+            if _limit.holders == 0:
+                for library, threads in _limit.before:
+                    library.set_num_threads(threads)
 
 
 def blocks(length: int, size: int) -> list[slice]:
@@ -129,7 +132,7 @@ def map_ahead(work: Callable[[Item], Result], items: Iterator[Item]) -> Iterator
         yield from map(work, items)
         return
     with ThreadPoolExecutor(2) as pool:
-        yield from _in_order(pool, work, items, waiting=2)
+        yield from _in_order(pool, work, items, waiting=4)
 
 
 def _in_order(

@@ -67,19 +67,25 @@ def on_cluster(
 @contextmanager
 def local_client(workers: int) -> Iterator[Any]:
     """Worker processes of one thread each, which listen on loopback only, with no dashboard."""
+    import dask
     from distributed import Client, LocalCluster
 
     # Without these addresses, each process would serve its status on every interface.
     status = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
-    with LocalCluster(
-        n_workers=0,
-        threads_per_worker=1,
-        memory_limit=1 / workers,
-        host="127.0.0.1",
-        scheduler_kwargs=status,
-        silence_logs=logging.CRITICAL,
-        env={"POLARS_MAX_THREADS": "1"},
-    ) as cluster:
+    # Dask has malloc give back every block that is freed, and the next then faults in afresh.
+    untrimmed = {"distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None}
+    with (
+        dask.config.set(untrimmed),
+        LocalCluster(
+            n_workers=0,
+            threads_per_worker=1,
+            memory_limit=1 / workers,
+            host="127.0.0.1",
+            scheduler_kwargs=status,
+            silence_logs=logging.CRITICAL,
+            env={"POLARS_MAX_THREADS": "1"},
+        ) as cluster,
+    ):
         cluster.new_spec["options"].update(status)
         cluster.scale(workers)
         with Client(cluster) as client:

@@ -130,7 +130,9 @@ def _parse(
     # polars takes text that begins "x^" for a zlib stream, so a line is put before it.
     shield = text.startswith(b"x")
     # Each word to look out for slows the parser, so those that cannot be there are left out.
-    initials = {letter for letter in {word[0] for word in dialect.missing} if ord(letter) in text}
+    highest = chr(np.frombuffer(text, np.uint8).max(initial=0))  # among numbers, below any letter
+    initials = {word[0] for word in dialect.missing if word[0] <= highest}
+    initials = {letter for letter in initials if ord(letter) in text}
     for numbers in [plain, set()] if plain else [plain]:
         with suppress(pl.exceptions.PolarsError):
             return pl.read_csv(

@@ -32,6 +32,7 @@ from basisfit.rows.files.text import FileSource
 from basisfit.rows.source import Relay
 
 PART_BYTES = 2**26  # Dask's own largest block for CSV
+_SCANNED_BYTES = 2**19  # stay in the cache through the several searches of each block
 _NOT_QUOTES_OR_LINE_ENDS = bytes(set(range(256)) - set(b'"\n'))
 _ALONE = "or fit without --workers and --scheduler"
 
@@ -158,7 +159,7 @@ def _count_lines(shared: Shared, start: int, stop: int) -> int | None:
     shared.require()
     storage, lines = Storage(shared.path, "utf-8"), 0
     storage.part = ByteRange(start, stop)
-    for block in storage.blocks():
+    for block in storage.blocks(_SCANNED_BYTES):
         marks = block.translate(None, _NOT_QUOTES_OR_LINE_ENDS) if b'"' in block else b""
         if b"\0" in block or b'"' in marks.replace(b'""', b""):
             return None
