@@ -167,6 +167,7 @@ def test_two_columns_on_standard_input_need_no_formula_and_compile_nothing():
     assert "fitting response ~ spline(`dose (mg)`)" in err
     assert "30 rows" in out
     assert not modules & {"numba", "scipy.stats", "sklearn", "matplotlib", "pandas"}
+    assert not modules & {"polars", "scipy.optimize", "scipy.interpolate", "scipy.spatial"}
 
 
 def test_help_imports_no_numerical_library():

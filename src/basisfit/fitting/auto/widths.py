@@ -5,10 +5,10 @@ it, as part of the noise's covariance V = I + AAᵀ.
 """
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from scipy.linalg import blas, cho_factor, cho_solve, cholesky
-from scipy.optimize import OptimizeResult, minimize
 
 from basisfit._numerics.qr import invert_triangular
 from basisfit._types import Floats, Integers
@@ -51,7 +51,9 @@ def gaussian_block(
     options = {"maxfun": _MOST_STEPS, "maxiter": _MOST_STEPS}
     deviances = [np.inf, np.inf]
 
-    def stop_when_level(intermediate_result: OptimizeResult) -> None:
+    from scipy.optimize import minimize  # a fifth of a second, which no other fit need wait
+
+    def stop_when_level(intermediate_result: Any) -> None:
         deviances.append(intermediate_result.fun)
         if deviances[-3] - deviances[-1] < max(_LEVEL, -0.01 * deviances[-1]):
             raise StopIteration
