@@ -1,4 +1,4 @@
-"""One Dask worker against two, and the bytes that each partition sends.
+"""One Dask worker and two against threads, and the bytes that each partition sends.
 
 python benchmarks/cluster.py [--rows 30000000] [--formula 'y ~ spline(x, size=30)']
 """
@@ -70,7 +70,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=30_000_000)
     parser.add_argument("--formula", default="y ~ spline(x, size=30)")
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--repeats", type=int, default=5)
     options = parser.parse_args()
     grid = np.linspace(0, 10, 1001)
 
@@ -79,20 +79,22 @@ def main() -> None:
         write_rows(path, options.rows)
         size = path.stat().st_size
         print(f"{options.formula}: {options.rows:,} rows, {size / 1e6:,.0f} MB of CSV\n")
-        print("| Run | Start-up, s | Fit, s | Rows a second | Largest difference |")
-        print("|---|---|---|---|---|")
+        print("| Run | Start-up, s | Fit, s | Rows a second | Of threads' | Largest difference |")
+        print("|---|--:|--:|--:|--:|--:|")
 
         def show(label, start_up, seconds, fit):
             gap = np.abs(fit.predict(grid) - local.predict(grid)).max()
-            speed = options.rows / seconds
-            print(f"| {label} | {start_up:.1f} | {seconds:.2f} | {speed:,.0f} | {gap:.0e} |")
+            print(
+                f"| {label} | {start_up:.1f} | {seconds:.2f} | {options.rows / seconds:,.0f} "
+                f"| {min(times) / seconds:.2f}× | {gap:.0e} |"
+            )
 
         times = []
         for _ in range(options.repeats):
             start = time.perf_counter()
             local = bf.fit(options.formula, path)
             times.append(time.perf_counter() - start)
-        show("No cluster", 0, min(times), local)
+        show("Threads", 0, min(times), local)
 
         for workers in (1, 2):
             start = time.perf_counter()

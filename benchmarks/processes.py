@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tempfile
 import timeit
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +23,14 @@ start = time.perf_counter()
 subprocess.run(sys.argv[1:], check=True, stderr=subprocess.DEVNULL, preexec_fn=limit)
 print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)
 """
+IMPORTED = f"""
+import timeit, basisfit, polars
+path = {{path!r}}
+calls = lambda: basisfit.fit({SPLINE!r}, path), lambda: polars.read_csv(path)
+turns = [[timeit.timeit(call, number=1) for call in calls] for _ in range(6)]
+print(list(map(min, zip(*turns))))
+"""
+FEW_ROWS = 200_000
 
 
 def run(*command, repeats=3):
@@ -61,26 +70,65 @@ def fit_file(path, formula, rows, repeats):
 
 def files():
     """A spline from a CSV against reading it alone, and then memory as the file grows."""
-    print("\n| CSV rows | Formula | Whole process | Times `read_csv` | Target | Peak memory |")
+    print("\n| CSV rows | Formula | Time | Times `read_csv` | Target | Peak memory |")
     print("|--:|---|--:|--:|--:|--:|")
-    passed = True
+    passed, allowed = True, 1.7
     with tempfile.TemporaryDirectory() as folder:
         append_rows(path := Path(folder, "rows.csv"), rows := 20_000_000)
-        reading = python(f"import polars; polars.read_csv({str(path)!r})")[0]
-        for formula, allowed in ((SPLINE, 4), (WITH_DOMAIN, 2.5)):
-            seconds, peak = fit_file(path, formula, rows, repeats=3)
+        reading = python(f"import polars; polars.read_csv({str(path)!r})", repeats=5)[0]
+        for formula in (SPLINE, WITH_DOMAIN):
+            seconds, peak = fit_file(path, formula, rows, repeats=5)
             met = seconds <= allowed * reading
             print(
                 f"| {rows:,} | `{formula}` | {seconds:.2f} s | {seconds / reading:.2f}× of "
                 f"{reading:.2f} s{' (missed)' * (not met)} | at most {allowed}× | {peak:.0f} MB |"
             )
             passed &= met
+        seconds, alone = json.loads(python(IMPORTED.format(path=str(path)), repeats=1)[2])
+        met = seconds <= allowed * alone
+        print(
+            f"| {rows:,} | `{SPLINE}`, both imported already | {seconds:.2f} s | "
+            f"{seconds / alone:.2f}× of {alone:.2f} s{' (missed)' * (not met)} "
+            f"| at most {allowed}× | |"
+        )
+        passed &= met
+        # Enough rows to load polars and numba, and so the cost of starting, whatever the file.
+        with path.open() as whole, open(start := Path(folder, "start.csv"), "w") as part:
+            part.writelines(islice(whole, 1 + FEW_ROWS))
+        seconds, peak, _ = run(COMMAND, "fit", start, SPLINE, "--json", repeats=5)
+        print(
+            f"| {FEW_ROWS:,} | `{SPLINE}` | {seconds:.2f} s | {seconds / reading:.2f}× of "
+            f"{reading:.2f} s, for {rows:,} | | {peak:.0f} MB |"
+        )
         for more in (10_000_000, 60_000_000):
             append_rows(path, more)
             seconds, peak = fit_file(path, SPLINE, rows := rows + more, repeats=1)
             print(f"| {rows:,} | `{SPLINE}` | {seconds:.2f} s | | under 700 MB | {peak:.0f} MB |")
             passed &= peak < 700
     return passed
+
+
+def cubic(x, y):
+    """A cubic and its errors, against statsmodels with the matrix of powers made beforehand."""
+    from statsmodels.regression.linear_model import OLS
+
+    import basisfit as bf
+
+    powers = np.vander(x, 4, increasing=True)
+    calls = (
+        lambda: bf.fit("y ~ poly(x, 3)", {"x": x, "y": y}).stderr,
+        lambda: OLS(y, powers).fit().bse,
+    )
+    np.testing.assert_allclose(*(call() for call in calls), rtol=1e-9)
+    turns = [[timeit.timeit(call, number=10) / 10 for call in calls] for _ in range(50)]
+    ours, theirs = np.min(turns, axis=0)
+    met = theirs >= 0.33 * ours
+    print(
+        f"| A cubic and its errors, 100 rows, imported | {ours * 1e3:.2f} ms | statsmodels `OLS`, "
+        f"{theirs * 1e3:.2f} ms | {theirs / ours:.2f}× as fast{' (missed)' * (not met)} "
+        "| at least 0.33× |"
+    )
+    return met
 
 
 def small():
@@ -111,7 +159,8 @@ def small():
                 f"| {ours / bare:.2f}×{' (missed)' * (not met)} | at most {allowed}× |"
             )
             passed &= met
-    for formula in ("y ~ poly(x, 3)", "y ~ spline(x, size=20)", SPLINE):
+    passed &= cubic(x, y)
+    for formula in ("y ~ spline(x, size=20)", SPLINE):
         times = timeit.repeat(lambda f=formula: bf.fit(f, {"x": x, "y": y}), number=1, repeat=50)
         print(f"| `{formula}`, 100 rows, imported | {min(times) * 1e3:.1f} ms | | | |")
     return passed
