@@ -234,3 +234,19 @@ def test_an_update_brings_a_new_pair_of_known_levels():
     late = (rows.school == 3) & (rows.turn == 1)
     updated = bf.fit(formula, rows[~late]).update(rows[late])
     assert updated.names == bf.fit(formula, rows).names
+
+
+def test_pooling_the_levels_of_one_size_changes_nothing(rng):
+    # Weights that are all but 1 give each level a size of its own, so that none can be pooled.
+    rows = pd.DataFrame(panel(2000, 4)).sample(frac=0.8, random_state=0)
+    weights = 1 + 1e-9 * rng.uniform(size=len(rows))
+    pooled, apart = (
+        bf.fit(
+            "y ~ spline(x, size=8) + random(g)",
+            rows.assign(y=rows.y + np.sin(3 * rows.x)),
+            weights=w,
+        )
+        for w in (None, weights)
+    )
+    assert_allclose(list(pooled.lam.values()), list(apart.lam.values()), rtol=1e-5)
+    assert_allclose(pooled.coef, apart.coef, atol=1e-5)

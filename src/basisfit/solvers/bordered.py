@@ -259,7 +259,8 @@ def local_range(band: Band, prior: LocalPrior) -> tuple[Floats, Floats, Floats]:
 
 
 def _most_evident(equations: BorderedEquations) -> tuple[BorderedPosterior, bool]:
-    log_lam, converged = maximise_evidence(equations)
+    pooled = equations.pooled()
+    log_lam, converged = maximise_evidence(pooled)
     # The search may stop short of infinity, or stay at its start if the rows say nothing of a term.
-    blind = equations.at(log_lam).freedom < _NO_FREEDOM
+    blind = pooled.at(log_lam).freedom < _NO_FREEDOM
     return equations.solution(np.where(blind, equations.highest, log_lam)), converged

@@ -13,7 +13,7 @@ import numpy as np
 from scipy.linalg import lapack, solve_triangular
 from scipy.sparse import csr_array
 
-from basisfit._numerics.bands import Band
+from basisfit._numerics.bands import Band, BlockDiagonal
 from basisfit._numerics.local_rows import LocalRows, in_full
 from basisfit._numerics.qr import invert_triangular, squared_norms, triangular_factor
 from basisfit._types import Floats, Integers
@@ -21,22 +21,27 @@ from basisfit.solvers.evidence import Derivatives, Equations, Likelihood, Poster
 from basisfit.solvers.prior import Prior
 from basisfit.summary.gram import MOST_MAGNIFICATION
 
+# Pooling the levels costs about one solution of the six that a search takes, so it must leave few.
+_MOST_POOLED = 0.25
+
 
 @dataclass(frozen=True, eq=False)
 class LocalPrior:
     """Σᵢ λ[owners[i]] · (rows[i] · b)², for independent rows and local weights b.
 
-    ``terms`` has the term of each λ. The λ of one term never share a run.
+    ``terms`` has the term of each λ. The λ of one term never share a run. Where each row has a
+    run to itself, it may stand for ``repeats`` of them that are alike and meet no border.
     """
 
     rows: LocalRows
     owners: Integers
     labels: tuple[str, ...]
     terms: Integers
+    repeats: Floats | float = 1.0
 
     def summed(self, by_row: Floats) -> Floats:
         """For each λ, the sum over its rows."""
-        return np.bincount(self.owners, by_row, len(self.labels)).astype(float)
+        return np.bincount(self.owners, by_row * self.repeats, len(self.labels)).astype(float)
 
 
 @dataclass(eq=False)
@@ -85,6 +90,29 @@ class BorderedEquations(Equations):
         columns = np.r_[: self.size, self.size + index]
         cross, corner = self.cross[:, columns], self.corner[:, columns]
         return replace(self, cross=cross, corner=corner, floor=self.floor[[index]])
+
+    def pooled(self) -> BorderedEquations:
+        """Smaller equations with the same evidence, for the search, or else these.
+
+        Random intercepts with the same number of rows can be rotated among themselves. That
+        leaves a triangle of C for each such number, and levels that meet no border.
+        """
+        band, local, cross = self.band, self.local, self.cross
+        is_ridge = band.length == len(local.labels) == 1 and len(local.rows) == band.size
+        if not (is_ridge and isinstance(cross, np.ndarray) and (local.rows.values == 1).all()):
+            return self
+        pivots, members, counts = np.unique(band.pivots, return_inverse=True, return_counts=True)
+        if np.minimum(counts, cross.shape[1]).sum() > _MOST_POOLED * band.size:
+            return self
+        parts, repeats = [], []
+        for levels in np.split(np.argsort(members, kind="stable"), counts.cumsum()[:-1]):
+            triangle = triangular_factor(cross[levels])[: len(levels)]
+            parts.append(np.pad(triangle, ((0, 1), (0, 0))))
+            repeats += [1] * len(triangle) + [len(levels) - len(triangle)]
+        values, places = pivots.repeat(list(map(len, parts)))[:, None], np.arange(len(repeats))
+        ridge = LocalRows(places, np.ones_like(values))
+        local = replace(local, rows=ridge, owners=0 * places, repeats=np.array(repeats, float))
+        return replace(self, band=BlockDiagonal(values, 1), cross=np.vstack(parts), local=local)
 
     def at(self, log_lam: Floats) -> BorderedPosterior:
         if self._latest is None or not np.array_equal(self._latest.log_lam, log_lam):
@@ -139,8 +167,9 @@ class BorderedPosterior(Posterior):
         self.contrasts = self.penalty.matrix(self.band.size) @ self.local
         charged = squared_norms(self.contrasts) + squared_norms(self._v[self._free :])
         self.penalised_rss = self.rss + charged + equations.floor
-        pivots = np.r_[self.band.pivots, np.diagonal(self._factor)]
-        self.complexity = float(2 * np.log(np.abs(pivots)).sum() - log_lam[prior.owners].sum())
+        logs = np.log(np.abs(self.band.pivots)) * prior.repeats
+        logs = np.r_[logs, np.log(np.abs(np.diagonal(self._factor)))]
+        self.complexity = float(2 * logs.sum() - prior.summed(log_lam[prior.owners]).sum())
 
     def _whitened(self, matrix: Floats, size: int) -> Floats:
         """matrix · T, where any columns past ``size`` are the targets'."""
