@@ -1,7 +1,7 @@
 """The value inside a `Fit`, which is also exactly what a model file holds."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -71,6 +71,11 @@ class State:
     def summary(self) -> Summary:
         """The summary of the rows."""
         return self.digest.summary
+
+    @cached_property
+    def given_lam(self) -> "State":
+        """With λ taken as known, so that the `leverage` of a row is its share in its own fit."""
+        return replace(self, estimate=self.estimate.given_lam)
 
     @property
     def outputs(self) -> tuple[str, ...]:

@@ -190,7 +190,7 @@ def leverages(state: State, rows: Rows) -> Floats:
     numeric = all(variable.key in state.digest.ranges for variable in state.design.variables)
     if numeric and state.estimate.edf[0] < _NEGLIGIBLE_LEVERAGE * state.summary.count:
         return np.zeros(len(rows))
-    design, shift = state.design, state.summary.design_shift
+    design, shift, state = state.design, state.summary.design_shift, state.given_lam
     parts = (
         state.leverage(piece.whitened(design.functionals(piece.batch, shift)))[piece.repeats > 0, 0]
         for piece in rows.pieces(block_length(design.row_entries))

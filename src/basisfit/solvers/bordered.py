@@ -24,6 +24,7 @@ from basisfit.solvers.directions import term_directions
 from basisfit.solvers.estimate import Estimate
 from basisfit.solvers.evidence import STIFF, Likelihood, lam_range, maximise_evidence
 from basisfit.solvers.identifiability import DEPENDENT, Gauge, HeldColumns
+from basisfit.solvers.lam_uncertainty import uncertain_groups, widening
 from basisfit.solvers.least_squares import output_scales, with_constant
 from basisfit.solvers.penalties import Penalty
 from basisfit.solvers.prior import graded_qr
@@ -142,7 +143,12 @@ class BorderedProblem:
 
     def estimate(self) -> Estimate:
         """The solution at the given λ, or at those with the most evidence."""
-        return self.estimate_of(*self._solutions())
+        posteriors, converged = self._solutions()
+        estimate, likelihood = self.estimate_of(posteriors, converged), self.equations.likelihood
+        groups = list(uncertain_groups(self.design, self.penalty, self.directions))
+        return estimate.widened(
+            [widening(groups, *p.whitened, p.penalised_rss, likelihood) for p in posteriors]
+        )
 
     def deviance(self) -> float:
         """As `Objective.deviance`."""

@@ -16,7 +16,7 @@ from basisfit._numerics.threads import blocks
 from basisfit._plain import storable
 from basisfit._types import Floats
 from basisfit.bases.design import block_length
-from basisfit.solvers.covariance import Covariance, Places
+from basisfit.solvers.covariance import Covariance, Places, times_last
 
 
 @storable("bordered-covariance")
@@ -84,6 +84,9 @@ class BorderedCovariance(Covariance):
 
     def scaled(self, factor: float) -> BorderedCovariance:
         return replace(self, lift=replace(self.lift, values=self.lift.values * np.sqrt(factor)))
+
+    def transformed(self, matrix: Floats) -> BorderedCovariance:
+        return replace(self, root=times_last(self.root, matrix))
 
     def dense_root(self) -> Floats:
         require_dense_size(len(self.null) - 1)

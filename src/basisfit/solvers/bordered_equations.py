@@ -199,6 +199,11 @@ class BorderedPosterior(Posterior):
         return self._unwhitened(self._inverse)
 
     @property
+    def whitened(self) -> tuple[Floats, Floats]:
+        """The penalised part of v, and a root of its covariance."""
+        return self._v[self._free :], self._inverse[self._free :, self._free :]
+
+    @property
     def magnification(self) -> float:
         """How much Cholesky's method magnifies rounding."""
         return float(squared_norms(self._inverse.T) @ squared_norms(self._factor))

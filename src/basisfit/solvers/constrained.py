@@ -114,7 +114,7 @@ class ConstrainedProblem:
         design, summary = self.design, self.summary
         weights, binding = free.weights.copy(), np.zeros(self.least.shape, dtype=bool)
         barred = []
-        roots = [covariance.dense_root() for covariance in free.covariances]
+        roots = [covariance.dense_root() for covariance in free.given_lam.covariances]
         for k in range(summary.outputs):
             root = np.hstack([roots[k % len(roots)], self._open_directions(free)])
             step, binding[:, k], own = self._step(weights[:, k], k, root)
@@ -147,7 +147,7 @@ class ConstrainedProblem:
                 for label, edf in free.term_edf.items()
             },
             binding=found,
-        )
+        ).widened(free.widenings)
 
     def _reported(self, weights: Floats, binding: Mask) -> Floats:
         """The reported weights. One that rests on a bound, or is held at zero, is exactly that."""

@@ -38,6 +38,10 @@ class Covariance(ABC):
         """factor · C."""
 
     @abstractmethod
+    def transformed(self, matrix: Floats) -> Covariance:
+        """With the last columns of its root, those of the penalised directions, times a matrix."""
+
+    @abstractmethod
     def dense_root(self) -> Floats:
         """L with C = L Lᵀ. Ask for it only where a square matrix of all the weights is small."""
 
@@ -70,9 +74,18 @@ class DenseCovariance(Covariance):
     def scaled(self, factor: float) -> DenseCovariance:
         return DenseCovariance(self.root * np.sqrt(factor))
 
+    def transformed(self, matrix: Floats) -> DenseCovariance:
+        return DenseCovariance(times_last(self.root, matrix))
+
     def dense_root(self) -> Floats:
         return self.root
 
     def between(self, functionals: Floats) -> Floats:
         images = functionals @ self.root
         return images @ images.T
+
+
+def times_last(root: Floats, matrix: Floats) -> Floats:
+    """The root with as many of its last columns as the matrix has rows multiplied by it."""
+    first = root.shape[1] - len(matrix)
+    return np.hstack([root[:, :first], root[:, first:] @ matrix])

@@ -1,6 +1,10 @@
 """What a solver returns."""
 
-from dataclasses import dataclass, field
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -36,6 +40,8 @@ class Estimate:
         Working weights (1 + functions, outputs), and reported weights (names, outputs).
     covariances
         Of the working weights, over σ². Empty where no interval is valid.
+    widenings
+        What each of those was `transformed` by, to allow for the uncertainty of λ.
     null, null_tolerance, undetermined
         As in `ReducedProblem`, the last as positions.
     infinite_lam
@@ -60,6 +66,22 @@ class Estimate:
     curves: tuple[ScoreCurve, ...] = ()
     notes: tuple[Note, ...] = ()
     binding: dict[str, bool] = field(default_factory=dict)
+    widenings: tuple[Floats, ...] = ()
+
+    def widened(self, widenings: Sequence[Floats]) -> Estimate:
+        """With covariances that allow for the uncertainty of λ."""
+        if not any(map(len, widenings)):
+            return self
+        pairs = zip(self.covariances, widenings, strict=True)
+        covariances = tuple(one.transformed(matrix) for one, matrix in pairs)
+        return replace(self, covariances=covariances, widenings=tuple(widenings))
+
+    @cached_property
+    def given_lam(self) -> Estimate:
+        """With λ taken as known, as leverages, tests and constraints need: covariances are H⁻¹."""
+        if not self.widenings:
+            return self
+        return replace(self.widened(list(map(np.linalg.inv, self.widenings))), widenings=())
 
 
 @upgrades("estimate")
@@ -78,6 +100,8 @@ class PenalisedSolution:
         The step, and the degrees of freedom spent, in each penalised direction.
     root, penalty, complexity
         Under a quadratic penalty: a root of u's covariance over σ², uᵀSu, and ln|H| − ln|S|.
+    whitened
+        Under a quadratic penalty: u and that root, in coordinates where the penalty is ‖v‖².
     edges
         For each λ that was chosen: −1 or 1 at the low or high end of its range, and else 0.
     """
@@ -88,6 +112,7 @@ class PenalisedSolution:
     root: Floats | None = None
     penalty: Floats | float = 0.0
     complexity: float = 0.0
+    whitened: tuple[Floats, Floats] | None = None
     curve: ScoreCurve | None = None
     edges: tuple[int, ...] = ()
     converged: bool = True

@@ -40,8 +40,8 @@ class Quadratic:
         v = solve_triangular(factor[:, :size], factor[:, size:], check_finite=False)
         u, freedom = whitening.weights(v), np.maximum(1 - squared_norms(root.T), 0)
         complexity = 2 * float(np.log(np.diagonal(factor)).sum())
-        root = whitening.weights(root)
-        return [PenalisedSolution(u, lam, freedom, root, squared_norms(v), complexity)]
+        whitened, root = (v, root), whitening.weights(root)
+        return [PenalisedSolution(u, lam, freedom, root, squared_norms(v), complexity, whitened)]
 
     def choose(
         self, problem: ReducedProblem, rule: Rule, criterion: Criterion

@@ -6,6 +6,7 @@ from itertools import compress
 import numpy as np
 
 from basisfit._numerics.double_double import DoubleDouble
+from basisfit._types import Floats
 from basisfit.bases.design import Design
 from basisfit.rows.survey import Ranges
 from basisfit.solvers import notes
@@ -14,6 +15,7 @@ from basisfit.solvers.constrained import ConstrainedProblem
 from basisfit.solvers.covariance import DenseCovariance
 from basisfit.solvers.criteria import Criterion
 from basisfit.solvers.estimate import Estimate, PenalisedSolution
+from basisfit.solvers.lam_uncertainty import uncertain_groups, widening
 from basisfit.solvers.objective import Objective
 from basisfit.solvers.penalties import NO_PENALTY, Penalty
 from basisfit.summary.bordered import BorderedSummary
@@ -42,11 +44,23 @@ def solve(
         if isinstance(summary, BorderedSummary) and penalty.keeps_bands:
             return BorderedProblem(design, summary, ranges, penalty, variance).estimate()
         objective = Objective(design, summary, ranges, penalty, variance)
-        return _estimate(objective, objective.solutions(parts, leave_one_out))
+        solutions = objective.solutions(parts, leave_one_out)
+        return _estimate(objective, solutions).widened(_widenings(objective, solutions))
 
     if not (constrained and design.is_constrained):
         return free(penalty)
     return ConstrainedProblem(design, summary, variance).estimate(penalty, free)
+
+
+def _widenings(objective: Objective, solutions: list[PenalisedSolution]) -> list[Floats]:
+    groups = list(uncertain_groups(objective.design, objective.penalty, objective.directions))
+    problem, found = objective.reduced, []
+    for k, solution in enumerate(solutions if groups else []):
+        own = problem.output(k) if solutions[1:] else problem
+        assert solution.whitened is not None
+        penalised_rss = own.rss(solution.u) + solution.penalty + own.floor
+        found.append(widening(groups, *solution.whitened, penalised_rss, own.likelihood))
+    return found
 
 
 def _estimate(objective: Objective, solutions: list[PenalisedSolution]) -> Estimate:

@@ -50,7 +50,7 @@ def span_of(state: State, residuals: Residuals) -> Span:
     if summary.width > _WIDE and summary.count > _AMPLE_ROWS * estimate.edf.max():
         return Span(orthonormal(roots))  # costly to take out, and too few to matter
     if state.design.wide:
-        return _span_of_wide(state, residuals)
+        return _span_of_wide(state.given_lam, residuals)
     design = roots * state.design.evaluate(residuals.rows.batch, summary.design_shift)
     smoothed = state.is_smoothed
     if not smoothed and 2 * summary.width <= len(design):
@@ -58,7 +58,8 @@ def span_of(state: State, residuals: Residuals) -> Span:
     if not estimate.covariances:
         active = estimate.weights[:, residuals.output] != 0
         return Span(orthonormal(np.hstack([roots, design[:, active]])))
-    root = estimate.covariances[residuals.output % len(estimate.covariances)].dense_root()
+    covariances = estimate.given_lam.covariances
+    root = covariances[residuals.output % len(covariances)].dense_root()
     seen = summary.design @ root
     shares, vectors = np.linalg.eigh(seen.T @ seen)
     directions = design @ (root @ vectors)

@@ -86,7 +86,7 @@ class VarianceComponents:
     def _information(self) -> Floats:
         """Twice REML's average information, in ln σ² and each ln(1/λ)."""
         state, output = self._state, self._output
-        estimate = state.estimate
+        estimate = state.estimate.given_lam
         forces = np.zeros((state.summary.width, len(self.lam)))  # λⱼ · bⱼ, for each component
         for j, (label, lam) in enumerate(self.lam.items()):
             own = self.parts(state.design, estimate.weights[:, output])[label]

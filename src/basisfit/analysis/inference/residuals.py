@@ -35,7 +35,8 @@ def residuals(state: State, dataset: Dataset, original: bool) -> Table:
     if original:
         fitted, observed = found._undone(fitted), found._undone(observed)
 
-    leverage = prediction.uncertainty(state, rows.batch)[0] * rows.root_weights[:, None] ** 2
+    leverage = prediction.uncertainty(state.given_lam, rows.batch)[0]
+    leverage *= rows.root_weights[:, None] ** 2
     standardized = state.standardised(Sample(rows, np.arange(len(rows))))
     remarks = []
     if not (state.estimate.covariances and state.noise.has_one_curve):

@@ -156,7 +156,7 @@ class TermTests:
         Only their r least certain components count, as the penalty has shrunk the others away.
         """
         state, output = self.state, self.output
-        design, summary, estimate = state.design, state.summary, state.estimate
+        design, summary, estimate = state.design, state.summary, state.estimate.given_lam
         columns = design.select(places)[1][1:]
         covariance = estimate.covariances[output % len(estimate.covariances)]
         axes = np.zeros((summary.width, len(columns)))

@@ -95,7 +95,7 @@ def _freedom(state: State, output: int, fixed: Integers) -> Floats:
     freedom = np.full(len(state.design.names), state.freedom[output])
     components = VarianceComponents(state, output)
     if components.lam:
-        layout, covariances = state.design.layout, state.estimate.covariances
+        layout, covariances = state.design.layout, state.estimate.given_lam.covariances
         functionals = layout.named(layout.sparse_matrix(state.summary.design_shift))
         for some in blocks(len(fixed), max(_CELLS_AT_ONCE // state.summary.width, 1)):
             contrasts = functionals[fixed[some]].toarray().T
