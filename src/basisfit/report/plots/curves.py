@@ -26,10 +26,10 @@ Entries = list[tuple[Any, str]]
 def along(quantity: Quantity, axis: Input, groups: Input | None, ax: Axes) -> None:
     """Draw the quantity along an axis, in a colour for each of the first levels of ``groups``."""
     scene, names = quantity.scene, groups.levels[:MOST_GROUPS] if groups else ("",)
-    grid = axis.grid(scene.points(axis))
     entries: Entries = []
     in_view = []
     for group, name in enumerate(names):
+        grid = scene.outline(axis, {groups.name: group} if groups else {})
         held = {groups.name: np.full(len(grid), group)} if groups else {}
         found = quantity.at(scene.batch({axis.name: grid, **held}))
         if axis.folded:  # the rows cover every phase, wherever the period drawn happens to lie

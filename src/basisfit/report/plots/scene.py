@@ -10,6 +10,8 @@ import numpy as np
 
 from basisfit._errors import BasisfitError
 from basisfit._types import Floats
+from basisfit.analysis.calculus.features import cuts
+from basisfit.analysis.calculus.line import Line, variables_of
 from basisfit.bases.categorical import CategoricalTerm
 from basisfit.bases.options import roomy
 from basisfit.bases.term import Term
@@ -25,6 +27,9 @@ from basisfit.rows.sample import Sample
 
 _LOGARITHMS = ("log", "ln", "log2", "log10")
 _FEWEST_POINTS, _MOST_POINTS = 400, 8_000  # one to three pixels, and eight to one
+# So many points between two knots come within 1% of the top of a lone cubic B-spline.
+_PROBES = 6
+_VISIBLE = 1e-3  # of the curve's height: under a pixel
 
 
 @dataclass(frozen=True)
@@ -150,6 +155,29 @@ class Scene:
                 period = _period(factor, axis)
                 bends.append(factor.size * ((axis.high - axis.low) / period if period else 1))
         return int(np.clip(10 * max(bends), _FEWEST_POINTS, _MOST_POINTS))
+
+    def outline(self, axis: Input, held: Mapping[str, float]) -> Floats:
+        """An even grid, and the top or bottom of whatever is narrow enough to hide in its cells."""
+        grid, design = axis.grid(self.points(axis)), self.state.design
+        if axis.category or axis.folded:
+            return grid
+
+        def rows(x: Floats) -> Batch:
+            return self.batch({axis.name: x} | {k: np.full(len(x), v) for k, v in held.items()})
+
+        line = Line(axis.name, variables_of(design, axis.name), rows(grid[:1]))
+        edges = cuts((f for f in design.factors if not f.periods), line, axis.low, axis.high)
+        inside = edges[:-1, None] + np.outer(np.diff(edges), np.arange(_PROBES) / _PROBES)
+        x = np.union1d(grid, inside)
+        cells, places = np.searchsorted(grid, x, "right"), np.searchsorted(x, grid)
+        kept = [grid]
+        for curve in self.state.mean(rows(x)).T:
+            gaps = np.abs(curve - np.interp(x, grid, curve[places]))
+            hidden = np.isin(cells, cells[gaps > _VISIBLE * np.ptp(curve)])
+            order = np.lexsort((curve, cells))
+            lowest, highest = order[places], order[np.r_[places[1:], len(x)] - 1]
+            kept += [x[ends[hidden[ends]]] for ends in (lowest, highest)]
+        return np.unique(np.concatenate(kept))
 
     @cached_property
     def typical(self) -> dict[str, float]:
