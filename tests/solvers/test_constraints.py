@@ -121,7 +121,9 @@ def test_a_convex_spline_gets_the_knots_to_turn_a_corner(rng):
     x = rng.uniform(size=150)
     truth = 2 * np.maximum(x - 0.5, 0)
     y = truth + rng.normal(0, 0.01, 150)
-    free, held = (bf.fit(bf.Spline(shape=shape), x, y) for shape in (None, "convex"))
+    free, held = (
+        bf.fit(one, x, y) for one in (bf.Spline(adaptive=False), bf.Spline(shape="convex"))
+    )
     assert np.std(held.predict(x) - truth) < np.std(free.predict(x) - truth)
     assert held.notes == ()
 

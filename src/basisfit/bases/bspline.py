@@ -7,7 +7,7 @@ import numpy as np
 from numpy.polynomial.legendre import leggauss
 
 from basisfit._numerics.kernel import kernel, uniform, worth_compiling
-from basisfit._numerics.local_rows import LocalRows, sparse_rows
+from basisfit._numerics.local_rows import LocalRows
 from basisfit._plain import storable, to_plain
 from basisfit._types import EPSILON, Floats, Integers, Mask
 from basisfit.bases.shapes import SHAPES, level_tails, sign_rows
@@ -179,7 +179,8 @@ class SplineTerm(OneInputTerm, PiecewiseTerm):
     def local_form(self) -> LocalForm | None:
         if self.periodic:
             return None
-        return LocalForm(np.arange(self.size)[None], self, False, *self.local_penalties())
+        penalty = self._penalty() if self.is_penalised else None
+        return LocalForm(np.arange(self.size)[None], self, penalty=penalty)
 
     @property
     def is_wide(self) -> bool:
@@ -273,8 +274,9 @@ class SplineTerm(OneInputTerm, PiecewiseTerm):
         if not self.is_penalised:
             return []
         bends = self._penalty()
-        root = sparse_rows(bends.columns % self.size, bends.values, self.size)
-        return [PenaltyBlock(root.toarray())]
+        root = np.zeros((len(bends), self.size))
+        np.add.at(root, (np.arange(len(bends))[:, None], bends.columns % self.size), bends.values)
+        return [PenaltyBlock(root)]
 
     def local_penalties(self) -> list[LocalRows]:
         if self.periodic or not self.is_penalised:

@@ -89,7 +89,7 @@ def choose_sizes(
                 trials[place] = _with_straight_tails(family, trials[place], quiet, own)
             chosen[place] = (trials[place].family,)
         # Detail that the pilot missed looked like noise to the other terms, so they choose again.
-        gain = unexplained - min(trial.scores.mean() / trial.count for trial in trials.values())
+        gain = unexplained - min(trial.scores.mean() / trial.rows for trial in trials.values())
         if len(trials) == 1 or gain < _WORTH_REPEATING:
             break
     for place in ladders:
@@ -152,7 +152,7 @@ class _Trial(NamedTuple):
     scores: Floats  # by output; lower is better
     used: float  # the share of its functions' freedom that the fit spends
     variance: Floats  # of the noise, by output
-    count: float = 1.0
+    rows: float = 1.0
     fit: tuple[Term, Spectrum, Floats] | None = None  # and the best λ, if it was smoothed
 
 
