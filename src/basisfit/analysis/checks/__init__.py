@@ -1,53 +1,106 @@
 """What the residuals say against the model, each finding with its evidence and its remedy."""
 
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
 import numpy as np
 
-from basisfit._errors import Note
+from basisfit._errors import listing
 from basisfit._types import Floats
-from basisfit.analysis.checks.diagnosis import diagnose
-from basisfit.analysis.checks.residuals import all_residuals, residuals_of
+from basisfit.analysis.checks.diagnosis import Diagnosis, diagnose
+from basisfit.analysis.checks.finding import Finding
+from basisfit.analysis.checks.residuals import all_residuals
+from basisfit.analysis.checks.trials import Trials
+from basisfit.analysis.checks.unused import unused_groups
+from basisfit.fitting.method import Method
 from basisfit.io.batch import Labels
 from basisfit.model.state import State
 from basisfit.rows.sample import Sample
+from basisfit.rows.source import Source
 
-# Each code, in the order of reporting, with the noise that remedies it.
-_REMEDIES = {
-    "multimodal": "mixture",
-    "basis-too-small": "",
-    "autocorrelated": "ar1",
-    "uneven-noise": "varying",
-    "outliers": "student",
-}
-_FEWEST_ROWS = 15  # by judgement, no test here has useful power on fewer
+# In the order of reporting, in which a cause comes before its symptoms.
+_CODES = (
+    "clustered",
+    "multimodal",
+    "basis-too-small",
+    "autocorrelated",
+    "uneven-noise",
+    "outliers",
+)
 _MOST_OUTPUTS = 4  # bounds the time, as each output is diagnosed in full
+_MOST_LEVELS_TRIED = 4  # bounds the time, as each remedy is fitted to each
 _ROWS_SCREENED = 2048  # as many as the full diagnosis examines
+_MOST_CELLS_KEPT = 1 << 23  # 64 MB: a fit keeps no larger table alive for the sake of its checks
 
 
-def check(state: State, sample: Sample) -> tuple[Note, ...]:
+@dataclass(frozen=True)
+class Origin:
+    """How a fit was made, and its data, which may have further columns. A copy has neither."""
+
+    method: Method | None = None
+    source: Source | None = None
+
+    @staticmethod
+    def of(method: Method, source: Source, used: int, rows: float) -> "Origin":
+        """With the source only if it is small, and has more than the ``used`` columns."""
+        width = len(source.names)
+        is_kept = source.in_memory and width > used and width * rows <= _MOST_CELLS_KEPT
+        return Origin(method, source if is_kept else None)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Origin, ()
+
+
+def check(state: State, sample: Sample, origin: Origin = Origin()) -> tuple[Finding, ...]:
     """The faults that the sampled rows show; none that the fit's noise has done all it can for."""
-    if len(sample.rows) < _FEWEST_ROWS:
-        return ()
-    residuals, targets = all_residuals(state, sample), state.schema.targets
-    exhausted = state.noise.remedies(state.schema)
-    if any(degrees.tolerance for degrees in state.degrees):  # a misfit within it was asked for
-        exhausted = exhausted | {"basis-too-small": True, "autocorrelated": True}
-    again = "; that is in use, but not along this input: name it, as in '{}(x)'"
-    notes = []
-    for output in _suspects(state, sample, residuals):
-        own = residuals_of(state, sample, residuals[:, output], output)
-        found = diagnose(state, own, len(targets)) if own else {}
-        whose = f"for {targets[output].label}, " * (len(targets) > 1)
-        notes += [
-            Note(code, whose + found[code] + again.format(remedy) * (code in exhausted))
-            for code, remedy in _REMEDIES.items()
-            if code in found and not exhausted.get(code)
-        ]
-    return tuple(notes)
+    return check_levels({"": (state, sample)}, origin)
+
+
+def check_levels(
+    fits: Mapping[str, tuple[State, Sample]], origin: Origin, by: str = ""
+) -> tuple[Finding, ...]:
+    """For fits of one model to the levels of ``by``: each finding has one remedy for them all."""
+    states, samples = (list(part) for part in zip(*fits.values(), strict=True))
+    if origin.source is not None:
+        samples = unused_groups(states[0].schema, samples, origin.source)
+    outputs = states[0].outputs
+    found: dict[int, dict[str, Diagnosis]] = {}
+    for level, state, sample in zip(fits, states, samples, strict=True):
+        residuals = all_residuals(state, sample)
+        for output in _suspects(state, sample, residuals):
+            one = diagnose(state, sample, residuals[:, output], output, len(outputs) * len(fits))
+            if one.faults:
+                found.setdefault(output, {})[level] = one
+    return tuple(
+        finding
+        for output, own in sorted(found.items())
+        for finding in _findings(own, origin, by, f"for {outputs[output]}, " * (len(outputs) > 1))
+    )
+
+
+def _findings(
+    found: dict[str, Diagnosis], origin: Origin, by: str, whose: str
+) -> Iterator[Finding]:
+    searches: dict[tuple[str, ...], Trials] = {}
+    for code in _CODES:
+        if not (levels := [level for level, one in found.items() if code in one.faults]):
+            continue
+        if (tried := tuple(levels[:_MOST_LEVELS_TRIED])) not in searches:
+            searches[tried] = Trials([found[level] for level in tried], origin.method)
+        remedy, suffices = searches[tried].remedy(code)
+        where = f"for {by} {listing(levels)}{f'; for {levels[0]!r}' * (len(levels) > 1)}, "
+        evidence = where * bool(by) + whose + found[levels[0]].faults[code].evidence
+        if not suffices:
+            evidence += "; no change that was tried removes " + (
+                "all of this" if remedy else "this"
+            )
+        yield Finding.of(code, evidence, remedy)
 
 
 def _suspects(state: State, sample: Sample, residuals: Floats) -> list[int]:
     """The outputs to examine: of many, those that quick statistics find the least Gaussian."""
-    if residuals.shape[1] <= _MOST_OUTPUTS:
+    if residuals.shape[1] <= _MOST_OUTPUTS or len(residuals) < 2 * _MOST_OUTPUTS:
         return list(range(residuals.shape[1]))
     values = np.nan_to_num(residuals)
     values = values / np.maximum(np.abs(values).max(0), 1e-300)

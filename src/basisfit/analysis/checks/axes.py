@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cached_property
@@ -38,6 +39,7 @@ class Axis:
     variable: Variable | None = None
     levels: tuple[str, ...] = ()
     is_date: bool = False
+    period: float = np.nan
 
     @cached_property
     def order(self) -> Integers:
@@ -49,6 +51,11 @@ class Axis:
     def _distinct(self) -> tuple[Integers, Integers]:
         _, places, counts = np.unique(self.values, return_inverse=True, return_counts=True)
         return places, counts
+
+    @property
+    def places(self) -> Integers:
+        """Each row's value, as its rank among the different ones."""
+        return self._distinct[0]
 
     @property
     def distinct(self) -> int:
@@ -101,6 +108,8 @@ def axes_of(state: State, residuals: Residuals) -> tuple[list[Axis], float]:
     """The most promising axes, and how many there were for each one kept."""
     batch, axes = residuals.rows.batch, []
     for variable in state.design.variables:
+        if variable.key in state.design.optional_columns:  # its levels are too small to compare
+            continue
         column, label = batch[variable.key], variable.label
         if isinstance(column, Labels):
             codes = column.codes.astype(float)
@@ -119,11 +128,33 @@ def axes_of(state: State, residuals: Residuals) -> tuple[list[Axis], float]:
     for term in filter(is_harmonic, state.design.terms):
         for variable, period in term.periods.items():
             phase = np.round(np.asarray(batch[variable.key]) % period / period, 9) % 1
-            axes.append(Axis(Role.PHASE, f"the phase of {term.label}", phase, variable))
-    if offered > 1:
-        fitted = state.mean(batch)[:, residuals.output]
+            axes.append(
+                Axis(Role.PHASE, f"the phase of {term.label}", phase, variable, period=period)
+            )
+    fitted = state.mean(batch)[:, residuals.output]
+    if len(state.design.variables) > 1 or (axes and _turns(fitted[axes[0].order])):
         axes.append(Axis(Role.FITTED, "the fitted value", fitted))
     return [axis for axis in axes if np.ptp(axis.values) > 0], max(offered / _MOST_AXES, 1)
+
+
+def _turns(curve: Floats) -> bool:
+    """Whether a curve rises and falls so often that its height is an axis in its own right."""
+    return bool(np.abs(np.diff(curve)).sum() > 2.5 * np.ptp(curve))
+
+
+def groups_of(state: State, residuals: Residuals, unused: Sequence[str]) -> list[Axis]:
+    """The columns whose levels may group the rows: the model's own, and then those ``unused``."""
+    within = state.noise.description(state.noise_sd).get("within")
+    names = [v.key for v in state.design.categories] + [within] * bool(within) + list(unused)
+    groups = []
+    for name in dict.fromkeys(names):
+        column = residuals.rows.batch[name]
+        if isinstance(column, Labels):
+            values, levels = column.codes.astype(float), column.levels
+        else:
+            values, levels = np.nan_to_num(column, nan=np.nanmin(column) - 1), ()
+        groups.append(Axis(Role.CATEGORY, name, values, Variable(name), levels))
+    return [group for group in groups if group.distinct > 1]
 
 
 def is_harmonic(term: Term) -> bool:

@@ -6,6 +6,7 @@ likelihood decides: that of AR(1) noise, by whitening each row as e − ρ · (t
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -19,6 +20,8 @@ from basisfit.analysis.checks.tails import log_normal_tails
 # A negative correlation only makes standard errors cautious, so more of it is let pass.
 _HARMLESS = (-0.3, 0.15)
 _FEWEST_PAIRS = 12  # with fewer, the standard error of ρ is above 0.3
+_OUT_OF_ORDER = 0.05  # by judgement, a column that turns back more seldom is sorted
+_FEWEST_SERIES = 4  # by judgement, fewer stretches of the rows are phases of one series
 _WORTH_A_LOOK = 1.5  # a z far below significance, which only screens for the full test
 # Zero comes first in each, as the model to beat.
 _CORRELATIONS = np.r_[0, -0.9, -0.7, -0.5, -0.35, -0.2, np.arange(0.1, 0.95, 0.1), 0.95, 0.99]
@@ -31,53 +34,120 @@ _WIDEST_REFITTED = 200  # the two grids take 60 Cholesky factors of this size
 
 @dataclass(frozen=True)
 class Chain:
-    """Pairs of rows that are neighbours along ``axis``, or else in the data."""
+    """Pairs of rows that are neighbours along ``axis``, or else in the data.
+
+    Attributes
+    ----------
+    within
+        The group that no pair leaves.
+    follows_rows
+        Whether this is the order of the data too.
+    """
 
     axis: Axis | None
     before: Integers
     after: Integers
+    within: Axis | None = None
+    follows_rows: bool = False
+
+    @cached_property
+    def starts(self) -> Integers:
+        """The first row of each unbroken series."""
+        return np.setdiff1d(self.before, self.after)
+
+    @property
+    def length(self) -> int:
+        """The number of rows that are in some pair."""
+        return len(self.after) + len(self.starts)
+
+    @property
+    def is_tied(self) -> bool:
+        """Whether some neighbours share a value of the axis, which then cannot be their time."""
+        values = self.axis.values if self.axis else None
+        return values is not None and bool((values[self.before] == values[self.after]).any())
 
     def whitened_grams(self, columns: Floats, correlations: Floats) -> Floats:
-        """XᵀX after whitening by each ρ. The first row has no neighbour, and gets √(1 − ρ²)."""
+        """XᵀX after whitening by each ρ. A first row has no neighbour, and gets √(1 − ρ²)."""
         before, after, rho = columns[self.before], columns[self.after], correlations[:, None, None]
-        cross, first = before.T @ after, np.outer(before[0], before[0])
+        cross, first = before.T @ after, columns[self.starts].T @ columns[self.starts]
         lagged = before.T @ before - first
         return after.T @ after + first - rho * (cross + cross.T) + rho**2 * lagged
 
 
-def chains_of(residuals: Residuals, axes: list[Axis]) -> list[Chain]:
-    """The order of the rows, and that of each input that may be time."""
+def chains_of(residuals: Residuals, axes: list[Axis], groups: list[Axis]) -> list[Chain]:
+    """The order of the rows, and that of each input that may be time; by series, if any."""
     adjacent = np.flatnonzero(np.diff(residuals.positions) == 1)
     rises = np.diff(residuals.rows.targets[:, residuals.output])[adjacent]
-    numbers, chains, sorted_by = with_role(axes, Role.NUMBER), [], None
-    in_row_order = not _monotone(rises)  # sorting by the target makes neighbours alike
+    numbers, chains = with_role(axes, Role.NUMBER), []
+    # Sorting by the target makes neighbours alike, even if it was done a block at a time.
+    in_row_order = min(np.sum(rises > 0), np.sum(rises < 0)) > _OUT_OF_ORDER * np.sum(rises != 0)
     for axis in numbers:
-        steps = np.diff(axis.values)[adjacent]
-        ties = rises[steps == 0]
+        ties = rises[np.diff(axis.values)[adjacent] == 0]
         if len(ties) >= _FEWEST_PAIRS and _monotone(ties):
             in_row_order = False
-        if not (axis.is_date or len(numbers) == 1 or _evenly_spaced(axis)):
+    for axis in numbers:
+        within = _series_along(axis, groups)
+        if not (axis.is_date or len(numbers) == 1 or _evenly_spaced(axis, within)):
             continue
-        order = axis.order
-        if _monotone(steps) and len(adjacent) and in_row_order:
-            sorted_by = axis
+        inside = _inside(within, adjacent, adjacent + 1)[0]
+        is_sorted = 2 * len(inside) > len(adjacent) and _monotone(np.diff(axis.values)[inside])
+        if is_sorted and in_row_order:
+            chains.append(Chain(axis, inside, inside + 1, within, follows_rows=True))
             continue
-        for group in with_role(axes, Role.CATEGORY) if axis.distinct < len(order) else ():
+        order, is_tied = axis.order, axis.distinct < len(axis.order)
+        for group in [within] if within else with_role(axes, Role.CATEGORY) * is_tied:
             order = order[np.argsort(group.values[order], kind="stable")]
-        chains.append(Chain(axis, order[:-1], order[1:]))
-    if in_row_order:
-        chains.append(Chain(sorted_by, adjacent, adjacent + 1))
+        chains.append(Chain(axis, *_inside(within, order[:-1], order[1:]), within))
+    if in_row_order and not any(chain.follows_rows for chain in chains):
+        within = _series_in_rows(adjacent, groups)
+        chains.append(Chain(None, *_inside(within, adjacent, adjacent + 1), within, True))
     return [chain for chain in chains if len(chain.after) >= _FEWEST_PAIRS]
+
+
+def _inside(within: Axis | None, before: Integers, after: Integers) -> tuple[Integers, Integers]:
+    kept = within.values[before] == within.values[after] if within else slice(None)
+    return before[kept], after[kept]
+
+
+def _series_along(time: Axis, groups: list[Axis]) -> Axis | None:
+    """The coarsest group in which no time repeats, where times do. Else one that is a panel's."""
+    count = len(time.values)
+    fitting = [
+        group
+        for group in groups
+        if len(np.unique(group.places * time.distinct + time.places)) == count
+        and (time.distinct < 0.9 * count or _restarts(time, group))
+    ]
+    return min(fitting, key=lambda group: group.distinct, default=None)
+
+
+def _restarts(time: Axis, group: Axis) -> bool:
+    """Whether the rows come group by group, each in order of time from an early one."""
+    steps, is_inside = np.diff(time.values), np.diff(group.values) == 0
+    is_by_group = np.sum(~is_inside) < group.distinct < len(steps) / 2
+    return bool(is_by_group and _monotone(steps[is_inside]) and not _monotone(steps))
+
+
+def _series_in_rows(adjacent: Integers, groups: list[Axis]) -> Axis | None:
+    """The finest group whose levels each take up one stretch of the rows."""
+    fitting = [
+        group
+        for group in groups
+        if np.count_nonzero(np.diff(group.values)) < group.distinct <= len(adjacent) / 2
+        and group.distinct >= _FEWEST_SERIES
+    ]
+    return max(fitting, key=lambda group: group.distinct, default=None)
 
 
 def _monotone(steps: Floats) -> bool:
     return bool((steps >= 0).all() or (steps <= 0).all())
 
 
-def _evenly_spaced(axis: Axis) -> bool:
+def _evenly_spaced(axis: Axis, within: Axis | None) -> bool:
     gaps = np.diff(axis.values[axis.order])
     gaps = gaps[gaps > 0]
-    return 10 * len(gaps) > len(axis.values) and bool(np.median(gaps) < 1.2 * gaps.min())
+    length = len(axis.values) / (within.distinct if within else 1)
+    return len(gaps) > max(length / 10, 1) and bool(np.median(gaps) < 1.2 * gaps.min())
 
 
 def clearest(chains: list[Chain], left: Remainder) -> tuple[Chain, float] | None:
@@ -111,10 +181,10 @@ def curve_size(
     columns = np.column_stack([left.basis, curve.columns, left.clipped])
     last = _cholesky(chain.whitened_grams(columns, _CORRELATIONS))[:, -1, spent:]
     rss = np.cumsum(last[:, ::-1] ** 2, axis=1)[:, ::-1][:, sizes]
-    freedom = max(len(chain.after) + 1 - spent, sizes[-1] + 2)
+    freedom = max(chain.length - spent, sizes[-1] + 2)
     deviance = freedom * np.log(rss) + _cost(sizes, count, freedom)
     deviance[:, 1:] += 2 * math.log(chances)
-    deviance[1:] += 2 - np.log1p(-(_CORRELATIONS[1:, None] ** 2))
+    deviance[1:] += 2 - len(chain.starts) * np.log1p(-(_CORRELATIONS[1:, None] ** 2))
     # Where the noise is correlated anyway, a curve has to prove itself all over again.
     deviance[1:, 1:] -= 2 * log_level
     row, best = np.unravel_index(deviance.argmin(), deviance.shape)
@@ -135,8 +205,12 @@ def _cholesky(grams: Floats) -> Floats:
 def _restricted_deviances(chain: Chain, grams: Floats, free: int, correlations: Floats) -> Floats:
     """−2 ln p (REML) of the last column, given the others, of which ``free`` have no prior."""
     logs = 2 * np.log(np.diagonal(_cholesky(grams), axis1=1, axis2=2))
-    freedom = len(chain.after) + 1 - free
-    return freedom * logs[:, -1] + logs[:, :-1].sum(1) - np.log1p(-(correlations**2))
+    freedom = chain.length - free
+    return (
+        freedom * logs[:, -1]
+        + logs[:, :-1].sum(1)
+        - len(chain.starts) * np.log1p(-(correlations**2))
+    )
 
 
 def correlation(chain: Chain, left: Remainder, log_level: float) -> float | None:

@@ -13,7 +13,7 @@ from basisfit.analysis.checks.axes import Axis, Role, with_role
 from basisfit.analysis.checks.probes import Probe, log_p_if_uneven, probe
 from basisfit.analysis.checks.span import Remainder
 
-_LEAST_SHARE = 0.05  # of the residuals' variance: less would lower σ by under 2.5%
+LEAST_SHARE = 0.05  # of the residuals' variance: less would lower σ by under 2.5%
 _FEW = 8  # functions that hold most of a real curve, but not of a drift; a judgement
 _MOST_PAIRED = 5  # ten pairs get cubics; among more axes, only straight lines are paired
 _FEWEST_CYCLES = 3  # by judgement, fewer are just a curve
@@ -75,7 +75,7 @@ def curves(
             squares = (left.clipped @ columns) ** 2
             explained = float(squares.sum())
             by_chance = fitted.size * (total - explained) / (left.freedom - fitted.size)
-            large = explained - by_chance > _LEAST_SHARE * total
+            large = explained - by_chance > LEAST_SHARE * total
             if large and log_p_if_uneven(left.basis, columns, left.clipped) < level:
                 meandering = squares[:_FEW].sum() < 0.75 * explained
                 found.append(MissedCurve(shape, fitted, explained, meandering))

@@ -1,22 +1,27 @@
 """One output's faults. Each is taken out before the next is looked for, so causes are named.
 
-The order is: missed curves, branches, correlation, uneven width, outliers.
+The order is: constraints, clusters, missed curves, branches, correlation, uneven width, outliers.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from basisfit._types import Floats
-from basisfit.analysis.checks import advice, correlation
-from basisfit.analysis.checks.axes import Axis, Role, axes_of, with_role
+from basisfit._types import Floats, Integers
+from basisfit.analysis.checks import correlation
+from basisfit.analysis.checks.axes import Axis, Role, axes_of, groups_of, with_role
 from basisfit.analysis.checks.branches import branches
+from basisfit.analysis.checks.clusters import Clusters, clusters
 from basisfit.analysis.checks.correlation import Chain
-from basisfit.analysis.checks.curve import MissedCurve, curves
+from basisfit.analysis.checks.curve import LEAST_SHARE, MissedCurve, curves
+from basisfit.analysis.checks.fault import Fault, Gap, correlated, missed_curves, missed_detail
 from basisfit.analysis.checks.neighbours import less_neighbours, noiseless_along, scatter
 from basisfit.analysis.checks.outliers import outliers
-from basisfit.analysis.checks.residuals import Residuals
+from basisfit.analysis.checks.peaks import peak
+from basisfit.analysis.checks.recipe import exhausted
+from basisfit.analysis.checks.residuals import Residuals, residuals_of
+from basisfit.analysis.checks.scale import better_scales
 from basisfit.analysis.checks.span import (
     Remainder,
     Span,
@@ -27,10 +32,15 @@ from basisfit.analysis.checks.span import (
     without_forced_rows,
 )
 from basisfit.analysis.checks.spread import unevenness
+from basisfit.analysis.checks.tails import log_f_tail
 from basisfit.model.state import State
+from basisfit.rows.sample import Sample
 
-# The chance of a false alarm that each of the five tests is allowed.
+# The chance of a false alarm that each test is allowed.
 _LEVEL = 0.007
+_FEWEST_ROWS = 15  # by judgement, no test here has useful power on fewer
+_MOST_CROSSED = 7  # levels of a category, all of which the search for products covers
+_MOST_TAKEN_OUT = 300  # directions: the cost of the tests is quadratic in them
 _LEAST_FREEDOM = 10  # with fewer, σ itself is uncertain by over a fifth
 _MOST_CURVES = 3  # as many remedies as one message can usefully hold
 _MOST_VIEWS = 4  # axes searched for branches: each costs time and raises the threshold
@@ -44,48 +54,171 @@ _SWAMPED, _NOISELESS = 0.01, 0.02
 
 
 @dataclass(frozen=True)
+class Diagnosis:
+    """The faults of one output of a fit, by code, less those that its noise has done all it can for.
+
+    Attributes
+    ----------
+    rivals
+        The number of outputs or levels that share the chance of a false alarm.
+    scales
+        Transforms of the target that would fit better.
+    """
+
+    state: State
+    sample: Sample
+    output: int
+    rivals: int
+    faults: dict[str, Fault] = field(default_factory=dict)
+    scales: list[str] = field(default_factory=list)
+    residuals: Residuals | None = None
+
+    @property
+    def examined(self) -> Integers:
+        """The rows of the sample that were looked at."""
+        if self.residuals is None or self.sample.rows.counts is not None:
+            return np.arange(len(self.sample.rows))
+        return np.searchsorted(self.sample.positions, self.residuals.positions)
+
+    @property
+    def unused(self) -> list[str]:
+        """The columns that were brought in to see whether they group the rows."""
+        schema = self.state.schema
+        known = set(schema.columns).difference(schema.roles.columns)
+        return [name for name in self.sample.rows.batch.loose if name in known]
+
+
+@dataclass(frozen=True)
 class _Case:
     state: State
     residuals: Residuals
     span: Span
     axes: list[Axis]
+    groups: list[Axis]
     chains: list[Chain]
     log_level: float
 
 
-def diagnose(state: State, residuals: Residuals, outputs: int) -> dict[str, str]:
-    """A message for each code that applies to this one of so many ``outputs``."""
-    residuals, span = without_forced_rows(residuals, span_of(state, residuals))
+def diagnose(state: State, sample: Sample, values: Floats, output: int, rivals: int) -> Diagnosis:
+    """Given that output's residuals on the sample."""
+    found = Diagnosis(state, sample, output, rivals)
+    if len(sample.rows) < _FEWEST_ROWS or not (own := residuals_of(state, sample, values, output)):
+        return found
+    residuals, span = without_forced_rows(own, span_of(state, own))
     count, spent = span.basis.shape
     if count - spent < max(_LEAST_FREEDOM, count / (5 if residuals.rows.counts is None else 2)):
-        return {}
+        return found
     axes, screened = axes_of(state, residuals)
-    chains = correlation.chains_of(residuals, axes)
-    case = _Case(state, residuals, span, axes, chains, math.log(_LEVEL / outputs / screened))
+    groups = groups_of(state, residuals, found.unused)
+    chains = correlation.chains_of(
+        residuals, axes, [g for g in groups if g.label not in found.unused]
+    )
+    case = _Case(state, residuals, span, axes, groups, chains, math.log(_LEVEL / rivals / screened))
+    answered = exhausted(state)
+    if any(degrees.tolerance for degrees in state.degrees):  # a misfit within it was asked for
+        answered |= {"basis-too-small": True, "autocorrelated": True}
+    faults = {code: fault for code, fault in _faults(case).items() if not answered.get(code)}
+    scales = better_scales(state, residuals, span.basis) if faults else []
+    return replace(found, faults=faults, scales=scales, residuals=own)
 
-    smooth = noiseless_along(axes, residuals) if state.noise.is_white else None
+
+def _faults(case: _Case) -> dict[str, Fault]:
+    state, residuals, span = case.state, case.residuals, case.span
+    if held := _held_back(case):
+        return {"basis-too-small": held}
+    smooth = noiseless_along(case.axes, residuals) if state.noise.is_white else None
     if smooth and span.shares is not None and residuals.targets.std() > _ALL_BUT_EXACT:
         return {}
     first = remainder(span.basis, residuals.values)
     missed, left = _missed_curves(case, first)
+    if grouped := _clusters(case, first, left):
+        return {**_within(case, grouped), "clustered": grouped.fault(first)}
     total = float(first.clipped @ first.clipped)
     if smooth and scatter(smooth, residuals) < _NOISELESS * typical(first.values):
-        found = {"basis-too-small": advice.describe_noiseless(state, smooth)}
+        evidence = f"the residuals are smooth in {smooth.label}, with no noise"
+        found = {"basis-too-small": Fault(evidence, (Gap((smooth,)),))}
     elif left.clipped @ left.clipped < _SWAMPED * total:
         found = {}
     else:
         found = _noise_faults(case, left, missed)
+    if found.keys() - {"basis-too-small"}:
+        numbers = with_role(case.axes, Role.NUMBER)
+        level = case.log_level - math.log(max(len(numbers), 1))
+        for narrow in filter(None, (peak(axis, first.values, level) for axis in numbers)):
+            return {"basis-too-small": narrow}
     if "autocorrelated" in found and missed and all(curve.meandering for curve in missed):
         drift = _correlation(case, first, after_curve=False)
         if drift and drift[0].axis is missed[0].shape.axes[0]:
-            found["autocorrelated"] = advice.describe_correlation(state, drift[0].axis, drift[1])
-            missed = []
+            found["autocorrelated"], missed = correlated(*drift), []
     if found.keys() & {"multimodal", "outliers"}:
         missed = [curve for curve in missed if not _was_smoothed_away(case, curve)]
     if missed:
-        parts = [advice.describe(state, c.shape, min(c.explained / total, 1)) for c in missed]
-        found["basis-too-small"] = ". Also, ".join(parts)
+        found["basis-too-small"] = missed_curves(missed, total)
     return found
+
+
+def _held_back(case: _Case) -> Fault | None:
+    """What the fit's own directions would explain of the residuals, but for the constraints."""
+    if not case.state.estimate.binding:
+        return None
+    values, (count, size) = case.residuals.values, case.span.basis.shape
+    explained = float(np.sum((values @ case.span.basis) ** 2))
+    noise = max(float(values @ values) - explained, 1e-300) / (count - size)
+    share = (explained - size * noise) / float(values @ values)
+    if (
+        share < LEAST_SHARE
+        or log_f_tail(explained / size / noise, size, count - size) > case.log_level
+    ):
+        return None
+    return Fault(f"the constraints hold the curve off the rows ({share:.0%} of the squared error)")
+
+
+def _clusters(case: _Case, first: Remainder, left: Remainder) -> Clusters | None:
+    """Clusters that no simple curve explains: ``left`` is ``first`` less the missed curves."""
+    state, views = case.state, list[tuple[Axis, Axis | None]]()
+    terms = [set(term.variables) for term in state.design.terms]
+    random = {v for term in state.design.terms if term.is_random for v in term.categories}
+    within = state.noise.description(state.noise_sd).get("within")
+    for group in case.groups:
+        if group.variable in random or (
+            group.variable in state.design.categories and group.distinct > _MOST_CROSSED
+        ):
+            inputs = with_role(case.axes, Role.NUMBER)
+            views += [
+                (group, x)
+                for x in inputs
+                if not any({group.variable, x.variable} <= t for t in terms)
+            ]
+        if group.variable not in state.design.categories and group.label != within:
+            views.append((group, None))
+    found = clusters(first, case.residuals, views, case.log_level)
+    if found is None or left is first:
+        return found
+    is_simple = first.freedom - left.freedom <= max(found.group.distinct / 3, 3)
+    return clusters(left, case.residuals, views, case.log_level) if is_simple else found
+
+
+def _within(case: _Case, found: Clusters) -> dict[str, Fault]:
+    """The faults that are left once each level has its own function, if enough rows are."""
+    count, spent = case.span.basis.shape
+    if spent + found.group.distinct > min(count / 3, _MOST_TAKEN_OUT):
+        return {}
+    basis = orthonormal(np.hstack([case.span.basis, found.functions.toarray().T]))
+    residuals, span = without_forced_rows(case.residuals, Span(basis))
+    axes = axes_of(case.state, residuals)[0]
+    groups = groups_of(case.state, residuals, [found.group.label])
+    chains = correlation.chains_of(residuals, axes, groups)
+    left = remainder(span.basis, residuals.values)
+    inner = _Case(case.state, residuals, span, axes, groups, chains, case.log_level)
+    missed, rest = _missed_curves(inner, left)
+    faults = (
+        {}
+        if missed
+        else {c: f for c, f in _noise_faults(inner, rest, missed).items() if c != "autocorrelated"}
+    )
+    if missed:
+        faults["basis-too-small"] = missed_curves(missed, float(left.clipped @ left.clipped))
+    return faults
 
 
 def _missed_curves(case: _Case, left: Remainder) -> tuple[list[MissedCurve], Remainder]:
@@ -120,8 +253,9 @@ def _is_more_noise(case: _Case, chain: Chain, left: Remainder, curve: MissedCurv
 
 
 def _is_smoothed(case: _Case, curve: MissedCurve) -> bool:
-    terms = advice.terms_of(case.state, curve.shape)
-    return case.span.shares is not None and any(term.is_penalised for term in terms)
+    wanted = {axis.variable for axis in curve.shape.axes}
+    terms = [term for term in case.state.design.terms if wanted <= set(term.variables)]
+    return case.span.shares is not None and any(t.is_penalised and not t.is_random for t in terms)
 
 
 def _was_smoothed_away(case: _Case, curve: MissedCurve) -> bool:
@@ -130,30 +264,30 @@ def _was_smoothed_away(case: _Case, curve: MissedCurve) -> bool:
     return _is_smoothed(case, curve) and curve.explained < 2 * curve.probe.size + 20
 
 
-def _noise_faults(case: _Case, left: Remainder, missed: list[MissedCurve]) -> dict[str, str]:
+def _noise_faults(case: _Case, left: Remainder, missed: list[MissedCurve]) -> dict[str, Fault]:
     if message := _branches(case, left):
-        return {"multimodal": message}
+        return {"multimodal": Fault(message)}
     found, values = {}, left.values
     # Whatever is left of a missed curve cancels between neighbours; a fault of the noise stays.
     local = less_neighbours(missed[0].shape.axes[0], values) if missed else None
-    if correlated := _correlation(case, left, bool(missed)):
-        chain, rho = correlated
+    if alike := _correlation(case, left, bool(missed)):
+        chain, rho = alike
         if rho > _STRONG and (detail := _missed_detail(case, chain, left)):
             return {"basis-too-small": detail}
-        found["autocorrelated"] = advice.describe_correlation(case.state, chain.axis, rho)
+        found["autocorrelated"] = correlated(chain, rho)
         values = _innovations(chain, rho, values)
     uneven = unevenness(values, left.freedom, case.axes, case.log_level)
     if uneven:
         values = values / uneven.widths(values)
         if local is None or unevenness(local, left.freedom, [uneven.axis], case.log_level):
-            found["uneven-noise"] = str(uneven)
+            found["uneven-noise"] = Fault(str(uneven))
     wild = outliers(values, left.freedom, case.log_level)
     if wild and (local is None or outliers(local, left.freedom, case.log_level)):
-        found["outliers"] = wild.describe(case.residuals.rows.batch.positions)
+        found["outliers"] = Fault(wild.describe(case.residuals.rows.batch.positions))
     return found
 
 
-def _missed_detail(case: _Case, chain: Chain, left: Remainder) -> str | None:
+def _missed_detail(case: _Case, chain: Chain, left: Remainder) -> Fault | None:
     """Residuals that are large and alike in one stretch, and independent elsewhere."""
     values = left.values
     uneven = unevenness(values, left.freedom, with_role(case.axes, Role.NUMBER), case.log_level)
@@ -162,7 +296,8 @@ def _missed_detail(case: _Case, chain: Chain, left: Remainder) -> str | None:
     widths = uneven.widths(values)
     if not correlation.is_independent(chain, values, widths <= np.median(widths)):
         return None
-    return advice.describe_detail(case.state, uneven.axis, uneven.loud, uneven.ratio)
+    place, ratio = uneven.axis.near(uneven.loud), f"{uneven.ratio:.0f} times as far as elsewhere"
+    return missed_detail(uneven.axis, f"the residuals swing smoothly {place}, {ratio}")
 
 
 def _branches(case: _Case, left: Remainder) -> str | None:
@@ -181,8 +316,7 @@ def _branches(case: _Case, left: Remainder) -> str | None:
     apart = f" about {float(f'{split.gap * residuals.unit:.2g}'):g} apart" * plain
     return (
         f"the targets{split.place} fall on separate branches{apart}, with {split.share:.0%} of "
-        "the rows on the lower, so the mean runs where few rows lie; use noise='mixture', or "
-        "add the input that tells the branches apart"
+        "the rows on the lower, so the mean runs where few rows lie"
     )
 
 

@@ -32,8 +32,7 @@ class Outliers:
         lie, hold = ("lies", "holds") if count == 1 else ("lie up to", "hold")
         return (
             f"{count} of {self.examined} rows examined {lie} {self.farthest:.0f} standard "
-            f"deviations from the curve, and {hold} {self.share:.0%} of the squared error{rows}; "
-            "correct what is mistaken, or use noise='student'"
+            f"deviations from the curve, and {hold} {self.share:.0%} of the squared error{rows}"
         )
 
 

@@ -35,7 +35,7 @@ class Unevenness:
         return (
             f"the noise is about {self.ratio:.1f} times as wide {self.axis.near(self.loud)} as "
             f"{self.axis.near(self.quiet)}, so intervals are too narrow in one place and too "
-            "wide in the other; use noise='varying'"
+            "wide in the other"
         )
 
     def widths(self, values: Floats) -> Floats:

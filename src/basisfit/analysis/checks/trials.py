@@ -1,0 +1,202 @@
+"""Each remedy is fitted to the sampled rows and checked again, before it is given."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from basisfit._errors import BasisfitError
+from basisfit.analysis.checks.diagnosis import Diagnosis, diagnose
+from basisfit.analysis.checks.recipe import Recipe
+from basisfit.analysis.checks.remedies import candidates
+from basisfit.analysis.checks.residuals import all_residuals
+from basisfit.analysis.checks.unused import with_columns
+from basisfit.fitting.method import Method
+from basisfit.fitting.pipeline import fit_request
+from basisfit.fitting.request import as_formula, open_requests
+from basisfit.io.batch import Batch, Column, Kind, Labels
+from basisfit.model.state import State
+from basisfit.model.statistics import information_criteria
+from basisfit.noise import noise_family
+from basisfit.rows.computed import plus_offsets
+from basisfit.rows.sample import Sample
+from basisfit.rows.source import Source
+from basisfit.solvers.penalties import Smooth
+
+_MOST_TRIALS = 16  # fits for one finding, which bounds its time
+_AMPLE_CELLS = 1 << 17  # rows times functions; past this only the examined rows are fitted
+_WEIGHTS, _COUNTS = "\0weights", "\0counts"  # no column of the user's has these names
+
+
+class _Columns(Source):
+    """Columns at hand."""
+
+    in_memory = True
+
+    def __init__(self, columns: Mapping[str, Column], kinds: Mapping[str, Kind]) -> None:
+        self._columns, self._kinds, self.names = columns, kinds, tuple(columns)
+
+    def kind(self, name: str) -> Kind:
+        is_text = isinstance(self._columns[name], Labels)
+        return Kind.TEXT if is_text else self._kinds.get(name, Kind.NUMBER)
+
+    def batches(self, names: Sequence[str]) -> Iterator[Batch]:
+        yield Batch(len(self._columns[names[0]]), {name: self._columns[name] for name in names})
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """A recipe, and what was found in its fit to each set of rows."""
+
+    recipe: Recipe
+    found: list[Diagnosis]
+
+    def with_fault(self, code: str) -> Diagnosis | None:
+        """The first of them that has this fault."""
+        return next((one for one in self.found if code in one.faults), None)
+
+    @property
+    def codes(self) -> set[str]:
+        """Those of all their faults."""
+        return {code for one in self.found for code in one.faults}
+
+    @property
+    def aic(self) -> float:
+        """Of all the fits, on the scale of the target's column."""
+        states = (one.state for one in self.found)
+        return sum(
+            information_criteria(s)[0] - 2 * min(s.digest.log_jacobian, 1e300) for s in states
+        )
+
+
+class Trials:
+    """The search for remedies that serve some fits of one model, such as those of ``by``."""
+
+    def __init__(self, found: list[Diagnosis], method: Method | None) -> None:
+        state = found[0].state
+        self._start = Outcome(Recipe.of(state), found)
+        self._method = method or _method_of(state, self._start.recipe)
+        self._outcomes: dict[str, Outcome | None] = {}
+        self._given: list[Outcome] = []
+
+    def remedy(self, code: str) -> tuple[dict[str, Any], bool]:
+        """The changes to make, and False if they were seen to leave some of the fault."""
+        # A symptom shares the remedy of its cause.
+        outcome = next((o for o in self._given if code not in o.codes), None) or self._search(code)
+        if outcome is self._start:
+            found = self._start.with_fault(code)
+            assert found is not None
+            if self._tried(outcome.recipe) is not None:
+                return {}, False
+            # The fit cannot be repeated here, so the likeliest remedy stands untried.
+            untried = map(self._changes, candidates(outcome.recipe, found, code))
+            return next(filter(None, untried), {}), True
+        self._given.append(outcome)
+        return self._changes(outcome.recipe), code not in outcome.codes
+
+    def _search(self, code: str) -> Outcome:
+        """Take the first candidate that does away with the fault, or go on from the best."""
+        best, seen, most = self._start, [self._changes(self._start.recipe)], _MOST_TRIALS
+        while found := best.with_fault(code):
+            reached = []
+            for recipe in candidates(best.recipe, found, code):
+                if self._changes(recipe) in seen or len(seen) > most:
+                    continue
+                seen.append(self._changes(recipe))
+                if outcome := self._tried(recipe):
+                    is_rescaled = not set(recipe.targets) <= set(best.recipe.targets)
+                    if is_rescaled and outcome.codes - best.codes:
+                        continue
+                    if code not in outcome.codes:
+                        return outcome
+                    reached.append(outcome)
+            if not reached:
+                break
+            best = min(reached, key=lambda outcome: outcome.aic)
+        return best
+
+    def _changes(self, recipe: Recipe) -> dict[str, Any]:
+        """Less the options that were not given, and so need not be withdrawn."""
+        method, changes = self._method, recipe.changes_from(self._start.recipe)
+        held = self._start.found[0].state.design.constraints
+        is_given = {"start": method.start, "bounds": method.bounds, "through": held.through}
+        is_needed = {**is_given, "penalty": method.penalty != "auto"}
+        return {key: value for key, value in changes.items() if is_needed.get(key, True)}
+
+    def _tried(self, recipe: Recipe) -> Outcome | None:
+        """None where the fit is refused."""
+        if (key := repr(self._changes(recipe))) not in self._outcomes:
+            self._outcomes[key] = None
+            with suppress(BasisfitError):
+                found = [self._refitted(recipe, one) for one in self._start.found]
+                self._outcomes[key] = Outcome(recipe, found)
+        return self._outcomes[key]
+
+    def _refitted(self, recipe: Recipe, old: Diagnosis) -> Diagnosis:
+        changes, schema, sample = self._changes(recipe), old.state.schema, _affordable(old)
+        sigma = None if "sigma" in changes else schema.sigma or None
+        options: dict[str, Any] = {k: {} for k in ("start", "bounds", "through") if k in changes}
+        if "noise" in changes:
+            options["noise"] = noise_family(changes["noise"], sigma)
+        method = replace(
+            self._method, penalty=changes.get("penalty", self._method.penalty), **options
+        )
+        rows, columns = sample.rows, _columns_of(old.state, sample, old.unused)
+        multipliers = {_WEIGHTS: None if schema.sigma else rows.weights, _COUNTS: rows.counts}
+        columns |= {name: values for name, values in multipliers.items() if values is not None}
+        source, (request,) = open_requests(
+            [as_formula(recipe.model, True, method.start, method.bounds)],
+            _Columns(columns, schema.kinds),
+            None,
+            *(name if name in columns else None for name in multipliers),
+            schema.missing,
+            sigma=sigma,
+            auxiliary=method.noise.columns,
+        )
+        if missing := set(request.schema.roles.columns) - set(columns):
+            raise BasisfitError(f"the sample lacks {missing}")
+        state, own = fit_request(request, source, method)
+        places = own.rows.batch.positions
+        assert places is not None
+        if not sample.is_complete:  # its runs of rows are not neighbours
+            own = replace(own, positions=sample.positions[places], thinning=sample.thinning)
+        own = with_columns(own, {name: columns[name][places] for name in old.unused})
+        output = min(old.output, len(state.outputs) - 1)
+        return diagnose(state, own, all_residuals(state, own)[:, output], output, old.rivals)
+
+
+def _affordable(found: Diagnosis) -> Sample:
+    sample, kept = found.sample, found.examined
+    if len(sample.rows) * min(found.state.design.size, 64) <= _AMPLE_CELLS or len(kept) == len(
+        sample.rows
+    ):
+        return sample
+    return Sample(sample.rows.take(kept), sample.positions[kept], max(sample.thinning, 1))
+
+
+def _columns_of(state: State, sample: Sample, unused: Sequence[str]) -> dict[str, Column]:
+    schema, batch = state.schema, sample.rows.batch
+    names = (*schema.input_columns, *schema.target_columns, *schema.auxiliary, *unused)
+    names += schema.roles.sigma_columns
+    columns = {name: batch[name] for name in names if name in batch.loose or name in batch.places}
+    # A target that was given apart may have come under another name.
+    targets = plus_offsets(sample.rows.targets, batch, schema.offsets)
+    for target, values in zip(schema.targets, targets.T, strict=True):
+        if target.is_invertible and target.column not in columns:
+            columns[target.column] = target.inverse(np.ascontiguousarray(values))
+    return columns
+
+
+def _method_of(state: State, recipe: Recipe) -> Method:
+    """The options of a fit, so far as its state shows them."""
+    design = state.design
+    return Method(
+        "auto" if state.penalty in (None, Smooth()) else state.penalty,
+        noise_family(recipe.noise_text, state.schema.sigma or None),
+        {name: value for name, value in design.searched.items() if name in design.parameters},
+        design.constraints.bounds,
+    )
