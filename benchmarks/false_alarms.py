@@ -1,13 +1,19 @@
-"""How often each test of a term rejects at 5% where the term has no effect, by simulation.
+"""How often the tests of terms, and the checks, raise a false alarm, by simulation.
 
     python benchmarks/false_alarms.py [--runs 2000] [--only WORD]
+    python benchmarks/false_alarms.py --checks 100 [--faults] [--runs 50] [--only WORD]
 
-A valid test stays between 2% and 8%. With 2,000 runs a rate is known to about half a point.
+A valid test at 5% stays between 2% and 8%. With 2,000 runs a rate is known to about half a point.
+--checks runs `check()` on so many rows of each clean design in tests/checks/scenarios.py, and
+--faults on those with a planted fault instead.
 """
 
 import argparse
+import runpy
 import sys
 import warnings
+from collections import Counter
+from pathlib import Path
 
 import numpy as np
 
@@ -83,17 +89,38 @@ CASES = {
 }
 
 
+def check_rates(rows, runs, only, faults):
+    """Print how often each design gives each set of findings, and how often that is wrong."""
+    designs = runpy.run_path(str(Path(__file__).parents[1] / "tests/checks/scenarios.py"))
+    for title in ["FAULTY"] if faults else [name for name in designs if name.startswith("CLEAN")]:
+        errors = []
+        for place, (name, design) in enumerate(designs[title].items()):
+            if only in f"{title} {name}":
+                make, *planted = design if faults else [design]
+                fits = (make(np.random.default_rng([place, run]), rows) for run in range(runs))
+                found = [{note.code for note in fit.check()} for fit in fits]
+                errors.append(np.mean([codes != set(planted) for codes in found]))
+                counts = Counter(code for codes in found for code in codes)
+                print(f"{name:30}{errors[-1]:6.0%} wrong  {dict(counts) or ''}", flush=True)
+        if errors:
+            print(f"{title}: wrong in {np.mean(errors):.1%} of runs\n")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=2000)
+    parser.add_argument("--runs", type=int)
+    parser.add_argument("--checks", type=int, metavar="ROWS")
+    parser.add_argument("--faults", action="store_true")
     parser.add_argument("--only", default="", help="run the cases whose names hold this")
     options = parser.parse_args()
     warnings.simplefilter("ignore", bf.BasisfitWarning)
+    if options.checks:
+        return check_rates(options.checks, options.runs or 50, options.only, options.faults)
     failed = False
     for name, (count, test) in CASES.items():
         if options.only in name:
             generator = np.random.default_rng(0)
-            p = np.array([test(simulated(generator, count)) for _ in range(options.runs)])
+            p = np.array([test(simulated(generator, count)) for _ in range(options.runs or 2000)])
             rate = np.mean(p < LEVEL)
             is_valid = LEAST <= rate <= MOST and not np.isnan(p).any()
             failed |= not is_valid

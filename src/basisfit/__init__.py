@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 from basisfit._errors import BasisfitError, BasisfitWarning, Note
 
 if TYPE_CHECKING:
+    from basisfit.analysis.checks import Finding
     from basisfit.analysis.geometry import Geometry
     from basisfit.analysis.inversion import Solution
     from basisfit.analysis.inversion.limits import Limits
@@ -63,6 +64,7 @@ __all__ = [
     "Curve",
     "ElasticNet",
     "File",
+    "Finding",
     "Fit",
     "Fits",
     "Fourier",
@@ -100,6 +102,7 @@ __all__ = [
 
 # Loaded on first use, so that `basisfit --help` does not wait for NumPy.
 _HOMES = {
+    "analysis.checks": "Finding",
     "analysis.geometry": "Geometry",
     "analysis.inversion": "Solution",
     "analysis.inversion.limits": "Limits",

@@ -126,6 +126,61 @@ def inverse_problem(rng, n):
     return bf.fit("t ~ spline(x)", {"x": x, "t": t})
 
 
+def panel(
+    rng, n, terms="t + treated", level=1.0, slope=0.0, rho=0.0, length=6, order=None, **options
+):
+    """Subjects measured at ``length`` times, each with its own level, slope and series of noise."""
+    count = n // length
+    subject, t = np.repeat(np.arange(count), length), np.tile(np.arange(float(length)), count)
+    noise = np.concatenate([ar1(rng, t[:length], rho) for _ in range(count)])
+    levels, slopes = rng.normal(size=(2, count))[:, subject]
+    y = 0.5 * t + subject % 2 + level * levels + slope * slopes * t + noise
+    data = {"t": t, "treated": np.where(subject % 2, "yes", "no"), "y": y}
+    data["subject"] = np.char.add("s", subject.astype(str))
+    rows = {"shuffled": rng.permutation(len(t)), "by time": np.argsort(t, kind="stable")}
+    data = {name: column[rows.get(order, slice(None))] for name, column in data.items()}
+    return bf.fit(f"y ~ {terms}", data, **options)
+
+
+def idle_columns(rng, n, noise=gaussian):
+    """Beside columns that the formula leaves out, and that say nothing of the target."""
+    t = np.arange(n)
+    data = {"t": t, "y": t / n + noise(rng, t), "month": t // 30, "weekday": t % 7}
+    return bf.fit("y ~ t", data | {"site": rng.choice(list("abcdefgh"), n)})
+
+
+def devices(rng, n, curve=lambda x: x):
+    x, device = rng.random(8 * n), np.repeat(np.arange(8), n)
+    y = (1 + device) * (curve(x) + 0.1 * gaussian(rng, x))
+    return bf.fit("y ~ x", {"x": x, "y": y, "device": device}, by="device")
+
+
+def stated(rng, n, model="y ~ spline(x)", curve=wave, noise=gaussian, **options):
+    """With a known uncertainty for each row."""
+    x, u = rng.random(n), 0.1 * np.exp(rng.uniform(-1, 1, n))
+    return bf.fit(model, {"x": x, "u": u, "y": curve(x) + u * noise(rng, x)}, sigma="u", **options)
+
+
+def decay(rng, n, floor=0.0):
+    x = np.sort(rng.random(n))
+    y = floor + 2 * np.exp(-x / 0.3) + 0.03 * gaussian(rng, x)
+    return bf.fit("y = a*exp(-x/tau)", {"x": x, "y": y}, start={"tau": 1})
+
+
+def events(rng, n, rate=lambda x: 20 + 15 * wave(5 * x)):
+    x = rng.random(n)
+    return bf.fit("y ~ spline(x)", {"x": x, "y": rng.poisson(rate(x))})
+
+
+def growth(rng, n, term="spline(x)"):
+    x = rng.random(n)
+    return bf.fit(f"y ~ {term}", {"x": x, "y": np.exp(1 + 3 * x + 0.3 * gaussian(rng, x))})
+
+
+def spike(x):
+    return wave(x) + 2 * np.exp(-(((x - 0.43) / 0.012) ** 2) / 2)
+
+
 def parabola(x):
     return 6 * (x - 0.4) ** 2
 
@@ -156,7 +211,46 @@ CLEAN = {
     "seasonal": seasonal,
 }
 
+RANDOM, SERIES = "t + treated + random(subject)", "ar1(t, within=subject)"
+CLEAN_IN_GROUPS = {
+    "random": partial(panel, terms=RANDOM),
+    "random, pairs": partial(panel, terms=RANDOM, length=2),
+    "random, long": partial(panel, terms=RANDOM, length=20, level=3),
+    "random, shuffled": partial(panel, terms=RANDOM, order="shuffled", level=0.4),
+    "random slopes": partial(panel, terms=f"{RANDOM} + random(subject, t)", slope=0.5),
+    "fixed levels": partial(panel, terms="t + subject"),
+    "ar1 within": partial(panel, level=0, rho=0.7, noise=SERIES),
+    "ar1 within, by time": partial(panel, level=0, rho=0.7, noise=SERIES, order="by time"),
+    "random and ar1": partial(panel, terms=RANDOM, rho=0.6, length=10, noise=SERIES),
+    "idle columns": idle_columns,
+    "by": devices,
+}
+CLEAN_IN_THE_LABORATORY = {
+    "sigma": stated,
+    "equation": decay,
+    "increasing": partial(one_input, term="spline(x, shape='increasing')", curve=lambda x: x**4),
+    "through": partial(line, through=[{"x": 0, "y": 0}]),
+    "bounds": partial(line, bounds={"x": (None, 2)}),
+}
+
 FAULTY = {
+    "missed peak": (
+        partial(one_input, term="spline(x, size=12)", curve=spike, layout="even"),
+        "basis-too-small",
+    ),
+    "counts": (events, "uneven-noise"),
+    "growth": (growth, "uneven-noise"),
+    "subjects left out": (panel, "clustered"),
+    "subjects left out, shuffled": (partial(panel, order="shuffled"), "clustered"),
+    "slopes left out": (partial(panel, terms=RANDOM, slope=0.5), "clustered"),
+    "ar1 in subjects": (partial(panel, terms=RANDOM, rho=0.6, length=15), "autocorrelated"),
+    "ar1, idle columns": (partial(idle_columns, noise=ar1), "autocorrelated"),
+    "by, a curve": (partial(devices, curve=parabola), "basis-too-small"),
+    "sigma, wild rows": (partial(stated, noise=spoiled), "outliers"),
+    "sigma, a curve": (partial(stated, model="y ~ x"), "basis-too-small"),
+    "equation, no floor": (partial(decay, floor=0.4), "basis-too-small"),
+    "wrong point": (partial(line, through=[{"x": 0, "y": 1}]), "basis-too-small"),
+    "wrong shape": (partial(one_input, term="spline(x, shape='convex')"), "basis-too-small"),
     "two branches": (partial(one_input, noise=two_branches), "multimodal"),
     "inverse problem": (inverse_problem, "multimodal"),
     "branches, several inputs": (partial(several_inputs, noise=two_branches), "multimodal"),

@@ -140,8 +140,10 @@ class Fit(FitLaboratory, FitQuestions):
         weights: object = None,
         counts: object = None,
         sigma: object = None,
-    ) -> tuple[Note, ...]:
+    ) -> tuple[checks.Finding, ...]:
         """What the residuals say against the model, each with its remedy; empty if all is well.
+
+        A remedy is tried on the sample before it is given, so a finding costs a fit or a few.
 
         Parameters
         ----------
@@ -157,14 +159,17 @@ class Fit(FitLaboratory, FitQuestions):
         >>> [len(bf.fit(basis, x, y).check()) for basis in (bf.Linear(), bf.Polynomial(degree=2))]
         [1, 0]
         """
-        if data is not None:
-            self._state.schema.require_weights(weights, sigma)
+        sample, origin = self._sample, self._origin
         with single_threaded_blas():
-            if (sample := self._sample_of(data, y, weights, counts, sigma)) is None:
+            if data is not None:
+                self._state.schema.require_weights(weights, sigma)
+                rows = self._state.schema.open_rows(data, y, weights, counts, sigma)
+                sample, origin = survey(rows).sample, checks.Origin(origin.method, rows.source)
+            if sample is None:
                 raise BasisfitError(
                     "a loaded, merged or updated fit keeps no rows; pass it the data"
                 )
-            return checks.check(self._state, sample)
+            return checks.check(self._state, sample, origin)
 
     def derivative(
         self, new: object, column: str | None = None, *, term: str | None = None

@@ -9,7 +9,7 @@ from typing import Any
 from basisfit._errors import BasisfitError, Note
 from basisfit._numerics.threads import single_threaded_blas
 from basisfit._types import Floats
-from basisfit.analysis import levels
+from basisfit.analysis import checks, levels
 from basisfit.analysis.inversion.readings import read_readings
 from basisfit.api.fit import Fit, announced
 from basisfit.fitting import updating
@@ -42,12 +42,14 @@ class Fits(Mapping[str, Fit]):
 
     _states: LevelStates
     _samples: LevelSamples | None = None
+    _origin: checks.Origin = field(default_factory=checks.Origin)
     _made: dict[str, Fit] = field(default_factory=dict, init=False)
 
     def __getitem__(self, level: object) -> Fit:
         if (name := levels.level_name(level)) not in self._made:
             try:
-                self._made[name] = Fit(self._states.state(name), self._sample_of(name))
+                state = self._states.state(name)
+                self._made[name] = Fit(state, self._sample_of(name), self._origin)
             except BasisfitError as error:
                 raise KeyError(str(error)) from None
         return self._made[name]
@@ -103,10 +105,15 @@ class Fits(Mapping[str, Fit]):
         with single_threaded_blas():
             return levels.calibrate(self._states, found, repeats, level)
 
-    def check(self) -> tuple[Note, ...]:
+    def check(self) -> tuple[checks.Finding, ...]:
         """What `Fit.check` finds in any level: a note for each code, which names its levels."""
-        found = ((level, note) for level, fit in self.items() for note in fit.check())
-        return tuple(self._states.gathered(found))
+        if self._samples is None:
+            raise BasisfitError(
+                "loaded, merged or updated fits keep no rows; use fits[level].check(its rows)"
+            )
+        fits = {level: (self._states.state(level), self._samples.of(level)) for level in self}
+        with single_threaded_blas():
+            return checks.check_levels(fits, self._origin, self.by)
 
     def plot(self, *, ax: Any = None) -> Any:
         """Draw a panel for each of the first twelve levels, and return the axes."""

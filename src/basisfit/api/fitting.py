@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from basisfit._errors import BasisfitError
 from basisfit._numerics.threads import single_threaded_blas
+from basisfit.analysis.checks import Origin
 from basisfit.api.fit import Fit, announced
 from basisfit.api.fits import Fits
 from basisfit.bases.basis import Basis
@@ -181,8 +182,10 @@ def fit(
 def fit_of(request: Request, source: Source, method: Method, by: str | None = None) -> Fit | Fits:
     """One model fitted to an open source, or to each level of its column ``by``."""
     if by is None:
-        return Fit(*fit_request(request, source, method))
-    return Fits(*fit_levels(request, source, method, by))
+        state, sample = fit_request(request, source, method)
+        return Fit(state, sample, Origin.of(method, source, state.schema, state.summary.count))
+    states, samples = fit_levels(request, source, method, by)
+    return Fits(states, samples, Origin.of(method, source, request.schema, samples.rows.offered))
 
 
 def _column_of_levels(by: object, source: Source) -> str:

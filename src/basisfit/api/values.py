@@ -8,6 +8,7 @@ import numpy as np
 
 from basisfit._errors import Note
 from basisfit._types import Floats
+from basisfit.analysis.checks import Origin
 from basisfit.model import prediction, statistics
 from basisfit.model.state import State
 from basisfit.rows.sample import Sample
@@ -19,6 +20,7 @@ class FitValues:
 
     _state: State
     _sample: Sample | None = field(default=None)
+    _origin: Origin = field(default_factory=Origin)
 
     @property
     def formula(self) -> str:

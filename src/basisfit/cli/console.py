@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from basisfit._errors import Note, printable
+from basisfit.analysis.checks import Finding
 from basisfit.rows.source import Source
 
 
@@ -30,6 +31,8 @@ def print_json(value: Any) -> None:
 def _strict(value: Any) -> Any:
     if hasattr(value, "tolist"):
         value = value.tolist()
+    if isinstance(value, Finding):
+        return {"code": value.code, "message": value.message, "remedy": dict(value.remedy)}
     if isinstance(value, Note):
         return {"code": value.code, "message": value.message}
     if isinstance(value, dict):

@@ -145,14 +145,15 @@ def fit(
     # Everything is made before anything is written, so that a failure replaces no file.
     files, findings = {}, None
     if isinstance(fitted, Fit):
-        state, sample, findings = fitted._state, fitted._sample, fitted.check()
+        state, sample = fitted._state, fitted._sample
+        findings = [finding.with_flags() for finding in fitted.check()]
         if plot is not None:
             files[plot] = picture(state, sample, plot.suffix, partial_residuals)
         if report is not None:
             files[report] = page(state, findings, sample, partial_residuals).encode()
     else:
         if strict or len(fitted) <= _MOST_LEVELS_CHECKED:
-            findings = fitted.check()
+            findings = [finding.with_flags() for finding in fitted.check()]
         else:
             say("note: the residuals of so many levels are checked only with --strict")
         if plot is not None:

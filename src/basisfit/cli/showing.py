@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from contextlib import nullcontext, suppress
 from pathlib import Path
 
-from basisfit._errors import Note
 from basisfit._limits import MOST_FUNCTIONS
+from basisfit.analysis.checks import Finding
 from basisfit.analysis.largest_residual import largest_residuals
 from basisfit.api.fit import Fit
 from basisfit.api.fits import Fits
@@ -26,7 +26,7 @@ _KEYS = (
 )
 
 
-def show_fit(fit: Fit | Fits, as_json: bool, findings: Sequence[Note] | None = None) -> None:
+def show_fit(fit: Fit | Fits, as_json: bool, findings: Sequence[Finding] | None = None) -> None:
     """``findings`` are those of ``check``, or None where there were no rows to check."""
     if isinstance(fit, Fits):
         _show_levels(fit, as_json, findings)
@@ -50,7 +50,7 @@ def show_fit(fit: Fit | Fits, as_json: bool, findings: Sequence[Note] | None = N
         say_notes(findings or (), "check")
 
 
-def _show_levels(fits: Fits, as_json: bool, findings: Sequence[Note] | None) -> None:
+def _show_levels(fits: Fits, as_json: bool, findings: Sequence[Finding] | None) -> None:
     if as_json:
         about = {"formula": fits._states.schema.formula, "by": fits.by, "failed": fits.failed}
         tables = {"levels": fits.table(), "coefficients": fits.coefficients()}

@@ -6,7 +6,8 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
-from basisfit._errors import Note, printable
+from basisfit._errors import printable
+from basisfit.analysis.checks import Finding
 from basisfit.analysis.levels import overview
 from basisfit.model.levels import LevelStates
 from basisfit.model.table import html_text
@@ -14,19 +15,17 @@ from basisfit.report.plots import marks
 from basisfit.report.plots.canvas import MOST_PANELS, Drawing, Panel
 from basisfit.report.plots.effects import fit_drawing
 from basisfit.report.plots.scene import Scene
-from basisfit.report.text import paragraph
+from basisfit.report.text import notices
 from basisfit.rows.sample import Sample
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
-def levels_report(states: LevelStates, findings: Sequence[Note] = ()) -> str:
+def levels_report(states: LevelStates, findings: Sequence[Finding] = ()) -> str:
     """The model, a row for each level, and what the user should know."""
     sections = [printable(_heading(states)), repr(overview(states))]
-    for prefix, notes in (("note", states.all_notes), ("check", findings)):
-        sections.append("\n".join(paragraph(f"{prefix} {note}") for note in notes))
-    return "\n\n".join(filter(None, sections))
+    return "\n\n".join(sections + notices(states.all_notes, findings))
 
 
 def levels_fragment(states: LevelStates) -> str:

@@ -4,6 +4,7 @@ import textwrap
 from collections.abc import Sequence
 
 from basisfit._errors import Note, printable
+from basisfit.analysis.checks import Finding
 from basisfit.model.state import State
 from basisfit.report.content import TextTable, overview, remarks, tables
 from basisfit.rows.sample import Sample
@@ -11,17 +12,25 @@ from basisfit.rows.sample import Sample
 _WIDTH = 100  # fits half of a wide screen
 
 
-def report(state: State, findings: Sequence[Note] = (), sample: Sample | None = None) -> str:
+def report(state: State, findings: Sequence[Finding] = (), sample: Sample | None = None) -> str:
     """The model, its weights, its noise and what the user should know."""
     sections = [
         f"{printable(state.schema.formula)}\n{overview(state)}",
         *map(_laid_out, tables(state)),
         "\n".join(map(paragraph, remarks(state, sample))),
     ]
-    for prefix, notes in (("note", state.all_notes), ("check", findings)):
-        if notes:
-            sections.append("\n".join(paragraph(f"{prefix} {note}") for note in notes))
-    return "\n\n".join(sections)
+    return "\n\n".join(sections + notices(state.all_notes, findings))
+
+
+def notices(notes: Sequence[Note], findings: Sequence[Finding]) -> list[str]:
+    """A section for each that there are. A remedy has a line to itself, to be pasted whole."""
+    checks = []
+    for finding in findings:
+        evidence, advice = finding.parts
+        checks.append(paragraph(f"check {finding.code}: {evidence}{';' * bool(advice)}"))
+        checks += [f"  {printable(advice)}"] * bool(advice)
+    noted = [paragraph(f"note {note}") for note in notes]
+    return ["\n".join(lines) for lines in (noted, checks) if lines]
 
 
 def paragraph(text: str) -> str:

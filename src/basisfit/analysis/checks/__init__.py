@@ -15,9 +15,12 @@ from basisfit.analysis.checks.trials import Trials
 from basisfit.analysis.checks.unused import unused_groups
 from basisfit.fitting.method import Method
 from basisfit.io.batch import Labels
+from basisfit.model.schema import Schema
 from basisfit.model.state import State
 from basisfit.rows.sample import Sample
 from basisfit.rows.source import Source
+
+__all__ = ["Finding", "Origin", "check", "check_levels"]
 
 # In the order of reporting, in which a cause comes before its symptoms.
 _CODES = (
@@ -42,9 +45,9 @@ class Origin:
     source: Source | None = None
 
     @staticmethod
-    def of(method: Method, source: Source, used: int, rows: float) -> "Origin":
-        """With the source only if it is small, and has more than the ``used`` columns."""
-        width = len(source.names)
+    def of(method: Method, source: Source, schema: Schema, rows: float) -> "Origin":
+        """With the source only if it is small, and has columns that the model does not use."""
+        width, used = len(source.names), len(schema.roles.columns)
         is_kept = source.in_memory and width > used and width * rows <= _MOST_CELLS_KEPT
         return Origin(method, source if is_kept else None)
 
@@ -52,7 +55,7 @@ class Origin:
         return Origin, ()
 
 
-def check(state: State, sample: Sample, origin: Origin = Origin()) -> tuple[Finding, ...]:
+def check(state: State, sample: Sample, origin: Origin) -> tuple[Finding, ...]:
     """The faults that the sampled rows show; none that the fit's noise has done all it can for."""
     return check_levels({"": (state, sample)}, origin)
 
@@ -62,7 +65,7 @@ def check_levels(
 ) -> tuple[Finding, ...]:
     """For fits of one model to the levels of ``by``: each finding has one remedy for them all."""
     states, samples = (list(part) for part in zip(*fits.values(), strict=True))
-    if origin.source is not None:
+    if origin.source and origin.source.repeatable and not origin.source.distributed:
         samples = unused_groups(states[0].schema, samples, origin.source)
     outputs = states[0].outputs
     found: dict[int, dict[str, Diagnosis]] = {}

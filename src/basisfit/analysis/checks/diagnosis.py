@@ -55,14 +55,14 @@ _SWAMPED, _NOISELESS = 0.01, 0.02
 
 @dataclass(frozen=True)
 class Diagnosis:
-    """The faults of one output of a fit, by code, less those that its noise has done all it can for.
+    """The faults of one output of a fit, by code, less those that its noise already answers.
 
     Attributes
     ----------
     rivals
         The number of outputs or levels that share the chance of a false alarm.
     scales
-        Transforms of the target that would fit better.
+        Transforms of the target that would fit better, each with its gain in −2 ln p for a row.
     """
 
     state: State
@@ -70,7 +70,7 @@ class Diagnosis:
     output: int
     rivals: int
     faults: dict[str, Fault] = field(default_factory=dict)
-    scales: list[str] = field(default_factory=list)
+    scales: dict[str, float] = field(default_factory=dict)
     residuals: Residuals | None = None
 
     @property
@@ -117,20 +117,23 @@ def diagnose(state: State, sample: Sample, values: Floats, output: int, rivals: 
     answered = exhausted(state)
     if any(degrees.tolerance for degrees in state.degrees):  # a misfit within it was asked for
         answered |= {"basis-too-small": True, "autocorrelated": True}
-    faults = {code: fault for code, fault in _faults(case).items() if not answered.get(code)}
-    scales = better_scales(state, residuals, span.basis) if faults else []
+    first = remainder(span.basis, residuals.values)
+    missed, left = _missed_curves(case, first)
+    faults = {c: f for c, f in _faults(case, first, missed, left).items() if not answered.get(c)}
+    scales = better_scales(state, residuals, left.basis) if faults else []
     return replace(found, faults=faults, scales=scales, residuals=own)
 
 
-def _faults(case: _Case) -> dict[str, Fault]:
+def _faults(
+    case: _Case, first: Remainder, missed: list[MissedCurve], left: Remainder
+) -> dict[str, Fault]:
+    """Given the residuals beside the span, the curves in them, and what those leave."""
     state, residuals, span = case.state, case.residuals, case.span
     if held := _held_back(case):
         return {"basis-too-small": held}
     smooth = noiseless_along(case.axes, residuals) if state.noise.is_white else None
     if smooth and span.shares is not None and residuals.targets.std() > _ALL_BUT_EXACT:
         return {}
-    first = remainder(span.basis, residuals.values)
-    missed, left = _missed_curves(case, first)
     if grouped := _clusters(case, first, left):
         return {**_within(case, grouped), "clustered": grouped.fault(first)}
     total = float(first.clipped @ first.clipped)

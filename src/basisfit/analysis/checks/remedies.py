@@ -26,6 +26,8 @@ from basisfit.formula.variable import Variable
 from basisfit.model.state import State
 
 _FEWEST_RANDOM = 4  # levels: by judgement, fewer say too little of a variance
+_PLAIN_GAIN = 0.2  # in −2 ln p for each row: as if σ fell by a tenth
+_ANSWERS = {"multimodal": "mixture", "outliers": "student", "uneven-noise": "varying"}
 _CALENDAR = {"1y": 365.25, "7d": 7.0, "1d": 1.0}
 _MARGIN = 5  # functions of each input in a surface: a bend or two, at 25 in all
 _MOST_CURVES = 12  # levels that get a curve each; by judgement, more get a slope
@@ -44,16 +46,32 @@ def candidates(recipe: Recipe, found: Diagnosis, code: str) -> Iterator[Recipe]:
         yield from _for_noise(recipe, found, code)
 
 
+def is_certain(recipe: Recipe, old: Recipe, found: Diagnosis, code: str) -> bool:
+    """Whether the change needs no trial: it adds the very noise that answers the fault.
+
+    Such a fit is the slowest of all, and only an unusual model can refuse it.
+    """
+    design, keyword = found.state.design, _ANSWERS.get(code)
+    is_usual = not (
+        design.wide or design.searched or design.is_constrained or design.optional_columns
+    )
+    return is_usual and keyword in recipe.noise and recipe.noise != old.noise
+
+
+def is_scale_at_fault(found: Diagnosis, code: str) -> bool:
+    """Whether the noise so plainly grows with the target that any remedy starts by a transform."""
+    symptoms = {"uneven-noise", "outliers"}
+    is_plain = max(found.scales.values(), default=0) > _PLAIN_GAIN
+    return is_plain and code in (*symptoms, "basis-too-small") and bool(symptoms & {*found.faults})
+
+
 def _for_noise(recipe: Recipe, found: Diagnosis, code: str) -> Iterator[Recipe]:
     chain = found.faults[code].chain
     if code == "multimodal":
-        yield _with_noise(replace(recipe, noise={}), found, mixture="mixture")
-        yield _with_noise(
-            replace(_unconstrained(recipe, found.state), noise={}), found, mixture="mixture"
-        )
+        alone = replace(_unconstrained(recipe, found.state), noise={})
+        yield _with_noise(alone, found, mixture="mixture")
     elif chain is None:
-        keyword = "student" if code == "outliers" else "varying"
-        yield _with_noise(recipe, found, **{keyword: keyword})
+        yield _with_noise(recipe, found, **{_ANSWERS[code]: _ANSWERS[code]})
     else:
         time = chain.axis.variable.columns[0] if chain.axis and chain.axis.variable else None
         within = chain.within.label if chain.within else None
@@ -213,7 +231,7 @@ def _joint(
 ) -> Iterator[Recipe]:
     """Products of two inputs that bend more than any ``present`` ones."""
     first, second = sorted(gap.axes, key=lambda axis: axis.role is Role.CATEGORY)
-    assert first.variable and second.variable
+    assert first.variable is not None
     sizes = [vars(f).get("size") or 0 for product in present for f in product]
     size = max(_MARGIN, 3 * max(sizes, default=0) // 2)
 

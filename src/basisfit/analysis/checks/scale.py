@@ -13,15 +13,15 @@ _LEAST_GAIN, _SIGNIFICANT = 0.02, 10.0
 _ANSCOMBE = 3 / 8  # added to counts, it gives their root a slope at 0
 
 
-def better_scales(state: State, residuals: Residuals, basis: Floats) -> list[str]:
-    """The transforms under which these directions fit the rows clearly better, the best first."""
+def better_scales(state: State, residuals: Residuals, basis: Floats) -> dict[str, float]:
+    """The transforms under which these directions fit clearly better, by falling gain per row."""
     target = state.schema.targets[residuals.output]
     y = residuals.rows.targets[:, residuals.output]
     if target.is_computed or state.design.offsets:
-        return []
+        return {}
     least = state.digest.ranges.get(target.key, (-1.0, 0.0))[0]
     if least < 0:
-        return []
+        return {}
     name, roots = Variable(target.column).formula, residuals.root_weights
     are_counts = bool((y == np.round(y)).all())
     lift = _ANSCOMBE * (1 if are_counts else y[y > 0].min(initial=1)) * (least == 0)
@@ -37,7 +37,6 @@ def better_scales(state: State, residuals: Residuals, basis: Floats) -> list[str
         deviances[f"log({name})"] = deviance(np.log(y), 1 / y)
     elif are_counts:
         deviances[f"log({name} + 1)"] = deviance(np.log1p(y), 1 / (1 + y))
-    needed = deviance(y, np.ones(1)) - max(_LEAST_GAIN * len(y), _SIGNIFICANT)
-    return sorted(
-        (text for text in deviances if deviances[text] < needed), key=deviances.__getitem__
-    )
+    gains = {text: (deviance(y, np.ones(1)) - own) / len(y) for text, own in deviances.items()}
+    clear = [text for text in gains if gains[text] > max(_LEAST_GAIN, _SIGNIFICANT / len(y))]
+    return {text: gains[text] for text in sorted(clear, key=deviances.__getitem__)}

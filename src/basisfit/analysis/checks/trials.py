@@ -12,7 +12,7 @@ import numpy as np
 from basisfit._errors import BasisfitError
 from basisfit.analysis.checks.diagnosis import Diagnosis, diagnose
 from basisfit.analysis.checks.recipe import Recipe
-from basisfit.analysis.checks.remedies import candidates
+from basisfit.analysis.checks.remedies import candidates, is_certain, is_scale_at_fault
 from basisfit.analysis.checks.residuals import all_residuals
 from basisfit.analysis.checks.unused import with_columns
 from basisfit.fitting.method import Method
@@ -66,11 +66,9 @@ class Outcome:
 
     @property
     def aic(self) -> float:
-        """Of all the fits, on the scale of the target's column."""
+        """Of all the fits."""
         states = (one.state for one in self.found)
-        return sum(
-            information_criteria(s)[0] - 2 * min(s.digest.log_jacobian, 1e300) for s in states
-        )
+        return sum(information_criteria(s)[0] for s in states)
 
 
 class Trials:
@@ -100,20 +98,29 @@ class Trials:
 
     def _search(self, code: str) -> Outcome:
         """Take the first candidate that does away with the fault, or go on from the best."""
-        best, seen, most = self._start, [self._changes(self._start.recipe)], _MOST_TRIALS
+        best, seen = self._start, [self._changes(self._start.recipe)]
         while found := best.with_fault(code):
             reached = []
             for recipe in candidates(best.recipe, found, code):
-                if self._changes(recipe) in seen or len(seen) > most:
+                if self._changes(recipe) in seen or len(seen) > _MOST_TRIALS:
                     continue
                 seen.append(self._changes(recipe))
-                if outcome := self._tried(recipe):
-                    is_rescaled = not set(recipe.targets) <= set(best.recipe.targets)
-                    if is_rescaled and outcome.codes - best.codes:
-                        continue
-                    if code not in outcome.codes:
-                        return outcome
-                    reached.append(outcome)
+                if is_certain(recipe, best.recipe, found, code):
+                    rest = [
+                        replace(one, faults={c: f for c, f in one.faults.items() if c != code})
+                        for one in best.found
+                    ]
+                    return Outcome(recipe, rest)
+                if (outcome := self._tried(recipe)) is None:
+                    continue
+                is_rescaled = recipe.targets[0] in found.scales
+                if is_rescaled and is_scale_at_fault(found, code):
+                    reached = [outcome]
+                    break
+                # A transform changes what every number means, so it must leave nothing worse.
+                if code not in outcome.codes and not (is_rescaled and outcome.codes - best.codes):
+                    return outcome
+                reached += [outcome] * (not is_rescaled)
             if not reached:
                 break
             best = min(reached, key=lambda outcome: outcome.aic)
