@@ -53,6 +53,12 @@ class Axis:
         return places, counts
 
     @property
+    def input(self) -> Variable:
+        """Its ``variable``, which all but the fitted value have."""
+        assert self.variable is not None
+        return self.variable
+
+    @property
     def places(self) -> Integers:
         """Each row's value, as its rank among the different ones."""
         return self._distinct[0]

@@ -17,6 +17,7 @@ from basisfit.analysis.checks.tails import log_f_tail
 
 _LEAST_FREEDOM = 10  # within the groups: with fewer, their own scatter is barely known
 _ON_A_LINE = 0.7  # by judgement, of the groups' scatter: their column is then a quantity
+_STRAIGHT = 3  # the variance of slopes over that of bends, which AR(1) noise seldom reaches
 _FEWEST_BORDERS = 3  # between runs of a level; fewer cannot tell a jump from a drift
 
 
@@ -67,7 +68,8 @@ def _tested(
     values = left.clipped
     total = float(values @ values)
     for group, slope in views:
-        functions = _functions(group.places, residuals.root_weights, slope)
+        powers = _powers(group.places, residuals.root_weights, slope)
+        functions = powers[slope is not None]
         size = float((functions.data**2).sum() - np.sum((functions @ left.basis) ** 2))
         freedom = left.freedom - size
         if size < 0.5 or freedom < _LEAST_FREEDOM:
@@ -84,18 +86,31 @@ def _tested(
         own = (functions.multiply(functions) @ rest**2 * sizes + noise) / sizes
         evenness = min(own.mean() ** 2 / np.mean(own**2) * (1 + 2 * np.mean(1 / sizes)), 1)
         ratio = between / size / max(noise, float(own.mean()))
-        if slope or not _drifts(group.places, values, rest, residuals.positions):
+        if slope:
+            is_correlation = _wanders(powers[2], values, between / size, noise)
+        else:
+            is_correlation = _drifts(group.places, values, rest, residuals.positions)
+        if not is_correlation:
             log_p = log_f_tail(ratio, max(size * evenness, 1), freedom)
             yield Clusters(group, slope, functions, min(share, 1), log_p)
 
 
-def _functions(members: Integers, roots: Floats, slope: Axis | None) -> csr_array:
-    values = roots / roots.max()
-    if slope:
-        means = np.bincount(members, values**2 * slope.centred) / np.bincount(members, values**2)
-        values = values * (slope.centred - means[members])
-    norms = np.sqrt(np.bincount(members, values**2) + 1e-20)
-    return csr_array((values / norms[members], (members, np.arange(len(members)))))
+def _powers(members: Integers, roots: Floats, slope: Axis | None) -> list[csr_array]:
+    """For each level, orthonormal: a constant, and with a ``slope`` a line and a parabola."""
+    found: list[Floats] = []
+    for power in range(3 if slope else 1):
+        values = roots / roots.max() * (slope.centred**power if slope else 1)
+        for lower in found:
+            values = values - lower * np.bincount(members, lower * values)[members]
+        found.append(values / np.sqrt(np.bincount(members, values**2) + 1e-20)[members])
+    return [csr_array((values, (members, np.arange(len(members))))) for values in found]
+
+
+def _wanders(parabolas: csr_array, values: Floats, slopes: float, noise: float) -> bool:
+    """Whether the levels bend nearly as much as they slope, as correlated noise does."""
+    size = float((parabolas.data**2).sum())
+    bends = float(np.sum((parabolas @ values) ** 2)) / max(size, 1)
+    return bends > noise * (1 + math.sqrt(2 / max(size, 1))) and slopes < _STRAIGHT * bends
 
 
 def _drifts(members: Integers, values: Floats, rest: Floats, positions: Integers) -> bool:

@@ -147,7 +147,7 @@ def _faults(
     if found.keys() - {"basis-too-small"}:
         numbers = with_role(case.axes, Role.NUMBER)
         level = case.log_level - math.log(max(len(numbers), 1))
-        for narrow in filter(None, (peak(axis, first.values, level) for axis in numbers)):
+        for narrow in filter(None, (peak(axis, left.values, level) for axis in numbers)):
             return {"basis-too-small": narrow}
     if "autocorrelated" in found and missed and all(curve.meandering for curve in missed):
         drift = _correlation(case, first, after_curve=False)

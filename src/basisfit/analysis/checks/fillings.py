@@ -1,0 +1,126 @@
+"""The terms that might supply a curve that the basis lacks, the simplest first."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from basisfit.analysis.checks.axes import Axis, Role
+from basisfit.analysis.checks.fault import Gap
+from basisfit.analysis.checks.recipe import Product, Recipe, is_line
+from basisfit.bases.basis import Family
+from basisfit.bases.categorical import Categorical
+from basisfit.bases.fourier import Fourier
+from basisfit.bases.linear import Linear
+from basisfit.bases.polynomial import Polynomial
+from basisfit.bases.season import Season
+from basisfit.bases.spline import Spline
+from basisfit.bases.trend import Trend
+from basisfit.formula.variable import Variable
+from basisfit.model.state import State
+
+_CALENDAR = {"1y": 365.25, "7d": 7.0, "1d": 1.0}
+_MARGIN = 5  # functions of each input in a surface: a bend or two, at 25 in all
+_MOST_CURVES = 12  # levels that get a curve each; by judgement, more get a slope
+_GROWTH = 3  # of a size that was too small: smoothing makes a generous one harmless
+
+
+def fillings(recipe: Recipe, state: State, gap: Gap) -> Iterator[Recipe]:
+    """The recipe with each in turn."""
+    terms, variables = recipe.terms or (), {axis.input for axis in gap.axes}
+    own = [p for p in terms if {v for family in p for v in family.variables} == variables]
+    own = [p for p in own if not (p[0].is_random or p[0].offsets or p[0].parameters)]
+    if len(gap.axes) > 1:
+        yield from _products(recipe, gap, own)
+        return
+    axis, families = gap.axes[0], [product[0] for product in own]
+    cycles = [f for f in families if f.keyword == Season.keyword or _option(f, "period")]
+    if axis.role is Role.PHASE:
+        for family in (f for f in families if _has_phase(f, axis)):
+            now = _option(family, "harmonics")
+            for more in (2 * now + 1, now + 2, now + 1):  # few phases may allow few
+                yield recipe.with_terms([(family.with_options(harmonics=more),)], [(family,)])
+        return
+    if gap.period is not None:
+        yield from (recipe.with_terms([(cycle,)]) for cycle in _cycles(axis, gap.period))
+    replaced = [family for family in families if family not in cycles][-1:]
+    for family in _curves(replaced[0] if replaced else Linear(axis.input), state, gap):
+        yield recipe.with_terms([(family,)], [(one,) for one in replaced])
+
+
+def _option(family: Family, name: str) -> Any:
+    return vars(family).get(name)
+
+
+def _has_phase(family: Family, phase: Axis) -> bool:
+    period = _option(family, "period")
+    days = _CALENDAR.get(period, period)
+    is_other = isinstance(days, float | int) and not np.isclose(days, phase.period)
+    return family.keyword == Fourier.keyword and not is_other
+
+
+def _cycles(axis: Axis, period: float) -> Iterator[Family]:
+    """With a round period that the rows cannot tell from the estimate, and with the estimate."""
+    doubt = period**2 / np.ptp(axis.values) / 4  # a quarter of a cycle over the whole range
+    if axis.is_date:
+        for text, days in _CALENDAR.items():
+            yield from [Season(axis.input, text)] * bool(abs(days - period) < doubt)
+        yield Fourier(axis.input, period=f"{period:.6g}d")
+        return
+    *rounded, estimate = (float(f"{period:.{digits}g}") for digits in (2, 3, 6))
+    for value in [*[v for v in rounded if abs(v - period) < doubt / 4][:1], estimate]:
+        yield Fourier(axis.input, period=value)
+
+
+def _curves(family: Family, state: State, gap: Gap) -> Iterator[Family]:
+    """Along one input, with more detail than this one. A size, once raised, is never given up."""
+    axis, spline = gap.axes[0], Spline(gap.axes[0].input)
+    size = max((t.size for t in state.design.terms if t.variables == (axis.input,)), default=0)
+    larger = min(_GROWTH * max(size, 10), axis.distinct)
+    if axis.distinct < spline.least_size:
+        yield Polynomial(axis.input, degree=2)
+        return
+    if family.keyword == Trend.keyword:  # which must stay one, to forecast
+        yield from [family.with_options(size=larger)] * (larger > (_option(family, "size") or 0))
+        return
+    degree = _option(family, "degree")
+    if family.keyword == Polynomial.keyword and isinstance(degree, int) and not gap.is_sharp:
+        yield family.with_options(degree=degree + 1)
+    spline = spline.with_options(shape=family.shape, adaptive=family.adaptive or None)
+    was_raised = _option(family, "knots") == "quantile" and _option(family, "size")
+    yield from [spline] * (family != spline and not was_raised)
+    yield from [spline.with_options(adaptive=True)] * (gap.is_sharp and not family.adaptive)
+    yield from [spline.with_options(size=larger, knots="quantile")] * (larger > size + 1)
+
+
+def _products(recipe: Recipe, gap: Gap, own: list[Product]) -> Iterator[Recipe]:
+    """Of two inputs, with more bends than the terms that are their ``own`` already."""
+    terms = recipe.terms or ()
+    first, second = sorted(gap.axes, key=lambda axis: axis.role is Role.CATEGORY)
+    lines = [p for p in terms if is_line(p) and p[0].variables[0] in (first.input, second.input)]
+    present = [product for product in own if product[1:] or product[0].by]
+    sizes = [_option(family, "size") or 0 for product in present for family in product]
+    size = max(_MARGIN, 3 * max(sizes, default=0) // 2)
+    straight = tuple(_as_it_is(axis.input, terms) for axis in (first, second))
+    bent = tuple(
+        Spline(axis.input, size=min(size, axis.distinct))
+        if axis.role is Role.NUMBER and axis.distinct > 3
+        else plain
+        for axis, plain in zip((first, second), straight, strict=True)
+    )
+    if gap.is_plain and not present:
+        yield recipe.with_terms([straight], lines)
+    if second.role is Role.CATEGORY and bent != straight and second.distinct <= _MOST_CURVES:
+        by = second.input if is_line(straight[1:]) else straight[1]
+        yield recipe.with_terms([(Spline(first.input, by=by),)], [*lines, *present])
+    elif any(product[0].by for product in present):
+        return
+    else:
+        yield recipe.with_terms([bent], [*lines, *present])
+
+
+def _as_it_is(variable: Variable, terms: tuple[Product, ...]) -> Family:
+    """A line, or a category as the formula spells it."""
+    families = (family for product in terms for family in product)
+    named = (f for f in families if f.keyword == Categorical.keyword and variable in f.variables)
+    return next(named, Linear(variable))
