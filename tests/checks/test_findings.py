@@ -32,13 +32,13 @@ def codes(fit, *data):
         ("ar1, shuffled", "in the order of x"),
         ("ar1, several inputs", "in the order of the rows"),
         ("5% wild", "noise='student'"),
-        ("line through a parabola", "use spline(x) in place of x"),
-        ("small spline", "give spline(x) more than size=5"),
-        ("step", "more than degree=3"),
-        ("curve in one of several", "use spline(b) in place of b"),
+        ("line through a parabola", "use 'y ~ spline(x)'"),
+        ("small spline", "use 'y ~ spline(x)'"),
+        ("step", "use 'y ~ spline(x"),
+        ("curve in one of several", "use 'y ~ spline(a) + spline(b) + c + g'"),
         ("interaction", "b * c"),
-        ("few harmonics", "give fourier(t) more than harmonics=1"),
-        ("no season", "add fourier(t, period=1"),
+        ("few harmonics", "harmonics=3)"),
+        ("no season", "y ~ t + fourier(t, period=12"),
     ],
 )
 def test_a_finding_says_where_the_fault_is_or_what_to_do(scenario, remedy, rng):
@@ -106,7 +106,7 @@ def test_a_fault_is_found_among_many_inputs(rng):
     data = {f"x{j}": rng.normal(size=500) for j in range(40)}
     data["y"] = data["x0"] + data["x31"] ** 2 + rng.normal(size=500)
     (note,) = bf.fit("y ~ .", data).check()
-    assert "use spline(x31)" in note.message
+    assert "use 'y ~ . + spline(x31)'" in note.message
 
 
 def test_a_loaded_fit_finds_the_same_in_the_data(rng, tmp_path):

@@ -94,6 +94,8 @@ def _findings(
         remedy, suffices = searches[tried].remedy(code)
         where = f"for {by} {listing(levels)}{f'; for {levels[0]!r}' * (len(levels) > 1)}, "
         evidence = where * bool(by) + whose + found[levels[0]].faults[code].evidence
+        if code == "basis-too-small" and found[levels[0]].state.design.parameters:
+            evidence += ", so the model lacks something"
         if not suffices:
             evidence += "; no change that was tried removes " + (
                 "all of this" if remedy else "this"

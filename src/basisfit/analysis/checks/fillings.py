@@ -22,6 +22,7 @@ from basisfit.model.state import State
 _CALENDAR = {"1y": 365.25, "7d": 7.0, "1d": 1.0}
 _MARGIN = 5  # functions of each input in a surface: a bend or two, at 25 in all
 _MOST_CURVES = 12  # levels that get a curve each; by judgement, more get a slope
+_FEWEST_REPEATS = 5  # by judgement, fewer waves are more likely a curve than a cycle
 _GROWTH = 3  # of a size that was too small: smoothing makes a generous one harmless
 
 
@@ -41,11 +42,15 @@ def fillings(recipe: Recipe, state: State, gap: Gap) -> Iterator[Recipe]:
             for more in (2 * now + 1, now + 2, now + 1):  # few phases may allow few
                 yield recipe.with_terms([(family.with_options(harmonics=more),)], [(family,)])
         return
-    if gap.period is not None:
-        yield from (recipe.with_terms([(cycle,)]) for cycle in _cycles(axis, gap.period))
     replaced = [family for family in families if family not in cycles][-1:]
-    for family in _curves(replaced[0] if replaced else Linear(axis.input), state, gap):
-        yield recipe.with_terms([(family,)], [(one,) for one in replaced])
+    finer = _curves(replaced[0] if replaced else Linear(axis.input), state, gap)
+    curves = [recipe.with_terms([(new,)], [(old,) for old in replaced]) for new in finer]
+    if gap.period is None:
+        yield from curves
+        return
+    waves = [recipe.with_terms([(cycle,)]) for cycle in _cycles(axis, gap.period)]
+    is_cycle = axis.is_date or np.ptp(axis.values) > _FEWEST_REPEATS * gap.period
+    yield from waves + curves if is_cycle else curves[:1] + waves
 
 
 def _option(family: Family, name: str) -> Any:

@@ -49,7 +49,7 @@ class _Columns(Source):
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Attempt:
     """A recipe, and what was found in its fit to each set of rows."""
 
     recipe: Recipe
@@ -76,27 +76,27 @@ class Trials:
 
     def __init__(self, found: list[Diagnosis], method: Method | None) -> None:
         state = found[0].state
-        self._start = Outcome(Recipe.of(state), found)
+        self._start = Attempt(Recipe.of(state), found)
         self._method = method or _method_of(state, self._start.recipe)
-        self._outcomes: dict[str, Outcome | None] = {}
-        self._given: list[Outcome] = []
+        self._attempts: dict[str, Attempt | None] = {}
+        self._given: list[Attempt] = []
 
     def remedy(self, code: str) -> tuple[dict[str, Any], bool]:
         """The changes to make, and False if they were seen to leave some of the fault."""
         # A symptom shares the remedy of its cause.
-        outcome = next((o for o in self._given if code not in o.codes), None) or self._search(code)
-        if outcome is self._start:
+        attempt = next((o for o in self._given if code not in o.codes), None) or self._search(code)
+        if attempt is self._start:
             found = self._start.with_fault(code)
             assert found is not None
-            if self._tried(outcome.recipe) is not None:
+            if self._tried(attempt.recipe) is not None:
                 return {}, False
             # The fit cannot be repeated here, so the likeliest remedy stands untried.
-            untried = map(self._changes, candidates(outcome.recipe, found, code))
+            untried = map(self._changes, candidates(attempt.recipe, found, code))
             return next(filter(None, untried), {}), True
-        self._given.append(outcome)
-        return self._changes(outcome.recipe), code not in outcome.codes
+        self._given.append(attempt)
+        return self._changes(attempt.recipe), code not in attempt.codes
 
-    def _search(self, code: str) -> Outcome:
+    def _search(self, code: str) -> Attempt:
         """Take the first candidate that does away with the fault, or go on from the best."""
         best, seen = self._start, [self._changes(self._start.recipe)]
         while found := best.with_fault(code):
@@ -110,20 +110,20 @@ class Trials:
                         replace(one, faults={c: f for c, f in one.faults.items() if c != code})
                         for one in best.found
                     ]
-                    return Outcome(recipe, rest)
-                if (outcome := self._tried(recipe)) is None:
+                    return Attempt(recipe, rest)
+                if (attempt := self._tried(recipe)) is None:
                     continue
                 is_rescaled = recipe.targets[0] in found.scales
                 if is_rescaled and is_scale_at_fault(found, code):
-                    reached = [outcome]
+                    reached = [attempt]
                     break
                 # A transform changes what every number means, so it must leave nothing worse.
-                if code not in outcome.codes and not (is_rescaled and outcome.codes - best.codes):
-                    return outcome
-                reached += [outcome] * (not is_rescaled)
+                if code not in attempt.codes and not (is_rescaled and attempt.codes - best.codes):
+                    return attempt
+                reached += [attempt] * (not is_rescaled)
             if not reached:
                 break
-            best = min(reached, key=lambda outcome: outcome.aic)
+            best = min(reached, key=lambda attempt: attempt.aic)
         return best
 
     def _changes(self, recipe: Recipe) -> dict[str, Any]:
@@ -134,14 +134,14 @@ class Trials:
         is_needed = {**is_given, "penalty": method.penalty != "auto"}
         return {key: value for key, value in changes.items() if is_needed.get(key, True)}
 
-    def _tried(self, recipe: Recipe) -> Outcome | None:
+    def _tried(self, recipe: Recipe) -> Attempt | None:
         """None where the fit is refused."""
-        if (key := repr(self._changes(recipe))) not in self._outcomes:
-            self._outcomes[key] = None
+        if (key := repr(self._changes(recipe))) not in self._attempts:
+            self._attempts[key] = None
             with suppress(BasisfitError):
                 found = [self._refitted(recipe, one) for one in self._start.found]
-                self._outcomes[key] = Outcome(recipe, found)
-        return self._outcomes[key]
+                self._attempts[key] = Attempt(recipe, found)
+        return self._attempts[key]
 
     def _refitted(self, recipe: Recipe, old: Diagnosis) -> Diagnosis:
         changes, schema, sample = self._changes(recipe), old.state.schema, _affordable(old)
