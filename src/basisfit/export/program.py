@@ -22,7 +22,7 @@ _INDENT = "    "
 _LONGEST_SUM = 80
 # Four doubles of 17 digits fill about 100 columns.
 _ITEMS_IN_A_LINE = 4
-_TWO_DIGITS_UP = decimal.Context(2, decimal.ROUND_UP)
+_TWO_DIGITS_UP = decimal.Context(2, decimal.ROUND_UP)  # a bound is never rounded down
 
 
 def program(syntax: Syntax, state: State, options: ExportOptions) -> str:

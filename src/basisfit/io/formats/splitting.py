@@ -52,7 +52,11 @@ def split_rows(
 
     def onward() -> Iterator[str]:
         nonlocal at
-        while at < len(lines) or lines.extend(more()) or at < len(lines):
+        while True:
+            if at >= len(lines):
+                lines.extend(more())
+            if at >= len(lines):
+                return
             at += 1
             yield lines[at - 1] + "\n"
 
