@@ -55,12 +55,14 @@ def fourier_gram(
 ) -> Floats:
     """Of cos jθ and sin jθ."""
     outputs = len(target_shift)
-    sums, crosses = np.zeros((2 * harmonics + 1, 2)), np.zeros((harmonics + 1, 2, outputs))
+    products, crosses = np.zeros((harmonics + 1, 2, 2)), np.zeros((harmonics + 1, 2, outputs))
     squares = np.zeros((outputs, outputs))
     for piece in blocks(len(rows), _BLOCK):
         part = rows.take(piece)
         weights, weighted = _weighted_targets(part, target_shift, squares)
-        _wave_sums(uniform(angles(part.batch)), weights, weighted, sums, crosses)
+        _wave_sums(uniform(angles(part.batch)), weights, weighted, products, crosses)
+    # Σ w cos kθ and Σ w sin kθ for k up to twice the harmonics. At k = 0, products are of −θ and 0.
+    sums = (2 * products - products[0]).reshape(-1, 2)[1:]
     i, j = np.indices((harmonics + 1, harmonics + 1))
     (cosines, sines), plus, minus = sums.T, i + j, abs(i - j)
     pairs = np.empty((harmonics + 1, 2, harmonics + 1, 2))
@@ -139,16 +141,14 @@ def _chebyshev_sums(
 
 @kernel
 def _wave_sums(
-    angles: Floats, weights: Floats, weighted: Floats, sums: Floats, crosses: Floats
+    angles: Floats, weights: Floats, weighted: Floats, products: Floats, crosses: Floats
 ) -> None:
+    """``products[k]`` adds up w cos kθ times the cosine and sine of (k − 1)θ, and of kθ."""
     step_cos, step_sin = np.empty(_STRIP), np.empty(_STRIP)
-    cos, sin, w = np.empty(_STRIP), np.empty(_STRIP), np.ones(_STRIP)
+    cos, sin = np.empty(_STRIP), np.empty(_STRIP)
     for start in range(0, len(angles), _STRIP):
         count = min(_STRIP, len(angles) - start)
-        theta, t = angles[start : start + count], weighted[0, start : start + count]
-        if len(weights):
-            for i in range(count):
-                w[i] = weights[np.uint64(start + i)]
+        theta, w, t = angles[start:], weights[start:], weighted[0, start:]
         for i in range(count):  # Taylor series at half the angle: these vectorise, libm does not
             half = theta[i] / 2
             c = s = 1.0
@@ -159,24 +159,19 @@ def _wave_sums(
             step_cos[i], step_sin[i] = (c - s) * (c + s), 2 * c * s
             cos[i], sin[i] = step_cos[i], -step_sin[i]
         for k in range(len(crosses)):
-            # From the waves at (k − 1)θ and kθ come the sums at (2k − 1)θ and 2kθ.
-            odd_cos = odd_sin = even_cos = even_sin = cross_cos = cross_sin = 0.0
+            square = product = cos_before = sin_before = cross_cos = cross_sin = 0.0
             for i in range(count):
                 c = cos[i] * step_cos[i] - sin[i] * step_sin[i]
                 s = sin[i] * step_cos[i] + cos[i] * step_sin[i]
-                wc, ws = w[i] * c, w[i] * s
-                odd_cos += wc * cos[i] - ws * sin[i]
-                odd_sin += ws * cos[i] + wc * sin[i]
-                even_cos += wc * c - ws * s
-                even_sin += wc * s
-                cross_cos += t[i] * c
-                cross_sin += t[i] * s
+                own = w[i] * c if len(weights) else c
+                square, product = square + own * c, product + own * s
+                cos_before, sin_before = cos_before + own * cos[i], sin_before + own * sin[i]
+                cross_cos, cross_sin = cross_cos + t[i] * c, cross_sin + t[i] * s
                 cos[i], sin[i] = c, s
-            if k:
-                sums[2 * k - 1, 0] += odd_cos
-                sums[2 * k - 1, 1] += odd_sin
-            sums[2 * k, 0] += even_cos
-            sums[2 * k, 1] += 2 * even_sin
+            products[k, 0, 0] += cos_before
+            products[k, 0, 1] += sin_before
+            products[k, 1, 0] += square
+            products[k, 1, 1] += product
             crosses[k, 0, 0] += cross_cos
             crosses[k, 1, 0] += cross_sin
             for output in range(1, len(weighted)):

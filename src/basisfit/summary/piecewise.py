@@ -19,10 +19,13 @@ from basisfit._numerics.threads import blocks, ordered_map
 from basisfit._types import Floats, Integers
 from basisfit.bases.design import Design, block_length
 from basisfit.bases.term import PiecewiseTerm
+from basisfit.io.batch import Batch
 from basisfit.rows.rows import Rows
 from basisfit.summary.gram import TASK_ROWS, Gram
 from basisfit.summary.householder import fill_block
-from basisfit.summary.scatter import add_moments, add_pair_moments
+from basisfit.summary.scatter import add_moments, add_pair_moments, weigh_column
+
+_THIN_ROWS = 1 << 17
 
 
 def piecewise_gram(design: Design, rows: Rows, shift: Floats) -> Gram:
@@ -38,14 +41,26 @@ def piecewise_gram(design: Design, rows: Rows, shift: Floats) -> Gram:
     dense = places[is_dense]
     others = Design(tuple(term for term in design.terms if not term.piecewise))
 
+    dense_shift = shift[dense[1:] - 1]
+    is_compiled = len(terms) > 1 or worth_compiling(rows.batch.total)
+    # With one target and nothing else, BLAS is slow, and threads would mostly wait for the GIL.
+    is_thin = is_compiled and len(dense) == 2
+    length = _THIN_ROWS if is_thin and len(terms) == 1 else block_length(len(dense) + 2)
+
     def task(piece: slice) -> _Totals:
-        totals, length = _Totals(terms, len(dense)), block_length(len(dense) + 2)
-        buffer = np.empty(len(dense) * length)
-        for block in blocks(piece.stop - piece.start, length):
-            part = rows.take(slice(piece.start + block.start, piece.start + block.stop))
-            values = buffer[: len(dense) * len(part)].reshape(len(dense), -1)
-            fill_block(others, part, shift[dense[1:] - 1], values.T)
-            totals.add(part, values)
+        totals, buffer = _Totals(terms, len(dense)), np.empty(len(dense) * length)
+        for part in rows.take(piece).pieces(length):
+            weighted = buffer[: len(dense) * len(part)].reshape(len(dense), -1)
+            precisions = part.precisions
+            if is_thin:
+                weights = uniform(np.empty(0) if precisions is None else precisions)
+                target = uniform(part.targets[:, 0])
+                weigh_column(target, dense_shift[0], weights, weighted, totals.dense)
+            else:
+                fill_block(others, part, dense_shift, (block := weighted).T)
+                weighted = block if precisions is None else block * precisions
+                totals.dense += weighted @ block.T
+            totals.add(part.batch, weighted, is_compiled)
         return totals
 
     totals = reduce(
@@ -104,17 +119,10 @@ class _Totals:
             total += more
         return self
 
-    def add(self, rows: Rows, block: Floats) -> None:
-        """``block`` holds the dense columns, the constant first, one to a row."""
-        precisions = rows.precisions
-        weighted = block if precisions is None else block * precisions
-        if len(block) == 2:  # BLAS is slow at so thin a matrix product
-            weight, total, square = (weighted[i] @ block[j] for i, j in ((0, 0), (0, 1), (1, 1)))
-            self.dense += [[weight, total], [total, square]]
-        else:
-            self.dense += weighted @ block.T
-        located = [term.locate(rows.batch) for term in self.terms]
-        if not worth_compiling(rows.batch.total) and not self.pairs:
+    def add(self, batch: Batch, weighted: Floats, is_compiled: bool) -> None:
+        """``weighted`` holds w times the dense columns, the constant first, one to a row."""
+        located = [term.locate(batch) for term in self.terms]
+        if not is_compiled:
             for (segments, u), *totals in zip(located, self.powers, self.crosses, strict=True):
                 _count_moments(segments, u, weighted, *totals)
             return

@@ -9,6 +9,26 @@ from basisfit._types import Floats, Integers
 
 
 @kernel
+def weigh_column(
+    values: Floats, shift: float, weights: Floats, weighted: Floats, squares: Floats
+) -> None:
+    """For B = [1 | values − shift], write (wB)ᵀ and add BᵀwB. No ``weights`` stands for ones."""
+    for start in range(0, len(values), 4096):  # a sum of short sums loses less to rounding
+        part, w = values[start : start + 4096], weights[start:]
+        constant, column = weighted[0, start:], weighted[1, start:]
+        count = total = square = 0.0
+        for i in range(len(part)):
+            weight, value = w[i] if len(weights) else 1.0, part[i] - shift
+            constant[i], column[i] = weight, weight * value
+            count, total = count + weight, total + weight * value
+            square += weight * value * value
+        squares[0, 0] += count
+        squares[0, 1] += total
+        squares[1, 0] += total
+        squares[1, 1] += square
+
+
+@kernel
 def add_moments(
     segments: Integers, u: Floats, weighted: Floats, powers: Floats, crosses: Floats
 ) -> None:

@@ -160,11 +160,16 @@ def _descend(
     """Returns the number of rows before any that diverges, and max ‖φ‖². LMS has damping < 0."""
     count, size = features.shape
     intercept = weights.shape[1] - size
+    # Each row reads what the last one wrote, which is slow unless the vectors are aligned.
+    slopes = np.empty((len(weights), size + -size % 4))
+    for k in range(len(weights)):
+        for j in range(size):
+            slopes[k, j] = weights[k, intercept + j]
     for i in range(count):
         for k in range(len(weights)):
             mean, square = weights[k, 0] if intercept else 0.0, float(intercept)
             for j in range(size):
-                mean += weights[k, np.uint64(intercept + j)] * features[i, j]
+                mean += slopes[k, j] * features[i, j]
                 square += features[i, j] * features[i, j]
             longest = max(longest, square)
             eta = etas[min(i, len(etas) - 1)]
@@ -185,5 +190,8 @@ def _descend(
             if intercept:
                 weights[k, 0] += step
             for j in range(size):
-                weights[k, np.uint64(intercept + j)] += step * features[i, j]
+                slopes[k, j] += step * features[i, j]
+    for k in range(len(weights)):
+        for j in range(size):
+            weights[k, intercept + j] = slopes[k, j]
     return count, longest
