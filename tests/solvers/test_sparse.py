@@ -18,6 +18,7 @@ from basisfit.solvers.sparse import (
     local_minimum,
     lq_path,
     newton,
+    sweep,
 )
 
 KINDS = ["plain", "correlated", "duplicates", "indicators", "wide", "bumps", "powers", "units"]
@@ -344,3 +345,24 @@ def test_nothing_to_fit_gives_zero_weights(design, target, q):
 def test_running_out_of_steps_is_reported(monkeypatch, q, module, limit, steps):
     monkeypatch.setattr(module, limit, steps)
     assert not lq_path(*generated("correlated", 10), [10.0], q).converged[0]
+
+
+@pytest.mark.parametrize("kind", ["plain", "correlated"])
+@pytest.mark.parametrize("seed", range(5))
+def test_the_compiled_path_passes_through_the_bends_of_lars(kind, seed):
+    design, target = generated(kind, seed, width=25)
+    alphas, _, expected = lars_path(design, target, method="lasso")
+    thresholds = len(target) * (alphas[1:] + alphas[:-1]) / 2
+    found = sweep.proposed_path(design, target, thresholds)
+    assert_allclose(found, (expected[:, 1:] + expected[:, :-1]).T / 2, atol=1e-7)
+
+
+@pytest.mark.parametrize("kind", [*KINDS, "ties"])
+@given(seed=seeds)
+@settings(max_examples=10)
+def test_a_compiled_path_that_fails_is_replaced(kind, seed):
+    design, target = generated(kind, seed)
+    lams = (largest_lam(design, target, 1, 1) or 1) * np.logspace(0, -8, 20)
+    quick, careful = (elastic_net_path(design, target, lams, 1, way) for way in (True, False))
+    assert quick.converged.all()
+    assert_allclose(quick.weights @ design.T, careful.weights @ design.T, atol=1e-7)

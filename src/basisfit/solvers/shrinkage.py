@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from basisfit._numerics.kernel import worth_compiling
 from basisfit._types import Floats
 from basisfit.solvers.criteria import Criterion, Scores
 from basisfit.solvers.estimate import PenalisedSolution, ScoreCurve
@@ -76,5 +77,8 @@ class Shrinkage:
 
     def _paths(self, problem: ReducedProblem, lams: Floats) -> list[SparsePath]:
         if self.q == 1:
-            return [elastic_net_path(problem.design, t, lams, self.mix) for t in problem.targets.T]
+            # A single λ is the answer itself, and has the method that loses the fewest digits.
+            compiled = len(lams) > 1 and worth_compiling(int(problem.count))
+            design, targets = problem.design, problem.targets.T
+            return [elastic_net_path(design, t, lams, self.mix, compiled) for t in targets]
         return [lq_path(problem.design, target, lams, self.q) for target in problem.targets.T]

@@ -7,15 +7,18 @@ import numpy as np
 from basisfit._types import Floats, Mask
 from basisfit.solvers.sparse.active_set import ActiveSet
 from basisfit.solvers.sparse.path import SparsePath, correlations
+from basisfit.solvers.sparse.sweep import proposed_path
 
 RELATIVE_TOLERANCE = 1e-10  # of the optimality check: a million ε, for an exact method
 
 
-def elastic_net_path(design: Floats, target: Floats, lams: Floats, mix: float) -> SparsePath:
+def elastic_net_path(
+    design: Floats, target: Floats, lams: Floats, mix: float, compiled: bool = False
+) -> SparsePath:
     """Minimise ‖b − Aw‖²/2 + (λ/2)(mix·Σ|w| + (1 − mix)·Σw²) at each λ > 0, largest first.
 
     `mix` is in (0, 1], and 1 is the lasso. Where the lasso has many solutions, the one returned
-    uses independent columns.
+    uses independent columns. With `compiled`, a quicker way to the lasso is tried first.
 
     Examples
     --------
@@ -28,6 +31,10 @@ def elastic_net_path(design: Floats, target: Floats, lams: Floats, mix: float) -
     thresholds, ridges = lams * mix / 2, lams * (1 - mix)
     weights, edf = np.zeros((len(lams), width)), np.zeros(len(lams))
     finished = np.ones(len(lams), dtype=bool)
+    if mix == 1 and compiled:
+        proposed = proposed_path(design, target, thresholds)
+        if _is_optimal(design, target, proposed, thresholds[:, None], ridges[:, None]).all():
+            return SparsePath(proposed, (proposed != 0).sum(1, dtype=float), finished)
     if mix == 1:
         # The matrix does not depend on λ, so one factorisation serves the whole path.
         solver = ActiveSet.lasso(design, target)
