@@ -12,8 +12,8 @@ _CACHED_CELLS = 1 << 17
 _TASK_CELLS = 1 << 22
 # A row this long hides the fixed cost that NumPy pays for each row of a reduction.
 _FOLDED_WIDTH = 1024
-# With fewer columns than this, a row is too short for the compiled loop to vectorise.
-_WIDE = 16
+# Narrower rows are viewed several as one, for the compiled loop to vectorise.
+_VECTORISED_WIDTH = 128
 
 
 def column_ranges(matrix: Floats) -> Floats:
@@ -21,15 +21,19 @@ def column_ranges(matrix: Floats) -> Floats:
     if matrix.size <= _CACHED_CELLS // 16:
         return np.array([matrix.min(0), matrix.max(0)])
     tasks = blocks(len(matrix), max(_TASK_CELLS // matrix.shape[1], 1))
-    by_rows = matrix.flags.c_contiguous and matrix.shape[1] >= _WIDE
-    scan = _by_rows if by_rows and len(tasks) > 4 and worth_compiling(len(matrix)) else _by_blocks
+    is_large = matrix.flags.c_contiguous and worth_compiling(matrix.size // 10)
+    scan = _by_rows if is_large else _by_blocks
     return _overall(list(ordered_map(lambda task: scan(matrix[task]), tasks)))
 
 
 def _by_rows(matrix: Floats) -> Floats:
-    ranges = matrix[[0, 0]]
-    _widen(uniform(matrix), *ranges)
-    return ranges
+    width = matrix.shape[1]
+    fold = max(_VECTORISED_WIDTH // width, 1)
+    whole = len(matrix) - len(matrix) % fold
+    ranges = np.tile(matrix[0], (2, fold))
+    _widen(uniform(matrix[:whole]).reshape(-1, fold * width), *ranges)
+    extremes = np.vstack([ranges.reshape(-1, width), matrix[whole:]])
+    return np.array([extremes.min(0), extremes.max(0)])
 
 
 @kernel

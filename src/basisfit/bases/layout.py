@@ -9,7 +9,7 @@ that repeats something is *constrained* to zero, and all its weights are reporte
 import itertools
 from collections.abc import Sequence
 from decimal import Decimal, localcontext
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
@@ -132,47 +132,58 @@ class WeightLayout:
                     entries.append((row and row_of[start + row - 1], start + column, value))
         return np.intersect1d(direct, self.reported).astype(int), entries
 
-    def matrix(self, shift: Floats) -> Floats:
-        """`sparse_matrix` in full."""
-        return self.sparse_matrix(shift).toarray()
-
-    def sparse_matrix(self, shift: Floats) -> csr_array:
-        """U, which takes working weights to (the constant's weight, the other reported weights).
-
-        The target's own shift is still to be added to the first.
-        """
+    @cached_property
+    def _table(self) -> Floats:
+        """The rows, columns and values of `matrix` where there is no shift. Repeats add up."""
         direct, entries = self._entries
-        shifted, table = np.flatnonzero(shift), np.array(entries, dtype=float).reshape(-1, 3)
-        rows = np.r_[0, 0 * shifted, np.searchsorted(self.reported, direct) + 1, table[:, 0]]
-        columns = np.r_[0, shifted + 1, direct + 1, table[:, 1]]
-        values = np.r_[1, -shift[shifted], np.ones(len(direct)), table[:, 2]]
-        shape = (1 + len(self.reported), 1 + len(shift))
-        matrix = csr_array((values, (rows.astype(int), columns.astype(int))), shape)
-        if not np.abs(matrix.data).max() < 1e150:
+        ones = [np.searchsorted(self.reported, direct) + 1, direct + 1, np.ones(len(direct))]
+        return np.hstack([ones, np.array([(0, 0, 1), *entries], dtype=float).T])
+
+    def _cells(self, shift: Floats) -> tuple[Floats, tuple[Integers, Integers]]:
+        shifted = np.flatnonzero(shift)
+        table = np.hstack([self._table, [0 * shifted, shifted + 1, -shift[shifted]]])
+        if not np.abs(table[2]).max() < 1e150:
             raise BasisfitError(
                 "the weights of these powers are beyond floating point; lower the degree, or "
                 "centre and rescale the column"
             )
+        return table[2], (table[0].astype(int), table[1].astype(int))
+
+    def matrix(self, shift: Floats) -> Floats:
+        """U, which takes working weights to (the constant's weight, the other reported weights).
+
+        The target's own shift is still to be added to the first.
+        """
+        values, places = self._cells(shift)
+        matrix = np.zeros((1 + len(self.reported), 1 + len(shift)))
+        np.add.at(matrix, places, values)
         return matrix
+
+    def sparse_matrix(self, shift: Floats) -> csr_array:
+        """`matrix`, for a design that may be wide."""
+        return csr_array(self._cells(shift), (1 + len(self.reported), 1 + len(shift)))
+
+    def constant_row(self, shift: Floats) -> Floats:
+        """The first row of `matrix`."""
+        values, (rows, columns) = self._cells(shift)
+        return np.bincount(columns, values * (rows == 0), 1 + len(shift))
 
     def convert(self, weights: DoubleDouble, shift: Floats, target_shift: Floats) -> Floats:
         """`matrix` times the weights, with no digits lost to cancellation."""
         direct, entries = self._entries
         converted = np.zeros((1 + len(self.reported), len(target_shift)))
         converted[np.searchsorted(self.reported, direct) + 1] = weights.high[direct + 1]
+        converted[0] = target_shift
         shifts = [(0, int(j) + 1, Decimal(-shift[j])) for j in np.flatnonzero(shift)]
-
-        @lru_cache(maxsize=1)  # entries come a column at a time
-        def exact(column: int) -> np.ndarray:
-            high, low = _decimals(weights.high[column]), weights.low[column]
-            return high + _decimals(low) if low.any() else high
-
+        rows, columns, values = zip((0, 0, Decimal(1)), *shifts, *entries, strict=True)
+        written, read = (np.flatnonzero(np.bincount(places)) for places in (rows, columns))
         with localcontext(EXTENDED):
-            sums = {row: _decimals(converted[row]) for row, _, _ in entries}
-            sums[0] = _decimals(target_shift)
-            for row, column, value in [(0, 0, Decimal(1)), *shifts, *entries]:
-                sums[row] += exact(column) * value
-        converted[list(sums)] = list(sums.values())
+            sums, exact = _decimals(converted[written]), _decimals(weights.high[read])
+            if weights.low.any():
+                exact += _decimals(weights.low[read])
+            parts = exact[read.searchsorted(columns)] * np.fromiter(values, object)[:, None]
+            np.add.at(sums, written.searchsorted(rows), parts)
+        converted[written] = sums
         return converted
 
     def named(self, converted: Matrix) -> Matrix:

@@ -44,7 +44,8 @@ class Sample:
     def of(chunk: Chunk) -> Sample:
         """Sample one chunk."""
         start, length = chunk.start, len(chunk.rows)
-        thinning = max(length // _capacity(chunk.rows), 1).bit_length() - 1
+        # The least that can be enough, as each whole group gives a run: 0 if all the rows fit.
+        thinning = (length // (_capacity(chunk.rows) + 3 * RUN)).bit_length()
         if thinning == 0:
             positions = np.arange(start, start + length)
         else:

@@ -70,10 +70,11 @@ def _flat_columns(design: Design, summary: Summary, ranges: Ranges) -> tuple[Mas
     magnitudes = np.sqrt(summary.sums_of_squares(centred=False)[: design.size])
     noise = 2 * EPSILON * magnitudes + design.rounding(ranges) * np.sqrt(summary.total_weight)
     flat = norms <= noise
+    has_flat = bool(flat.any())
     for term, columns in zip(design.terms, design.slices, strict=True):
         if design.intercept and term.is_flat(ranges):
             flat[columns] = True
-        elif flat[columns].any() and term.conversion() is not None:
+        elif has_flat and flat[columns].any() and term.conversion() is not None:
             flat[columns] = False  # a flat working function need not be a flat power
     return flat, noise + QR_ROUNDING * norms
 

@@ -183,7 +183,7 @@ def with_constant(
         return both[:, :count], both[:, count:], np.zeros((len(both), summary.outputs))
     # The reported constant must vanish. Solving for the free direction that moves it most
     # keeps the others well conditioned, even for powers far from the origin.
-    effects = (design.layout.sparse_matrix(summary.design_shift)[:1][:, columns] @ both)[0]
+    effects = design.layout.constant_row(summary.design_shift)[columns] @ both
     free = np.zeros((summary.width, count))
     free[columns] = both[:, :count]
     norms = np.sqrt(squared_norms(summary.image(free)))

@@ -159,39 +159,36 @@ def _descend(
 ) -> tuple[int, float]:
     """Returns the number of rows before any that diverges, and max ‖φ‖². LMS has damping < 0."""
     count, size = features.shape
-    intercept = weights.shape[1] - size
-    # Each row reads what the last one wrote, which is slow unless the vectors are aligned.
-    slopes = np.empty((len(weights), size + -size % 4))
+    intercept, done, longest_before = weights.shape[1] - size, count, longest
     for k in range(len(weights)):
-        for j in range(size):
-            slopes[k, j] = weights[k, intercept + j]
-    for i in range(count):
-        for k in range(len(weights)):
-            mean, square = weights[k, 0] if intercept else 0.0, float(intercept)
+        slopes, constant = weights[k, intercept:], weights[k, 0] if intercept else 0.0
+        longest, step = longest_before, 0.0
+        for i in range(done):
+            # Each row waits for the last one's step, and less so if one loop applies and uses it.
+            row, last, mean, square = features[i], features[max(i - 1, 0)], 0.0, float(intercept)
             for j in range(size):
-                mean += slopes[k, j] * features[i, j]
-                square += features[i, j] * features[i, j]
+                slopes[j] = slope = slopes[j] + step * last[j]
+                mean += slope * row[j]
+                square += row[j] * row[j]
             longest = max(longest, square)
             eta = etas[min(i, len(etas) - 1)]
             if damping >= 0 or automatic:
                 divisor = longest if automatic else damping + square
                 eta = eta / divisor if divisor > 0 else 0.0
-            predictions[i, k] = mean
+            predictions[i, k] = mean = mean + constant
             error = targets[i, k] - mean
             largest[k] = max(largest[k], abs(targets[i, k]))
             growth = eta * square - 1  # the step multiplies this row's error by −growth
             step = eta * error
-            if not abs(step) + square < math.inf:
-                return i, longest
-            if growth > 1:
-                scale = largest[k] + start[k] * math.sqrt(longest)
-                if abs(error) * growth > _DIVERGED * scale:
-                    return i, longest
-            if intercept:
-                weights[k, 0] += step
-            for j in range(size):
-                slopes[k, j] += step * features[i, j]
-    for k in range(len(weights)):
-        for j in range(size):
-            weights[k, intercept + j] = slopes[k, j]
-    return count, longest
+            if not abs(step) + square < math.inf or (
+                growth > 1
+                and abs(error) * growth > _DIVERGED * (largest[k] + start[k] * math.sqrt(longest))
+            ):
+                done = i
+                break
+            constant += step if intercept else 0.0
+        for j in range(size if done else 0):
+            slopes[j] += step * features[done - 1, j]
+        if intercept:
+            weights[k, 0] = constant
+    return done, longest
