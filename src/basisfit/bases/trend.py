@@ -26,10 +26,12 @@ from basisfit.rows.survey import Look, Ranges
 
 # With fewer rows to an interval, the curve could pass through them all and leave no noise.
 _ROWS_PER_INTERVAL = 1.5
-_INTERVALS, _MOST_INTERVALS = 128, 2000
+# A short series must spare about this many rows for a season, or else have four to an interval.
+_SPARED_ROWS, _SHORT_ROWS_PER_INTERVAL = 16, 4
+_INTERVALS, _MOST_INTERVALS = 256, 2000
 # Chosen by backtests. The slope fades over this share of the rows' span, and the wobble over this
 # many intervals.
-_SLOPE_MEMORY, _WOBBLE_MEMORY = 0.25, 0.5
+_SLOPE_MEMORY, _WOBBLE_MEMORY = 0.5, 1.0
 # The level and the slope are smoother than the wobble, and take functions at only so many knots.
 _LEVEL_KNOTS, _SLOPE_KNOTS = 32, 12
 # Outside the rows, each knot is √2 times as far as the last, until every slope has long faded.
@@ -49,7 +51,7 @@ class Trend(Family):
     ----------
     *columns : str
         Dates or numbers. A term for each.
-    size : int, default 128
+    size : int, default 256
         The most intervals into which the rows' span is cut. The curve is straight in each.
 
     Examples
@@ -74,8 +76,9 @@ class Trend(Family):
     def freeze(self, look: Look) -> Term:
         variable = self.variables[0]
         low, high = options.roomy(*look.span(variable))
-        gap = (high - low) / max(len(look.distinct_points([variable])) - 1, 4)
-        step = 2.0 ** math.ceil(math.log2(_ROWS_PER_INTERVAL * gap) - 1e-3)
+        times = len(look.distinct_points([variable]))
+        most = max((times - _SPARED_ROWS) / _ROWS_PER_INTERVAL, times / _SHORT_ROWS_PER_INTERVAL, 1)
+        step = 2.0 ** math.ceil(math.log2((high - low) / most))
         return TrendTerm(variable, low, high, step, self.size or _INTERVALS)
 
     def freeze_as_factor(self, look: Look, factors: int) -> Term:
