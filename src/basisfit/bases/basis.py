@@ -81,6 +81,8 @@ class Family(Basis, ABC):
         Whether it only stands for the terms that a search of the rows will put in its place.
     takes_the_rest
         Whether in a formula, given no column, it takes only those that no other term names.
+    forecasts
+        Whether its input is a time, past whose last row it is made to predict.
     follows_rows
         Whether a term frozen on one row can take any later one, as an online learner needs.
     tolerance
@@ -103,6 +105,7 @@ class Family(Basis, ABC):
     takes_the_rest: ClassVar[bool] = False
     takes_gaps = finds_terms = False
     tolerance: float | None = None
+    forecasts: ClassVar[bool] = False
     follows_rows: ClassVar[bool] = False
     option_words: ClassVar[Mapping[str, str]] = {}
     defaults: ClassVar[Mapping[str, object]] = {}

@@ -20,6 +20,7 @@ from basisfit.bases.basis import Family
 from basisfit.bases.fourier import FourierTerm
 from basisfit.bases.searched import is_searched
 from basisfit.bases.term import OneInputTerm, PenaltyBlock, Term
+from basisfit.bases.trend import usual_spacing
 from basisfit.formula.variable import Variable
 from basisfit.formula.writer import WeightedSum, Writer
 from basisfit.io.batch import Batch
@@ -87,7 +88,7 @@ class Season(Family):
 
     def freeze(self, look: Look) -> Term:
         variable, cycles = self.variables[0], []
-        gap = _spacing(look, variable)
+        gap = usual_spacing(look, variable)
         for period in self._periods(look):
             # Half as many as there are rows to a period, with room for months of unlike length.
             shown = min(math.floor(period / (2 * gap) + 0.25), _HARMONICS)
@@ -137,14 +138,6 @@ class Season(Family):
             "at those phases are a smooth guess, and are flagged as extrapolated"
         )
         return [Note("unseen-phase", message)]
-
-
-def _spacing(look: Look, variable: Variable) -> float:
-    """The usual distance between neighbouring times, or infinity if there is only one."""
-    gaps = np.diff(look.distinct_points([variable])[:, 0])
-    # The lower quartile passes over weekends and outages. A sample holds fewer true neighbours.
-    share = 0.25 * len(look.sample) / look.survey.length
-    return float(np.quantile(gaps, share, method="lower")) if len(gaps) else math.inf
 
 
 def _name(period: float, is_date: bool) -> str:

@@ -114,14 +114,17 @@ class Term(ABC):
         Such a model is summarised by a Gram matrix if it can be, and its λ need few digits.
     is_readable
         Whether one picture can show what it does.
-    forecasts
-        Whether its input is a time, past whose last row it is made to predict.
+    needs_prior
+        Whether its functions mean nothing without its `penalty_blocks`.
+    spacing
+        For a term of time: the usual distance between its rows.
     is_shown
         False where it adds nothing to the curve but uncertainty, which other terms `share_of`.
     """
 
     keyword: ClassVar[str]
-    sums_to_one = is_column = has_units = is_random = is_rough = forecasts = False
+    sums_to_one = is_column = has_units = is_random = is_rough = needs_prior = False
+    spacing = 0.0
     is_shown = is_readable = True
     adaptive = False
     stiffness: Floats | None = None

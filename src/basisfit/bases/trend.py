@@ -64,7 +64,7 @@ class Trend(Family):
     """
 
     keyword = "trend"
-    one_column_at_a_time = True
+    one_column_at_a_time = forecasts = True
     how_to_specify = "a spline with domain= in its place"
 
     def __init__(self, *columns: str | Variable, size: int | None = None) -> None:
@@ -79,13 +79,22 @@ class Trend(Family):
         times = len(look.distinct_points([variable]))
         most = max((times - _SPARED_ROWS) / _ROWS_PER_INTERVAL, times / _SHORT_ROWS_PER_INTERVAL, 1)
         step = 2.0 ** math.ceil(math.log2((high - low) / most))
-        return TrendTerm(variable, low, high, step, self.size or _INTERVALS)
+        spacing = min(usual_spacing(look, variable), high - low)
+        return TrendTerm(variable, low, high, step, self.size or _INTERVALS, spacing)
 
     def freeze_as_factor(self, look: Look, factors: int) -> Term:
         raise BasisfitError(
             f"{self!r} cannot be multiplied; fit with by= for a trend in each group, or model "
             "log(y) for a season that grows with the level"
         )
+
+
+def usual_spacing(look: Look, variable: Variable) -> float:
+    """The usual distance between neighbouring times, or infinity if there is only one."""
+    gaps = np.diff(look.distinct_points([variable])[:, 0])
+    # The lower quartile passes over weekends and outages. A sample holds fewer true neighbours.
+    share = 0.25 * len(look.sample) / look.survey.length
+    return float(np.quantile(gaps, share, method="lower")) if len(gaps) else math.inf
 
 
 class _Part(NamedTuple):
@@ -110,9 +119,10 @@ class TrendTerm(OneInputTerm):
     high: float
     finest: float
     intervals: int
+    spacing: float = 0.0
     has_constant: bool = False
     keyword = "trend"
-    is_penalised = forecasts = True
+    is_penalised = needs_prior = True
 
     @cached_property
     def _step(self) -> float:

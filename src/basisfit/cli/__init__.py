@@ -18,6 +18,7 @@ from basisfit._errors import BasisfitError, BasisfitWarning, printable
 _COMMANDS = {
     "fit": ("fit", "Fit a formula to a file, check the residuals, and report."),
     "predict": ("predict", "Write predictions and their intervals as CSV."),
+    "backtest": ("backtest", "Forecast rows that are known, and score the forecasts."),
     "show": ("models", "Report on a saved model."),
     "compare": ("questions", "Set fits of the same rows side by side, and test them."),
     "residuals": ("questions", "Write each row's residual and leverage as CSV."),

@@ -17,6 +17,9 @@ Data = Annotated[str, Argument(help="A CSV, xlsx or Parquet file, a quoted glob,
 Model = Annotated[Path, Argument(help="A model file, as written by fit -o.")]
 Json = Annotated[bool, Option("--json", help="Print JSON in full precision instead.")]
 Level = Annotated[float, Option(help="The probability that each interval covers.")]
+Original = Annotated[
+    bool, Option("--original", help="Undo a transform of the target, giving the median.")
+]
 SavedAs = Annotated[Path | None, Option("--output", "-o", help="Save the model to this file.")]
 WHERE_HELP = "Use only the rows that meet a condition, such as \"site == 'A' and x > 0\"."
 
@@ -57,6 +60,14 @@ def reads_data(command: Callable[..., None]) -> Callable[..., None]:
     with_file.__signature__ = inspect.Signature([*own, *extra])  # type: ignore[attr-defined]
     with_file.__annotations__ = {**command.__annotations__, **added}
     return with_file
+
+
+def number_or_word(text: str | None) -> Any:
+    """An option that may be either."""
+    try:
+        return None if text is None else float(text)
+    except ValueError:
+        return text
 
 
 def require_distinct(outputs: list[Path | None], inputs: list[Any]) -> None:

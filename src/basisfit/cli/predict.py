@@ -5,38 +5,60 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Option
+import numpy as np
+from typer import Argument, Option
 
-from basisfit._errors import listing
+from basisfit._errors import BasisfitError, listing
 from basisfit.analysis import levels
+from basisfit.api.fit import Fit
 from basisfit.api.fits import Fits
 from basisfit.cli.console import progress_of, say, say_notes
 from basisfit.cli.models import load_predictor
-from basisfit.cli.options import Data, Level, Model, reads_data, require_distinct
+from basisfit.cli.options import (
+    Level,
+    Model,
+    Original,
+    number_or_word,
+    reads_data,
+    require_distinct,
+)
 from basisfit.cli.showing import write_table
 from basisfit.io.batch import Kind
 from basisfit.io.writing import write_csv
+from basisfit.model.ahead import Cautions, times_ahead
 from basisfit.model.file import replacing
 from basisfit.model.prediction import predictive
 from basisfit.model.predictive import probability
 from basisfit.model.state import State
+from basisfit.model.table import as_array
 
 
 @reads_data
 def predict(
     model: Model,
-    data: Data,
+    data: Annotated[
+        str | None, Argument(help="A CSV, xlsx or Parquet file, a quoted glob, or - for stdin.")
+    ] = None,
+    ahead: Annotated[
+        str | None, Option(help="In place of DATA: this far past the last row, such as 365d.")
+    ] = None,
+    every: Annotated[
+        str | None, Option(help="The step of --ahead, such as 1mo; by default that of the rows.")
+    ] = None,
     level: Level = 0.95,
-    original: Annotated[
-        bool, Option("--original", help="Undo a transform of the target, giving the median.")
-    ] = False,
+    original: Original = False,
     output: Annotated[Path | None, Option("--output", "-o", help="Write to this file.")] = None,
 ) -> None:
     """Write CSV: the inputs, then mean, sd, lower, upper and extrapolated."""
     file: Any = data
-    require_distinct([output], [model, file.path])
+    if (file is None) == (ahead is None) or (every and not ahead):
+        raise BasisfitError("give either a file of rows, or --ahead 365d with any --every")
+    require_distinct([output], [model, file and file.path])
     probability("--level", level)
-    if isinstance(loaded := load_predictor(model), Fits):
+    loaded = load_predictor(model)
+    if ahead is not None:
+        file = _rows_ahead(loaded, number_or_word(ahead), number_or_word(every))
+    if isinstance(loaded, Fits):
         write_table(levels.predictions(loaded._states, file, level, original), output)
         _say_how_to_read(loaded._states.state(next(iter(loaded))), original)
         return
@@ -45,9 +67,10 @@ def predict(
     rows = schema.open_inputs(file)
     absent = [name for name in schema.optional if name not in rows.source.names]
     written = missing = 0
+    cautions = Cautions(state)
     with replacing(output) if output else nullcontext(sys.stdout.buffer) as stream:
         with progress_of(rows.source):
-            for chunk in rows.chunks():
+            for chunk in map(cautions.see, rows.chunks()):
                 given = chunk.stretch or chunk.rows.batch
                 inputs = {name: given[name] for name in schema.input_columns if name not in absent}
                 columns = predictive(state, [chunk])._beside(inputs, level, original)
@@ -56,12 +79,23 @@ def predict(
         if not written:
             say("note: the data has no rows")
         stream.flush()
-    say_notes(rows.source.notes)
+    say_notes([*rows.source.notes, *cautions.notes])
     if absent:
         say(f"note: the data has no {listing(absent)}, so each row is predicted as of a new level")
     if missing:
         say(f"note missing: {missing:,} row(s) lack an input, so their results are empty")
     _say_how_to_read(state, original)
+
+
+def _rows_ahead(loaded: Fit | Fits, ahead: object, every: object) -> dict[str, np.ndarray]:
+    """With a fit for each level, each goes on from its own last row."""
+    if isinstance(loaded, Fit):
+        column, times = times_ahead(loaded._state, ahead, every)
+        return {column: as_array(times, loaded._state.schema.kinds[column])}
+    parts = [_rows_ahead(fit, ahead, every) for fit in loaded.values()]
+    (column,), times = parts[0], [own for part in parts for own in part.values()]
+    names = np.repeat(list(loaded), list(map(len, times)))
+    return {loaded.by: names, column: np.concatenate(times)}
 
 
 def _say_how_to_read(state: State, original: bool) -> None:

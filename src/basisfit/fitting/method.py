@@ -53,11 +53,17 @@ class Method:
         """With ``"auto"`` settled: smoothing if any term asks for it."""
         if isinstance(self.penalty, str):
             return _AUTOMATIC if any(term.is_penalised for term in design.terms) else None
+        is_smoothed = isinstance(self.penalty, Smooth) and self.penalty.lam != 0
         for term in design.terms:
-            if term.is_random and not (isinstance(self.penalty, Smooth) and self.penalty.lam != 0):
+            if term.is_random and not is_smoothed:
                 raise BasisfitError(
                     f"{term.label} is shrunk by its own variance, which penalty={self.penalty!r} "
                     "would replace; leave the penalty out, or make the group a category with cat()"
+                )
+            if term.needs_prior and not is_smoothed:
+                raise BasisfitError(
+                    f"{term.label} rests on its own prior, which penalty={self.penalty!r} would "
+                    "replace; leave the penalty out, or use a spline"
                 )
         return self.penalty
 

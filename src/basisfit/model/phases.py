@@ -27,7 +27,10 @@ class Phases:
                 image = summary.image(picked) * np.sqrt(summary.count / summary.total_weight)
                 _, values, axes = np.linalg.svd(image, full_matrices=False)
                 root = axes.T / np.sqrt(values**2 + _LEAST_INFORMATION)
-                self._cycles.append((term, own, summary.design_shift[columns][own], root))
+                shift = summary.design_shift[columns][own]
+                # No wave exceeds 1, which spares a cycle that is well covered any work by row.
+                if (1 + ((1 + abs(shift)) ** 2).sum()) > _UNSEEN_LEVERAGE * values[-1] ** 2:
+                    self._cycles.append((term, own, shift, root))
 
     def unseen(self, batch: Batch) -> Mask:
         """Whether each row is at such a phase of some cycle."""

@@ -70,7 +70,9 @@ def design_matrix(state: State, chunks: Iterable[Chunk]) -> Floats:
     return joined(parts, len(state.design.names))
 
 
-def predictive_at(state: State, new: object) -> Predictive:
+def predictive_at(
+    state: State, new: object, see: Callable[[Chunk], Chunk] = lambda chunk: chunk
+) -> Predictive:
     """`predictive` at a user's rows, which it keeps for its table."""
     dataset, given = state.schema.open_inputs(new), []
 
@@ -78,7 +80,7 @@ def predictive_at(state: State, new: object) -> Predictive:
         batch = chunk.stretch or chunk.rows.batch
         # A stream may reuse its buffers, so its rows are copied.
         given.append(batch if dataset.repeatable else batch.take(np.arange(batch.length)))
-        return chunk
+        return see(chunk)
 
     return replace(predictive(state, map(noted, dataset.chunks())), _given=tuple(given))
 
