@@ -124,9 +124,11 @@ def open_requests(
     requests = [_request(f, source, columns, matrix, missing) for f in formulas]
     _require_parameters(formulas, requests)
     for place, request in enumerate(requests):
-        schema = _with_sigma(replace(request.schema, auxiliary=auxiliary), sigma, columns)
+        schema = replace(request.schema, auxiliary=auxiliary) if auxiliary else request.schema
+        schema = schema if sigma is None else _with_sigma(schema, sigma, columns)
+        schema = _with_gaps(schema, request.plan)
         require_numbers(source, schema.roles)
-        requests[place] = replace(request, schema=_with_gaps(schema, request.plan))
+        requests[place] = replace(request, schema=schema)
     return source, requests
 
 
@@ -142,7 +144,7 @@ def _with_gaps(schema: Schema, planned: Plan) -> Schema:
     predicted = tuple(name for name in columns_of(schema.inputs) if name not in needed)
     groups = columns_of(variable for family in strict for variable in family.groups)
     gaps = tuple(name for name in predicted if name not in groups)
-    return replace(schema, gaps=gaps, predicted_gaps=predicted)
+    return replace(schema, gaps=gaps, predicted_gaps=predicted) if predicted else schema
 
 
 def _if_meant_as_parameter(formulas: Sequence[Formula], problem: str) -> Iterator[str]:
@@ -183,7 +185,7 @@ def _require_parameters(formulas: Sequence[Formula], requests: Sequence[Request]
 
 
 def _with_sigma(schema: Schema, sigma: object, columns: dict[str, tuple[str, ...]]) -> Schema:
-    if sigma is not None and len(schema.targets) > 1:
+    if len(schema.targets) > 1:
         raise BasisfitError("sigma describes one output; give a list of formulas, one for each")
     stated = uncertainties(sigma, columns, schema.target_columns, schema.numeric_columns)
     return replace(schema, sigma=stated)
@@ -192,7 +194,8 @@ def _with_sigma(schema: Schema, sigma: object, columns: dict[str, tuple[str, ...
 def _named_categories(formula: Formula) -> set[str]:
     """The columns that the formula uses as categories, and in no other way."""
     families = families_of(formula.basis)
-    return {v.column for f in families for v in f.categories}.difference(_measured(families))
+    named = {v.column for f in families for v in f.categories}
+    return named and named.difference(_measured(families))
 
 
 def _measured(families: Sequence[Family]) -> tuple[str, ...]:

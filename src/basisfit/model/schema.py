@@ -91,13 +91,22 @@ class Schema:
         )
         return dates or numbers
 
-    @property
+    @cached_property
     def roles(self) -> Roles:
         """For reading rows like those that were fitted."""
         text = tuple(name for name, kind in self.kinds.items() if kind is Kind.TEXT)
-        roles = Roles(self.inputs, self.targets, self.weights, self.counts, self.missing, text)
-        roles = replace(roles, gaps=self.gaps if self.missing == "drop" else ())
-        return replace(roles, offsets=self.offsets, sigma=self.sigma, auxiliary=self.auxiliary)
+        return Roles(
+            self.inputs,
+            self.targets,
+            self.weights,
+            self.counts,
+            self.missing,
+            text,
+            self.sigma,
+            self.auxiliary,
+            offsets=self.offsets,
+            gaps=self.gaps if self.missing == "drop" else (),
+        )
 
     def open_inputs(self, data: object, others: bool = False) -> SourceDataset:
         """Rows to predict at. One with a missing input is reported by its chunk, not refused."""

@@ -78,9 +78,14 @@ def clean(batches: Iterator[Batch], roles: Roles, partition: int = 0) -> Iterato
     first_row = position = 0
     for batch in batches:
         for chunk in _chunks(_labelled(batch, roles), roles, first_row):
-            jacobian = float(np.sum(log_jacobians(chunk.rows, roles)))
-            chunk = replace(chunk, partition=partition, position=position, first_row=first_row)
-            yield replace(chunk, log_jacobian=jacobian)
+            jacobian = float(np.asarray(log_jacobians(chunk.rows, roles)).sum())
+            yield replace(
+                chunk,
+                partition=partition,
+                position=position,
+                first_row=first_row,
+                log_jacobian=jacobian,
+            )
             position, first_row = position + len(chunk.rows), first_row + chunk.offered
 
 

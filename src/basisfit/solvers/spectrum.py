@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import eigh
+from scipy.linalg import lapack
 
 from basisfit._numerics.qr import squared_norms
 from basisfit._types import Floats
@@ -64,8 +64,10 @@ class Spectrum:
         This has only a Gram matrix's eight digits, but takes a third of the time.
         """
         penalty = root.T @ root
-        balance = np.trace(gram) / max(np.trace(penalty), 1)
-        shares, vectors = eigh(gram, gram + balance * penalty, check_finite=False)
+        balance = gram.trace() / max(penalty.trace(), 1)
+        shares, vectors, failure = lapack.dsygvd(gram, gram + balance * penalty)
+        if failure:
+            raise np.linalg.LinAlgError
         shares, vectors = shares[shares > _GRAM_ROUNDING], vectors[:, shares > _GRAM_ROUNDING]
         rotated, costs = (
             vectors.T @ moments / np.sqrt(shares)[:, None],

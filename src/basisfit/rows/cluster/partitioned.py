@@ -45,7 +45,7 @@ class Partitioned(Source):
     parts
         For each partition, a task that gives what `opener` opens.
     opened
-        None, unless the workers are to keep what they open; then a `_Partition` for each, in time.
+        None, unless the workers are to keep what they open; then, after a pass, what each kept.
     """
 
     distributed = True
@@ -145,7 +145,7 @@ class _PartResult:
     failed: int | None = None
 
 
-class _Partition:
+class _KeptPartition:
     """Stays open on a worker from one pass to the next. A copy sent elsewhere opens afresh."""
 
     def __init__(self, part: Any) -> None:
@@ -153,7 +153,7 @@ class _Partition:
         self.source: Source | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _Partition, (self.part,)
+        return _KeptPartition, (self.part,)
 
     def __sizeof__(self) -> int:
         """By this Dask judges that a task should come here."""
@@ -162,9 +162,9 @@ class _Partition:
 
 def open_partition(
     job: _Job, part: Any, number: int, offset: int
-) -> tuple[_PartResult, _Partition]:
+) -> tuple[_PartResult, _KeptPartition]:
     """The first task for a partition that is to be kept, if there is room for its rows."""
-    partition, stack = _Partition(part), ExitStack()
+    partition, stack = _KeptPartition(part), ExitStack()
     weakref.finalize(partition, stack.close)
 
     def opened() -> Source:
@@ -175,12 +175,13 @@ def open_partition(
     result = _measured(job, opened, number)
     if not (partition.source and partition.source.cached_bytes):
         partition.source = None
+        stack.close()
     return result, partition
 
 
 def measure_partition(job: _Job, part: Any, number: int, offset: int) -> _PartResult:
     """The task for one partition."""
-    kept = part if isinstance(part, _Partition) else _Partition(part)
+    kept = part if isinstance(part, _KeptPartition) else _KeptPartition(part)
     return _measured(job, lambda: kept.source or job.opener(kept.part, offset), number)
 
 
