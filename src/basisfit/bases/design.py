@@ -203,7 +203,8 @@ class Design:
         if len(self._runs) != 1:
             return self.evaluate(batch)[:, 1:]
         run = self._runs[0][0]
-        return batch.matrix(run) if isinstance(run, list) else run.evaluate(batch)
+        values = batch.matrix(run) if isinstance(run, list) else run.evaluate(batch)
+        return np.broadcast_to(values, (batch.length, self.size))  # kernels check no bounds
 
     def evaluate(self, batch: Batch, shift: Floats | None = None) -> Floats:
         """[1 | Φ − shift], the matrix that working weights multiply."""

@@ -23,6 +23,8 @@ from basisfit.rows.survey import Look
 
 # Expanding ‖x − μ‖² costs about ε‖μ‖² (in widths), so centres farther out are subtracted.
 _FARTHEST_EXPANDED = 1e3
+# Scaling x and μ before they are subtracted costs about ε‖μ‖.
+_FARTHEST_SCALED = 1e3
 # Under the kernel's penalty more bumps never overfit, and this many take a fraction of a second.
 _PROCESS_SIZE = 400
 
@@ -39,18 +41,26 @@ class GaussianTerm(CentredTerm):
         return self.centres.mean(0)
 
     @cached_property
+    def _scaled(self) -> Floats:
+        return (self.centres - self._origin) / self.widths
+
+    @cached_property
+    def _reach(self) -> float:
+        return float(np.abs(self._scaled).max())
+
+    @cached_property
     def _expansion(self) -> Floats | None:
         """Rows (μ, −½‖μ‖², 1), which against (z, 1, −½‖z‖²) give every exponent in one product."""
-        scaled = (self.centres - self._origin) / self.widths
-        norms = (scaled**2).sum(1)
+        norms = (self._scaled**2).sum(1)
         if len(self.inputs) == 1 or norms.max() > _FARTHEST_EXPANDED:
             return None
-        return np.column_stack([scaled, -norms / 2, np.ones(self.size)])
+        return np.column_stack([self._scaled, -norms / 2, np.ones(self.size)])
 
     def evaluate(self, batch: Batch) -> Floats:
         points = self.points(batch)
-        if worth_compiling(batch.total * self.size // 100):
-            return compiled_bumps(points, self.centres, self.widths, LOWEST_EXPONENT)
+        if worth_compiling(batch.total * self.size // 100) and self._reach <= _FARTHEST_SCALED:
+            z = (points - self._origin) / self.widths
+            return compiled_bumps(z, self._scaled, LOWEST_EXPONENT)
         if self._expansion is None:
             exponents = self.scaled_gaps(points[:, 0]) ** 2
             for axis in range(1, len(self.inputs)):
