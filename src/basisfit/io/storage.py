@@ -133,6 +133,8 @@ class Storage:
                 if self.zipped:
                     stream = stack.enter_context(gzip.open(stream))
                 at, extra = part.start, 0
+                if at:  # only a plain file is read in parts
+                    stream.seek(at)
                 while True:
                     if size == BLOCK_BYTES and self.repeatable and not self.zipped:
                         # A piece that ends with a line reaches polars without being copied.
