@@ -154,6 +154,16 @@ def test_readings_are_calibrated_by_their_own_level(rows):
     assert fits.calibrate([3.5], at={"unit": 2})["sd"] == pytest.approx(table["sd"][1])
 
 
+def test_an_update_passes_over_a_level_that_failed_and_says_so(rows):
+    early = pd.concat([rows[:60], rows[:1].assign(unit=99)])
+    late = pd.concat([rows[60:], rows[:9].assign(unit=99)])
+    with pytest.warns(bf.BasisfitWarning, match="new rows of unit '99' were left out"):
+        fits = bf.fit("y ~ x", early, by="unit").update(late)
+    own = rows.dropna().query("unit == 7")
+    np.testing.assert_allclose(fits[7].coef[::-1], np.polyfit(own.x, own.y, 1))
+    assert list(fits.failed) == ["99"]
+
+
 def test_fits_update_merge_and_plot(rows):
     whole, early, late = (bf.fit("y ~ x", d, by="unit") for d in (rows, rows[:60], rows[60:]))
     for fits in early.update(rows[60:]), bf.merge(early, late):

@@ -12,8 +12,7 @@ from basisfit._types import Floats
 from basisfit.analysis import checks, levels
 from basisfit.analysis.inversion.readings import read_readings
 from basisfit.api.fit import Fit, announced
-from basisfit.fitting import updating
-from basisfit.fitting.levels import LevelSamples
+from basisfit.fitting.levels import LevelSamples, update_levels
 from basisfit.model import file
 from basisfit.model.levels import LevelStates
 from basisfit.model.table import Table
@@ -143,15 +142,12 @@ class Fits(Mapping[str, Fit]):
             sigma=schema.sigma if sigma is None else {"": sigma},
         )
         source, rows = levels.open_levels(states, data, roles.columns)
-        alone = {level: states.state(level) for level in states.levels}
+        opened = (
+            (name, schema.open_rows(LevelSource(source, rows, name), None, weights, counts, sigma))
+            for name in rows.spans
+        )
         with single_threaded_blas():
-            for level in rows.spans:
-                updating.require_mergeable(state := states.state(level))
-                own = LevelSource(source, rows, level)
-                alone[level] = updating.update(
-                    state, state.schema.open_rows(own, None, weights, counts, sigma)
-                )
-        return announced(Fits(replace(states, alone=alone, stack=None)))
+            return announced(Fits(update_levels(states, opened)))
 
     def save(self, path: file.FilePath) -> None:
         """Write all the fits to one JSON file, atomically. `load` reads it."""
