@@ -144,3 +144,13 @@ def test_compiled_bumps_are_numpys(axes, rng):
     found = compiled_bumps(points, centres, -300)
     assert_allclose(found, np.exp(exponents) * (exponents >= -300), rtol=3e-13)
     assert found[0, 0] == 1
+
+
+def test_compiled_waves_lose_nothing_to_a_large_x(rng):
+    x, noise = 1.7e9 + rng.uniform(0, 50, 120_000), rng.normal(size=120_000)
+    angles = 2 * np.pi * np.fmod(x, 0.7) / 0.7  # fmod is exact
+    waves = np.c_[np.ones(len(x)), *(f(k * angles) for k in (1, 2, 3) for f in (np.cos, np.sin))]
+    y = waves.sum(1) + noise
+    with never_hands_over():
+        fit = bf.fit(bf.Fourier(period=0.7, harmonics=3), x, y)
+    assert_allclose(fit.coef, np.linalg.lstsq(waves, y)[0], rtol=1e-12)

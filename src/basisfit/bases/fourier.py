@@ -114,7 +114,7 @@ class FourierTerm(OneInputTerm):
 
     @property
     def series_gram(self) -> SeriesGram:
-        return partial(fourier_gram, self.angles, self.harmonics)
+        return partial(fourier_gram, self.variable.key, self._period_in_parts, self.harmonics)
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -124,14 +124,19 @@ class FourierTerm(OneInputTerm):
             for wave in ("cos", "sin")
         )
 
-    def angles(self, batch: Batch) -> Floats:
-        """θ in [−π, π]. Whole periods come off in two exact parts, so a large x loses nothing."""
+    @property
+    def _period_in_parts(self) -> tuple[float, float]:
+        """Whole periods come off in two exact parts, so that a large x loses nothing."""
         fraction, exponent = math.frexp(self.period)
         coarse = math.ldexp(round(fraction * 2**20), exponent - 20)
-        x = self.values(batch)
+        return coarse, self.period - coarse
+
+    def angles(self, batch: Batch) -> Floats:
+        """θ in [−π, π]."""
+        x, (coarse, fine) = self.values(batch), self._period_in_parts
         turns = np.rint(x * (1 / self.period))
         rest = x - turns * coarse
-        rest -= turns * (self.period - coarse)
+        rest -= turns * fine
         return np.clip(rest * (2 * np.pi / self.period), -4, 4, out=rest)
 
     def evaluate(self, batch: Batch) -> Floats:

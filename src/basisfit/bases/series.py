@@ -9,9 +9,7 @@ from collections.abc import Callable
 import numpy as np
 
 from basisfit._numerics.kernel import kernel, uniform
-from basisfit._numerics.threads import blocks
 from basisfit._types import Floats
-from basisfit.io.batch import Batch
 from basisfit.rows.rows import Rows
 
 # Rows whose temporary arrays, of 256 kB each, stay in the second-level cache.
@@ -27,20 +25,9 @@ def chebyshev_gram(
     outputs = len(target_shift)
     count = 2 * (degree // 2 + 1)
     products, crosses = np.zeros((count, 2)), np.zeros((count, outputs))
-    squares = np.zeros((outputs, outputs))
-    # One output needs no NumPy between calls, so one call frees the GIL for all the rows.
-    for piece in blocks(len(rows), max(len(rows), 1) if outputs == 1 else _BLOCK):
-        part = rows.take(piece)
-        x, precisions = uniform(np.asarray(part.batch[key])), part.precisions
-        weights = uniform(np.empty(0) if precisions is None else precisions)
-        targets = uniform(part.targets.T)
-        square = _chebyshev_sums(
-            x, centre, scale, weights, targets, uniform(target_shift), products, crosses
-        )
-        if outputs == 1:
-            squares += square
-        else:
-            _weighted_targets(part, target_shift, squares)
+    squares = _add_sums(
+        _chebyshev_sums, key, (centre, scale), rows, target_shift, products, crosses
+    )
     products, crosses = products[: degree + 1], crosses[: degree + 1]
     # Σ w Tₖ for k up to twice the degree, from Σ w Tₖ² and Σ w TₖTₖ₋₁.
     sums = np.empty(2 * degree + 1)
@@ -51,16 +38,12 @@ def chebyshev_gram(
 
 
 def fourier_gram(
-    angles: Callable[[Batch], Floats], harmonics: int, rows: Rows, target_shift: Floats
+    key: str, period: tuple[float, float], harmonics: int, rows: Rows, target_shift: Floats
 ) -> Floats:
-    """Of cos jθ and sin jθ."""
+    """Of cos jθ and sin jθ, for θ = 2πx/period. The period is given as a coarse and a fine part."""
     outputs = len(target_shift)
     products, crosses = np.zeros((harmonics + 1, 2, 2)), np.zeros((harmonics + 1, 2, outputs))
-    squares = np.zeros((outputs, outputs))
-    for piece in blocks(len(rows), _BLOCK):
-        part = rows.take(piece)
-        weights, weighted = _weighted_targets(part, target_shift, squares)
-        _wave_sums(uniform(angles(part.batch)), weights, weighted, products, crosses)
+    squares = _add_sums(_wave_sums, key, period, rows, target_shift, products, crosses)
     # Σ w cos kθ and Σ w sin kθ for k up to twice the harmonics. At k = 0, products are of −θ and 0.
     sums = (2 * products - products[0]).reshape(-1, 2)[1:]
     i, j = np.indices((harmonics + 1, harmonics + 1))
@@ -77,13 +60,29 @@ def fourier_gram(
     return np.block([[functions, products], [products.T, squares]])
 
 
-def _weighted_targets(rows: Rows, shift: Floats, squares: Floats) -> tuple[Floats, Floats]:
-    """The weights (empty if all one) and w·(T − shift) by output; adds TᵀWT to ``squares``."""
-    targets = np.subtract(rows.targets.T, shift[:, None], order="C")
-    weights = rows.precisions
-    weighted = targets if weights is None else targets * weights
-    squares += weighted @ targets.T
-    return uniform(np.empty(0) if weights is None else weights), weighted
+def _add_sums(
+    sums: Callable[..., float],
+    key: str,
+    axis: tuple[float, float],
+    rows: Rows,
+    shift: Floats,
+    *totals: Floats,
+) -> Floats:
+    """Run one of the kernels below on all the rows. Returns TᵀWT."""
+    outputs = len(shift)
+    squares = np.zeros((outputs, outputs))
+    # One output needs no NumPy between calls, so one call frees the GIL for all the rows.
+    for part in rows.pieces(max(len(rows), 1) if outputs == 1 else _BLOCK):
+        x, precisions = uniform(np.asarray(part.batch[key])), part.precisions
+        weights = uniform(np.empty(0) if precisions is None else precisions)
+        targets = uniform(part.targets.T)
+        square = sums(x, *axis, weights, targets, uniform(shift), *totals)
+        if outputs == 1:
+            squares += square
+        else:
+            shifted = targets - shift[:, None]
+            squares += (shifted if precisions is None else shifted * precisions) @ shifted.T
+    return squares
 
 
 @kernel
@@ -141,16 +140,35 @@ def _chebyshev_sums(
 
 @kernel
 def _wave_sums(
-    angles: Floats, weights: Floats, weighted: Floats, products: Floats, crosses: Floats
-) -> None:
+    x: Floats,
+    coarse: float,
+    fine: float,
+    weights: Floats,
+    targets: Floats,
+    shift: Floats,
+    products: Floats,
+    crosses: Floats,
+) -> float:
     """``products[k]`` adds up w cos kθ times the cosine and sine of (k − 1)θ, and of kθ."""
+    weighted, total = np.empty((len(targets), _STRIP)), 0.0
     step_cos, step_sin = np.empty(_STRIP), np.empty(_STRIP)
-    cos, sin = np.empty(_STRIP), np.empty(_STRIP)
-    for start in range(0, len(angles), _STRIP):
-        count = min(_STRIP, len(angles) - start)
-        theta, w, t = angles[start:], weights[start:], weighted[0, start:]
+    cos, sin, turns, rest = np.empty(_STRIP), np.empty(_STRIP), np.empty(_STRIP), np.empty(_STRIP)
+    frequency = 1 / (coarse + fine)
+    for start in range(0, len(x), _STRIP):
+        count = min(_STRIP, len(x) - start)
+        xs, w, t = x[start:], weights[start:], weighted[0]
+        for output in range(len(targets)):
+            given, origin, square = targets[output, start:], shift[output], 0.0
+            for i in range(count):
+                value = given[i] - origin
+                weighted[output, i] = w[i] * value if len(w) else value
+                square += weighted[output, i] * value
+            total += square
+        for i in range(count):  # in a loop of its own, or the two parts would be added up first
+            turns[i] = np.rint(xs[i] * frequency)
+            rest[i] = xs[i] - turns[i] * coarse
         for i in range(count):  # Taylor series at half the angle: these vectorise, libm does not
-            half = theta[i] / 2
+            half = min(max((rest[i] - turns[i] * fine) * (np.pi * frequency), -2.0), 2.0)
             c = s = 1.0
             for n in range(22, 0, -2):
                 c = 1 - c * (half * half) * (1 / (n * (n - 1)))
@@ -175,10 +193,10 @@ def _wave_sums(
             crosses[k, 0, 0] += cross_cos
             crosses[k, 1, 0] += cross_sin
             for output in range(1, len(weighted)):
-                other = weighted[output, start : start + count]
-                cross_cos = cross_sin = 0.0
+                other, cross_cos, cross_sin = weighted[output], 0.0, 0.0
                 for i in range(count):
                     cross_cos += other[i] * cos[i]
                     cross_sin += other[i] * sin[i]
                 crosses[k, 0, output] += cross_cos
                 crosses[k, 1, output] += cross_sin
+    return total
