@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from basisfit.analysis.inversion import Solution
     from basisfit.analysis.inversion.limits import Limits
     from basisfit.analysis.lack_of_fit import LackOfFit
+    from basisfit.api.backtest import Backtest, backtest
     from basisfit.api.fit import Fit
     from basisfit.api.fits import Fits
     from basisfit.api.fitting import fit, merge
@@ -56,6 +57,7 @@ __all__ = [
     "PCA",
     "RLS",
     "Auto",
+    "Backtest",
     "Basis",
     "BasisfitError",
     "BasisfitWarning",
@@ -94,6 +96,7 @@ __all__ = [
     "Table",
     "Tanh",
     "Trend",
+    "backtest",
     "compare",
     "fit",
     "load",
@@ -107,6 +110,7 @@ _HOMES = {
     "analysis.inversion": "Solution",
     "analysis.inversion.limits": "Limits",
     "analysis.lack_of_fit": "LackOfFit",
+    "api.backtest": "Backtest backtest",
     "api.fit": "Fit",
     "api.fits": "Fits",
     "api.fitting": "fit merge",

@@ -11,7 +11,7 @@ from basisfit.fitting.backtesting import Forecasts, Replay
 
 # Enough lines to show how the error grows, and few enough that each has some rows.
 _BINS = 6
-_YEAR, _YEAR_OF_WEEKS = 365.25, 364.0
+_YEAR, _YEAR_OF_WEEKS = 365.25, 364.0  # the second keeps the day of the week
 # A horizon of 365 days is meant as a year.
 _NEARLY = 0.99
 

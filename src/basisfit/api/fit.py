@@ -20,6 +20,7 @@ from basisfit.api.questions import FitQuestions
 from basisfit.export import ExportOptions, export
 from basisfit.fitting import updating
 from basisfit.model import file, prediction
+from basisfit.model.ahead import Cautions
 from basisfit.model.predictive import Predictive
 from basisfit.report import html, plots, text
 from basisfit.rows.cluster.partitioned import is_dask
@@ -37,6 +38,7 @@ _HARMLESS = frozenset(
         "unlike-scales",
         "zero-variance",
         "where",
+        "no-season",
         "sum-of-curves",
         "by-number",
     }
@@ -78,7 +80,10 @@ class Fit(FitLaboratory, FitQuestions):
         """
         if is_dask(new):
             return predict_lazily(self._state, new, original)
-        return prediction.mean(self._state, self._state.schema.open_inputs(new).chunks(), original)
+        cautions, chunks = Cautions(self._state), self._state.schema.open_inputs(new).chunks()
+        mean = prediction.mean(self._state, map(cautions.see, chunks), original)
+        announced(cautions)
+        return mean
 
     def predictive(self, new: object) -> Predictive:
         """The distribution p(t | x) at new rows, with variance σ² + φᵀ · covariance · φ.
@@ -95,7 +100,10 @@ class Fit(FitLaboratory, FitQuestions):
         >>> fit.predictive([1.5]).interval(0.95)
         (array([0.891...]), array([2.108...]))
         """
-        return prediction.predictive_at(self._state, new)
+        cautions = Cautions(self._state)
+        found = prediction.predictive_at(self._state, new, cautions.see)
+        announced(cautions)
+        return found
 
     def design(self, data: object) -> Floats:
         """Φ in the user's basis. ``design(data) @ coef`` is `predict`, which is the stable way.

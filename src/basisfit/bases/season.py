@@ -165,9 +165,9 @@ class SeasonTerm(OneInputTerm):
         return kept
 
     @cached_property
-    def phase_columns(self) -> list[Integers]:
-        ends = itertools.accumulate(map(len, self._kept), initial=0)
-        return list(itertools.starmap(np.arange, itertools.pairwise(ends)))
+    def seasons(self) -> dict[float, Integers]:
+        ends = itertools.pairwise(itertools.accumulate(map(len, self._kept), initial=0))
+        return {cycle.period: np.arange(*own) for cycle, own in zip(self.cycles, ends, strict=True)}
 
     def _joined(self, parts: Sequence[Floats], *leading: int) -> Floats:
         own = (part[..., kept] for part, kept in zip(parts, self._kept, strict=True))
@@ -212,7 +212,7 @@ class SeasonTerm(OneInputTerm):
 
     def written(self, out: Writer) -> WeightedSum:
         sums = []
-        for cycle, kept, own in zip(self.cycles, self._kept, self.phase_columns, strict=True):
+        for cycle, kept, own in zip(self.cycles, self._kept, self.seasons.values(), strict=True):
             selection = np.zeros((cycle.size, self.size))
             selection[kept, own] = 1
             sums.append((cycle.written(out), partial(np.tensordot, selection, axes=1)))
@@ -222,7 +222,7 @@ class SeasonTerm(OneInputTerm):
 
     def penalty_blocks(self) -> list[PenaltyBlock]:
         blocks, axes = [], np.eye(self.size)
-        for cycle, kept, own in zip(self.cycles, self._kept, self.phase_columns, strict=True):
+        for cycle, kept, own in zip(self.cycles, self._kept, self.seasons.values(), strict=True):
             orders, name = kept // 2 + 1.0, _name(cycle.period, self.is_date)
             is_shape = orders <= _SHAPE_HARMONICS
             root = axes[own] * (orders ** np.where(is_shape, _SHAPE_POWER, _DETAIL_POWER))[:, None]

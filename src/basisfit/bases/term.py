@@ -237,9 +237,9 @@ class Term(ABC):
         return np.zeros(0)
 
     @property
-    def phase_columns(self) -> list[Integers]:
-        """The functions of each cycle whose unseen phases are to be flagged."""
-        return []
+    def seasons(self) -> Mapping[float, Integers]:
+        """By period: the waves of each season, which is drawn alone and has its phases watched."""
+        return {}
 
     @property
     def domains(self) -> Mapping[Variable, tuple[float, float]]:

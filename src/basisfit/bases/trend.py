@@ -28,6 +28,7 @@ from basisfit.rows.survey import Look, Ranges
 _ROWS_PER_INTERVAL = 1.5
 # A short series must spare about this many rows for a season, or else have four to an interval.
 _SPARED_ROWS, _SHORT_ROWS_PER_INTERVAL = 16, 4
+# More gain little in backtests, and the time of a fit grows as their cube.
 _INTERVALS, _MOST_INTERVALS = 256, 2000
 # Chosen by backtests. The slope fades over this share of the rows' span, and the wobble over this
 # many intervals.
@@ -36,8 +37,8 @@ _SLOPE_MEMORY, _WOBBLE_MEMORY = 0.5, 1.0
 _LEVEL_KNOTS, _SLOPE_KNOTS = 32, 12
 # Outside the rows, each knot is √2 times as far as the last, until every slope has long faded.
 _FARTHEST_IN_SPANS = 16
-# One in this many future knots has functions too, which carry the doubt into sums and differences.
-_FUTURE_STRIDE = 3
+# One in this many outer knots has functions too, which carry the doubt into sums and differences.
+_OUTER_STRIDE = 3
 
 
 class Trend(Family):
@@ -97,7 +98,7 @@ def usual_spacing(look: Look, variable: Variable) -> float:
     return float(np.quantile(gaps, share, method="lower")) if len(gaps) else math.inf
 
 
-class _Part(NamedTuple):
+class _AtKnots(NamedTuple):
     """A Gaussian process at the knots: its functions, and the variance that they leave out."""
 
     values: Floats
@@ -148,16 +149,16 @@ class TrendTerm(OneInputTerm):
         return SplineTerm(self.variable, 1, knots, evenly_spaced=False)
 
     @cached_property
-    def _parts(self) -> dict[str, _Part]:
+    def _parts(self) -> dict[str, _AtKnots]:
         """Time is in spans from the last inner knot, at which every process is zero."""
         count, first = len(self._inner) - 1, len(self._outer)
         times = (self._hats.breaks - self._inner[-1]) / (count * self._step)
-        future = np.arange(first + count + _FUTURE_STRIDE, len(times), _FUTURE_STRIDE)
+        away = np.arange(_OUTER_STRIDE, first + 1, _OUTER_STRIDE)
 
         def spread(most: int) -> Integers:
             # Closer together towards the end, where a forecast starts.
             back = np.ceil(count * np.linspace(0, 1, most + 1)[1:] ** 1.5).astype(int)
-            return np.r_[first + count - np.unique(back), future]
+            return np.r_[first + count - np.unique(back), first + count + away, first - away]
 
         def slope(h: Floats) -> Floats:
             return 2 * _SLOPE_MEMORY * (h + _SLOPE_MEMORY * np.expm1(-h / _SLOPE_MEMORY))
@@ -166,7 +167,7 @@ class TrendTerm(OneInputTerm):
             return -2 * np.expm1(-h * count / _WOBBLE_MEMORY)
 
         return {
-            "line": _Part(times[:, None], np.zeros(len(times))),
+            "line": _AtKnots(times[:, None], np.zeros(len(times))),
             "slope": _process(slope, times, spread(_SLOPE_KNOTS)),
             "level": _process(lambda h: h, times, spread(_LEVEL_KNOTS)),
             "wobble": _process(wobble, times, first + np.arange(count)),
@@ -243,7 +244,7 @@ class TrendTerm(OneInputTerm):
         return expression
 
 
-def _process(variogram: Callable[[Floats], Floats], times: Floats, chosen: Integers) -> _Part:
+def _process(variogram: Callable[[Floats], Floats], times: Floats, chosen: Integers) -> _AtKnots:
     """Functions with independent weights, whose sum is the process at the ``chosen`` times.
 
     ``variogram`` is the variance of its change over a distance. Elsewhere the sum is its mean.
@@ -254,4 +255,4 @@ def _process(variogram: Callable[[Floats], Floats], times: Floats, chosen: Integ
     root = np.linalg.cholesky(covariances[:, chosen])
     values = solve_triangular(root, covariances, lower=True, check_finite=False).T
     values[np.abs(values) < 1e-10] = 0  # rounding, where a process has no memory
-    return _Part(values, np.maximum(variances - (values**2).sum(1), 0))
+    return _AtKnots(values, np.maximum(variances - (values**2).sum(1), 0))

@@ -19,6 +19,7 @@ from basisfit.cli.options import (
     Json,
     SavedAs,
     Uncertainty,
+    number_or_word,
     reads_data,
     require_distinct,
     stated_sigma,
@@ -101,7 +102,7 @@ def fit(
     require_distinct([output, plot, report], [file.path])
     if by is not None and report is not None:
         raise BasisfitError(f'--report is of one fit; in place of --by, give --where "{by} == ..."')
-    options = {"lam": _number_or_word(lam), "q": q, "mix": mix, "folds": folds}
+    options = {"lam": number_or_word(lam), "q": q, "mix": mix, "folds": folds}
     options |= {"standardize": standardize or None, "contiguous": contiguous or None}
     chosen = _penalty(penalty, options | {"shared": None if shared else False})
     stated = stated_sigma(sigma)
@@ -165,13 +166,6 @@ def fit(
     show_fit(fitted, as_json, findings)
     if strict and findings:
         raise Exit(_FINDINGS_STATUS)
-
-
-def _number_or_word(text: str | None) -> Any:
-    try:
-        return None if text is None else float(text)
-    except ValueError:
-        return text
 
 
 def _penalty(name: str, options: dict[str, Any]) -> Penalty | str | None:

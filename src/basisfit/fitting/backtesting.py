@@ -175,6 +175,5 @@ def _periods(state: State, time: str) -> tuple[float, ...]:
     found: set[float] = set()
     for term in state.design.factors:
         if [variable.key for variable in term.variables] == [time]:
-            found |= {*term.periods.values()}
-            found |= {float(term.waves[own[0] // 2]) for own in term.phase_columns}
+            found |= {*term.periods.values(), *term.seasons}
     return tuple(sorted(found))

@@ -15,11 +15,11 @@ from basisfit.rows.rows import Chunk
 
 # A curve of time is far past its rows at this share of their span, or this many knots.
 _FAR_SHARE, _FAR_FUNCTIONS = 0.05, 5
-_MONTH = 365.25 / 12
-# In seconds: the steps at which clocks take readings.
-_CLOCK_STEPS = np.outer([1, 60, 3600], [1, 2, 3, 4, 5, 6, 10, 12, 15, 20, 30]).ravel()
-_USUAL_STEPS = np.r_[
-    _CLOCK_STEPS[:-3] / SECONDS_PER_DAY, 1, 7, 14, _MONTH * np.array([1, 3, 6, 12])
+_MONTH = 365.25 / 12  # in days, as in a duration
+# The steps at which clocks and calendars take readings: in seconds or minutes, and then in days.
+_CLOCK_STEPS = np.array([1, 2, 3, 4, 5, 6, 10, 12, 15, 20, 30]) / SECONDS_PER_DAY
+_USUAL_STEPS = np.r_[  # up to half a day, and on to a year
+    _CLOCK_STEPS, 60 * _CLOCK_STEPS, 3600 * _CLOCK_STEPS[:8], 1, 7, 14, _MONTH * np.r_[1, 3, 6, 12]
 ]
 # The rows' spacing is taken for a usual step within this share, which covers February.
 _NEAR = 0.1
@@ -58,7 +58,8 @@ def times_ahead(state: State, ahead: object, every: object = None) -> tuple[str,
             t.spacing for t in state.design.terms if t.spacing and t.variables[0].key == column
         ]
         step = _rounded(min(known or [(last - low) / max(state.summary.count - 1, 1)]), is_date)
-    months = round(step / _MONTH) if is_date and math.isclose(step / _MONTH % 1 + 1, 1) else 0
+    months = round(step / _MONTH)
+    months *= is_date and math.isclose(step, months * _MONTH)
     # Twelve months may have 366 days, and are still meant by 365d.
     count = math.floor((reach + bool(months)) / step + 1e-9) if step else 0
     if not 1 <= count <= _MOST_TIMES:
@@ -89,11 +90,11 @@ class Cautions:
 
     def __init__(self, state: State) -> None:
         self._state = state
-        self.notes: dict[Note, None] = {}
+        self.notes: tuple[Note, ...] = ()
 
     def see(self, chunk: Chunk) -> Chunk:
         """Look at some rows, and hand them on."""
-        self.notes |= dict.fromkeys(_cautions(self._state, chunk.rows.batch))
+        self.notes = tuple(dict.fromkeys([*self.notes, *_cautions(self._state, chunk.rows.batch)]))
         return chunk
 
 

@@ -62,13 +62,25 @@ def terms_drawing(scene: Scene, differences: bool = True) -> Drawing:
             filter(None, [f"the {MOST_PANELS} largest of {len(terms):,} terms", remark])
         )
     panels = [
-        partial(random_effects, scene, output, place)
-        if terms[place].is_random
-        else _panel(Quantity.term(scene, output, place), scene.inputs_of(terms[place]))
+        panel
         for output in outputs
         for place in largest_terms(scene, output)
+        for panel in _term_panels(scene, output, place)
     ]
     return Drawing(panels + _by_panels(scene, outputs) * differences, remark)
+
+
+def _term_panels(scene: Scene, output: int, place: int) -> list[Panel]:
+    term = scene.state.design.shown[place]
+    if term.is_random:
+        return [partial(random_effects, scene, output, place)]
+    inputs = scene.inputs_of(term)
+    if len(term.seasons) < 2 or term.variables[0].is_computed:
+        return [_panel(Quantity.term(scene, output, place), inputs)]
+    return [
+        _panel(Quantity.term(scene, output, place, own), [inputs[0].folded_into(period)])
+        for period, own in term.seasons.items()
+    ]
 
 
 def _by_panels(scene: Scene, outputs: range) -> list[Panel]:

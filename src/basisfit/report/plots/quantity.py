@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from basisfit._types import Floats
+from basisfit._types import Floats, Integers
 from basisfit.analysis.calculus.parts import Part, distribution
 from basisfit.io.batch import Batch
 from basisfit.model.predictive import Predictive
@@ -57,12 +57,20 @@ class Quantity:
         return Quantity(scene, output, scene.state.outputs[output], scene.predictive, observed)
 
     @staticmethod
-    def term(scene: Scene, output: int, position: int) -> Quantity:
-        """A term as `Fit.contributions` gives it. Each row is the term plus that row's residual."""
+    def term(scene: Scene, output: int, position: int, only: Integers | None = None) -> Quantity:
+        """A term as `Fit.contributions` gives it, or ``only`` some of its functions.
+
+        Each row is that plus the row's residual.
+        """
         state, observed = scene.state, None
         part, name = Part.term(state, position), plain(state.design.labels[position], 30)
+        kept = (
+            np.ones(len(part.places))
+            if only is None
+            else np.isin(range(len(part.places)), 1 + only)
+        )
         if scene.partial_residuals and scene.sample is not None and scene.residuals is not None:
-            weights = state.estimate.weights[part.places, output, None]
+            weights = state.estimate.weights[part.places, output, None] * kept[:, None]
             level = part.moments(part.constant * np.eye(1, len(weights)))[0] + part.offset
             weights[0] = level[0, output]
             own = part.design.combine(scene.sample.rows.batch, weights, part.shift, np.zeros(1))
@@ -71,7 +79,10 @@ class Quantity:
             ]
 
         def at(batch: Batch) -> Predictive:
-            means, leverage, undetermined = part.moments(part.evaluate(batch))
+            functionals = part.evaluate(batch)
+            means, leverage, undetermined = part.moments(
+                functionals if only is None else functionals * kept
+            )
             outside = undetermined | part.outside(batch)
             return distribution(
                 state, means + part.offset + part.known(batch), leverage, outside, "{}"

@@ -61,6 +61,10 @@ class Input:
         """A category's axis."""
         return Input(name, 0, len(levels) - 1, CategoricalTerm(Variable(name), levels))
 
+    def folded_into(self, period: float) -> Input:
+        """The axis of one period."""
+        return Input(self.name, 0, period, is_date=self.is_date, folded=True)
+
     def grid(self, points: int) -> Floats:
         """Positions from end to end, evenly spaced as drawn."""
         if self.category:
@@ -144,7 +148,7 @@ class Scene:
         for place, axis in enumerate(inputs):
             period = _period(term, axis)
             if period and axis.high - axis.low > 2 * period:
-                inputs[place] = Input(axis.name, 0, period, is_date=axis.is_date, folded=True)
+                inputs[place] = axis.folded_into(period)
         return inputs
 
     def points(self, axis: Input) -> int:
@@ -154,6 +158,9 @@ class Scene:
             if axis.name in columns_of(factor.variables) and not factor.is_random:
                 period = _period(factor, axis)
                 bends.append(factor.size * ((axis.high - axis.low) / period if period else 1))
+                bends += [
+                    len(own) * (axis.high - axis.low) / p for p, own in factor.seasons.items()
+                ]
         return int(np.clip(10 * max(bends), _FEWEST_POINTS, _MOST_POINTS))
 
     def outline(self, axis: Input, held: Mapping[str, float]) -> Floats:

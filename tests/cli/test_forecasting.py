@@ -1,0 +1,89 @@
+"""``basisfit backtest``, and ``predict --ahead``."""
+
+import io
+import json
+import sys
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import basisfit as bf
+from basisfit.cli import main
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+
+    def command(*arguments):
+        monkeypatch.setattr(sys, "argv", ["basisfit", *arguments])
+        with warnings.catch_warnings(), pytest.raises(SystemExit) as stop:
+            main()
+        return stop.value.code, *capsys.readouterr()
+
+    return command
+
+
+def rows_at(times):
+    return pd.DataFrame(
+        {"t": times, "y": np.random.default_rng(0).normal(size=len(times)).cumsum()}
+    )
+
+
+@pytest.mark.parametrize(
+    ("freq", "ahead", "count"),
+    [
+        ("10min", "1h", 6),
+        ("h", "2d", 48),
+        ("D", "365d", 365),
+        ("W", "1y", 52),
+        ("MS", "365d", 12),
+        ("ME", "2y", 24),
+        ("QS", "1y", 4),
+        ("YE", "5y", 5),
+    ],
+)
+def test_ahead_goes_on_as_the_rows_are_spaced(run, freq, ahead, count):
+    times = pd.date_range("2001-01-01", periods=38 + count, freq=freq)
+    fit = bf.fit("y ~ trend(t)", rows_at(times[:38].delete(range(5, 20)).repeat(2)))
+    fit.save("m.json")
+    status, out, _ = run("predict", "m.json", "--ahead", ahead)
+    table = pd.read_csv(io.StringIO(out), parse_dates=["t"])
+    assert status == 0
+    assert_array_equal(table.t, times[38:])
+    assert_allclose(table["mean"], fit.predict({"t": times[38:]}))
+
+
+def test_ahead_takes_numbers_a_step_and_levels(run):
+    rows = rows_at(np.r_[0:10, 5:15] / 10).assign(g=["a"] * 10 + ["b"] * 10)
+    bf.fit("y ~ t", rows, by="g").save("m.json")
+    table = pd.read_csv(io.StringIO(run("predict", "m.json", "--ahead", "0.2")[1]))
+    assert list(table.g) == ["a", "a", "b", "b"]
+    assert_allclose(table.t, [1, 1.1, 1.5, 1.6])
+    out = run("predict", "m.json", "--ahead", "2", "--every", "2")[1]
+    assert_allclose(pd.read_csv(io.StringIO(out)).t, [2.9, 3.4])
+
+
+def test_ahead_advises_trend_and_refuses_what_it_cannot_supply(run):
+    rows = rows_at(pd.date_range("2001", periods=40)).assign(x=np.arange(40) % 3)
+    bf.fit("y ~ spline(t, size=6)", rows).save("m.json")
+    assert "trend(t)" in run("predict", "m.json", "--ahead", "30d")[2]
+    assert "0 steps" in run("predict", "m.json", "--ahead", "1h")[2]
+    assert "either a file" in run("predict", "m.json")[2]
+    bf.fit("y ~ t + x", rows).save("m.json")
+    status, _, error = run("predict", "m.json", "--ahead", "30d")
+    assert (status, "needs 't', 'x'" in error) == (1, True)
+
+
+def test_backtest_prints_draws_and_writes(run):
+    rows_at(pd.date_range("2001", periods=60)).to_csv("rows.csv", index=False)
+    call = "backtest", "rows.csv", "y ~ t", "--horizon", "7d", "--cutoffs", "2001-02-01,2001-02-10"
+    expected = bf.backtest("y ~ t", "rows.csv", horizon=7, cutoffs=["2001-02-01", "2001-02-10"])
+    assert run(*call, "--plot", "b.png", "-o", "b.csv")[:2] == (0, f"{expected}\n")
+    assert Path("b.png").read_bytes().startswith(b"\x89PNG")
+    assert_allclose(pd.read_csv("b.csv")["upper"], expected["upper"])
+    assert json.loads(run(*call, "--json")[1])["rmse"] == expected.scores["rmse"]
