@@ -52,6 +52,9 @@ class _LoadingGroup(TyperGroup):
             command = getattr(module, name.replace("-", "_"))
             alone.command(name, context_settings=_SETTINGS.get(name))(command)
             self.add_command(typer.main.get_command(alone))
+        if not gc.isenabled():  # since `main`, for the imports
+            gc.freeze()
+            gc.enable()
         return super().resolve_command(ctx, args)
 
 
@@ -69,6 +72,7 @@ def main() -> None:
     """Run the command line. A mistake gets one line on standard error, and exit status 1."""
     warnings.simplefilter("ignore", BasisfitWarning)  # each command prints its notes itself
     # Imports make many lasting objects. Scanning them, now and at exit, costs tenths of a second.
+    gc.disable()
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
