@@ -1,8 +1,9 @@
 """The families that a formula can name, and the step from its tree to them."""
 
 import inspect
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 from basisfit._errors import BasisfitError, listing
@@ -100,6 +101,12 @@ def from_tree(tree: ModelTree) -> Formula:
     return Formula(tuple(map(Variable, tree.targets)), basis, tree.intercept)
 
 
+@cache
+def _options_of(family: Callable[..., Family]) -> tuple[str, ...]:
+    parameters = inspect.signature(family).parameters.values()
+    return tuple(p.name for p in parameters if p.kind is p.KEYWORD_ONLY)
+
+
 def _family(call: TermCall) -> Family:
     family = FAMILIES.get(call.keyword) or (Constant if call.keyword == "1" else Linear)
     arguments = list(map(_argument, call.arguments))
@@ -108,8 +115,7 @@ def _family(call: TermCall) -> Family:
         if word in arguments:
             options[option] = arguments.pop(arguments.index(word))
     for name, value in call.options:
-        parameters = inspect.signature(family).parameters.values()
-        known = [p.name for p in parameters if p.kind is p.KEYWORD_ONLY]
+        known = _options_of(family)
         if name not in known or name in options:
             advice = f"{OPTION_SPELLINGS[name]}; " if name in OPTION_SPELLINGS else ""
             raise BasisfitError(

@@ -130,7 +130,8 @@ class WeightLayout:
             for row, column, value in conversion or ():
                 if column:
                     entries.append((row and row_of[start + row - 1], start + column, value))
-        return np.intersect1d(direct, self.reported).astype(int), entries
+        columns = np.array(direct, dtype=int)
+        return columns[self._original[columns] == columns], entries
 
     @cached_property
     def _table(self) -> Floats:

@@ -109,7 +109,7 @@ def reduce_to_penalised(
     real = values > thresholds
     span, root, null = left[:, real], free @ (right[real].T / values[real]), free @ right[~real].T
 
-    undetermined = np.zeros(len(design.names), dtype=bool)
+    undetermined = np.zeros(design.intercept + len(design.layout.reported), dtype=bool)
     if null.size:
         conversion = design.layout.named(design.layout.matrix(summary.design_shift))
         moved = conversion @ null

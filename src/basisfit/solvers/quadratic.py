@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
-from scipy.linalg import solve_triangular
+from scipy.linalg import lapack
 
 from basisfit._numerics.qr import invert_triangular, squared_norms, triangular_factor
 from basisfit._types import Floats
@@ -19,6 +19,7 @@ from basisfit.solvers.spectrum import Spectrum
 
 # Two tenfold zooms leave steps of 0.0035 in ln λ, on which a parabola gives λ to six digits.
 _ZOOMS, _ZOOM_POINTS = 2, 21
+_ZOOM_STEPS = np.linspace(0, 1, _ZOOM_POINTS)
 
 
 class Quadratic:
@@ -37,7 +38,7 @@ class Quadratic:
         stacked[-size:, :size] = np.eye(size)
         factor = triangular_factor(stacked)[:size]
         root = invert_triangular(factor[:, :size])
-        v = solve_triangular(factor[:, :size], factor[:, size:], check_finite=False)
+        v = lapack.dtrtrs(factor[:, :size], factor[:, size:])[0]
         u, freedom = whitening.weights(v), np.maximum(1 - squared_norms(root.T), 0)
         complexity = 2 * float(np.log(np.diagonal(factor)).sum())
         whitened, root = (v, root), whitening.weights(root)
@@ -92,10 +93,10 @@ def _least(score: Callable[[Floats], Scores], grid: Floats, scores: Scores) -> f
     if best in (0, len(grid) - 1):
         return float(grid[best])
     for _ in range(_ZOOMS):
-        grid = np.geomspace(grid[best - 1], grid[best + 1], _ZOOM_POINTS)
+        grid = grid[best - 1] * (grid[best + 1] / grid[best - 1]) ** _ZOOM_STEPS
         values = score(grid).values
         best = min(max(int(values.argmin()), 1), _ZOOM_POINTS - 2)
     before, here, after = values[best - 1 : best + 2]
     bend = before - 2 * here + after
-    offset = np.clip((before - after) / (2 * bend), -1, 1) if bend > 0 else 0.0
+    offset = min(max((before - after) / (2 * bend), -1), 1) if bend > 0 else 0.0
     return float(grid[best] * (grid[best + 1] / grid[best]) ** offset)
