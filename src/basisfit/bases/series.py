@@ -4,6 +4,7 @@ A product of two members of either family is a sum of two more:
 TᵢTⱼ = (Tᵢ₊ⱼ + Tᵢ₋ⱼ)/2, and likewise for cosines and sines.
 """
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -16,6 +17,11 @@ from basisfit.rows.rows import Rows
 _BLOCK = 32_768
 # Rows whose few working vectors, of 4 kB each, stay in the first-level cache.
 _STRIP = 512
+# Taylor's series of cos x and of sin(x)/x in x², highest power first.
+_TAYLOR = tuple(
+    ((-1) ** n / math.factorial(2 * n), (-1) ** n / math.factorial(2 * n + 1))
+    for n in range(11, -1, -1)
+)
 
 
 def chebyshev_gram(
@@ -167,13 +173,14 @@ def _wave_sums(
         for i in range(count):  # in a loop of its own, or the two parts would be added up first
             turns[i] = np.rint(xs[i] * frequency)
             rest[i] = xs[i] - turns[i] * coarse
-        for i in range(count):  # Taylor series at half the angle: these vectorise, libm does not
-            half = min(max((rest[i] - turns[i] * fine) * (np.pi * frequency), -2.0), 2.0)
-            c = s = 1.0
-            for n in range(22, 0, -2):
-                c = 1 - c * (half * half) * (1 / (n * (n - 1)))
-                s = 1 - s * (half * half) * (1 / (n * (n + 1)))
-            s *= half
+        for i in range(count):
+            half = (rest[i] - turns[i] * fine) * (np.pi * frequency)
+            rest[i], cos[i], sin[i] = half if abs(half) < 2 else 2.0, 0.0, 0.0
+        for even, odd in _TAYLOR:  # at half the angle: these vectorise, and libm does not
+            for i in range(count):
+                cos[i], sin[i] = cos[i] * rest[i] ** 2 + even, sin[i] * rest[i] ** 2 + odd
+        for i in range(count):
+            c, s = cos[i], sin[i] * rest[i]
             step_cos[i], step_sin[i] = (c - s) * (c + s), 2 * c * s
             cos[i], sin[i] = step_cos[i], -step_sin[i]
         for k in range(len(crosses)):
