@@ -29,3 +29,11 @@ def test_the_largest_residual_is_in_the_units_of_y(rows):
     line = np.polyfit(X[known], np.log(rows["y"][known]), 1)
     largest = rows["y"][149] - np.exp(np.polyval(line, X[149]))
     assert f"largest residual {largest:.4g} in y, at row 150\n" in repr(bf.fit("log(y) ~ x", rows))
+
+
+def test_a_file_keeps_the_largest_residual_until_more_rows_come(tmp_path):
+    rows = {"x": [0, 1, 2, 3, 4], "y": [0, 0, 5, 0, 0]}
+    bf.fit("y ~ x", rows).save(tmp_path / "fit.json")
+    loaded = bf.load(tmp_path / "fit.json")
+    assert "largest residual 4 in y, at row 3" in repr(loaded)
+    assert "largest residual" not in repr(loaded.update(rows)) + repr(bf.merge(loaded, loaded))

@@ -1,39 +1,27 @@
 """The worst that the curve does on a row, in the units that the row was measured in."""
 
-from typing import NamedTuple
+from dataclasses import replace
 
 import numpy as np
 
 from basisfit._errors import BasisfitError
 from basisfit.model import prediction
 from basisfit.model.original import OriginalScale
-from basisfit.model.state import State
+from basisfit.model.state import LargestResidual, State
 from basisfit.rows.computed import plus_offsets
 from basisfit.rows.rows import Chunk
 from basisfit.rows.sample import Sample
 
 
-class LargestResidual(NamedTuple):
-    """Observed less fitted, in the ``units`` of a column or a target.
-
-    ``row`` counts the data's rows from 1. ``sampled`` is how many were seen, if that is not all.
-    """
-
-    value: float
-    units: str
-    row: int | None
-    sampled: int | None
-
-    def __str__(self) -> str:
-        row = f", at row {self.row}" * (self.row is not None)
-        sampled = f", among {self.sampled:,} sampled rows" if self.sampled else ""
-        return f"largest residual {self.value:.4g} in {self.units}{row}{sampled}"
+def with_largest_residuals(state: State, sample: Sample | None) -> State:
+    """The state as it is saved, which can then report them without its rows."""
+    return replace(state, largest_residuals=tuple(largest_residuals(state, sample)))
 
 
 def largest_residuals(state: State, sample: Sample | None) -> list[LargestResidual]:
-    """One for each output, with its transform undone if that can be; none without rows."""
+    """One for each output, with its transform undone if that can be; without rows, any saved."""
     if sample is None or not state.noise.has_one_curve:
-        return []
+        return list(state.largest_residuals)
     rows, schema = sample.rows, state.schema
     observed = plus_offsets(rows.targets, rows.batch, schema.offsets)
     fitted = prediction.mean(state, [Chunk(rows, len(rows))]).reshape(observed.shape)

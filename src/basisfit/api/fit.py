@@ -13,6 +13,7 @@ from basisfit._types import Floats
 from basisfit.analysis import calculus, checks, inversion
 from basisfit.analysis.geometry import Geometry, geometry
 from basisfit.analysis.inversion import Solution
+from basisfit.analysis.largest_residual import with_largest_residuals
 from basisfit.analysis.path import lam_path
 from basisfit.api.laboratory import FitLaboratory
 from basisfit.api.lazy import predict_lazily
@@ -414,7 +415,7 @@ class Fit(FitLaboratory, FitQuestions):
         ...     bf.load(f"{folder}/line.json").formula
         'y ~ x'
         """
-        file.write(path, self._state)
+        file.write(path, with_largest_residuals(self._state, self._sample))
 
     def __repr__(self) -> str:
         return text.report(self._state, (), self._sample)

@@ -38,9 +38,7 @@ def show_fit(fit: Fit | Fits, as_json: bool, findings: Sequence[Finding] | None 
         tables = {"coefficients": fit.coefficients(), "terms": fit.terms()}
         values |= {key: table.to_records() for key, table in tables.items()}
         remarks = [remark for table in tables.values() for remark in table.remarks]
-        values["largest_residual"] = [
-            r._asdict() for r in largest_residuals(fit._state, fit._sample)
-        ]
+        values["largest_residual"] = list(map(vars, largest_residuals(fit._state, fit._sample)))
         print_json({**values, "remarks": remarks, "check": findings})
     else:
         print(report(fit._state, findings or (), fit._sample))

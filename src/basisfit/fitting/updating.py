@@ -118,4 +118,4 @@ def _solved(state: State, digest: Digest) -> State:
         variance=state.noise.known_variance,
     )
     r2 = None if state.r2 is None else math.nan  # it took the rows, which are gone
-    return replace(state, digest=digest, estimate=estimate, degrees=(), r2=r2)
+    return replace(state, digest=digest, estimate=estimate, degrees=(), r2=r2, largest_residuals=())

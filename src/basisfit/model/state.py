@@ -40,6 +40,25 @@ class DegreeComparison:
     tolerance: float | None = None
 
 
+@storable("largest-residual")
+@dataclass(frozen=True)
+class LargestResidual:
+    """Observed less fitted, in the ``units`` of a column or a target.
+
+    ``row`` counts the data's rows from 1. ``sampled`` is how many were seen, if that is not all.
+    """
+
+    value: float
+    units: str
+    row: int | None
+    sampled: int | None
+
+    def __str__(self) -> str:
+        row = f", at row {self.row}" * (self.row is not None)
+        sampled = f", among {self.sampled:,} sampled rows" if self.sampled else ""
+        return f"largest residual {self.value:.4g} in {self.units}{row}{sampled}"
+
+
 @storable("state")
 @dataclass(frozen=True, eq=False)
 class State:
@@ -51,6 +70,8 @@ class State:
         From reading the rows and freezing the basis. The digest and estimate have their own.
     r2
         Where the summary cannot give it, as the rows' offsets were themselves estimated.
+    largest_residuals
+        Found when it was saved, as a file holds no rows.
     """
 
     schema: Schema
@@ -60,6 +81,7 @@ class State:
     notes: tuple[Note, ...] = ()
     degrees: tuple[DegreeComparison, ...] = ()
     r2: float | None = None
+    largest_residuals: tuple[LargestResidual, ...] = ()
     noise: Noise = field(kw_only=True)
 
     @property

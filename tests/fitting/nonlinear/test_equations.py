@@ -105,8 +105,7 @@ def test_it_saves_exports_and_plots(rows, fit, text, tmp_path):
     assert_allclose([found.rss, found.r2], [fit.rss, 1 - fit.rss / (rows["y"].var() * len(T))])
     found.save(tmp_path / "fit.json")
     loaded, namespace = bf.load(tmp_path / "fit.json"), {}
-    assert loaded.parameters == found.parameters
-    assert repr(loaded) == re.sub("largest residual.*\n", "", repr(found))  # which takes the rows
+    assert (loaded.parameters, repr(loaded)) == (found.parameters, repr(found))
     assert_allclose(loaded.predictive(T).sd, fit.predictive(T).sd, 1e-7)
     exec(loaded.export("python"), namespace)
     assert namespace["predict"](3.0) == pytest.approx(decay(3, *fit.coef))
