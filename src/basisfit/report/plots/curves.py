@@ -31,7 +31,7 @@ def along(quantity: Quantity, axis: Input, groups: Input | None, ax: Axes) -> No
     for group, name in enumerate(names):
         grid = scene.outline(axis, {groups.name: group} if groups else {})
         held = {groups.name: np.full(len(grid), group)} if groups else {}
-        found = quantity.at(scene.batch({axis.name: grid, **held}))
+        found = quantity.at(scene.batch({axis.name: axis.origin + grid, **held}))
         if axis.folded:  # the rows cover every phase, wherever the period drawn happens to lie
             found = replace(found, extrapolated=np.zeros(len(grid), dtype=bool))
         room = _LEVEL_WIDTH / len(names) if axis.levels else 0

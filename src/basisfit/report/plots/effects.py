@@ -28,7 +28,7 @@ def fit_drawing(scene: Scene) -> Drawing:
     if not shows_whole(scene):
         return terms_drawing(scene)
     outputs, remark = first_outputs(len(scene.state.outputs), MOST_PANELS)
-    panels = [_panel(Quantity.whole(scene, k), scene.fixed_inputs) for k in outputs]
+    panels = [_panel(Quantity.whole(scene, k), scene.whole_inputs()) for k in outputs]
     if groups := scene.state.design.optional_columns:
         caption = f"the population, and new rows of a new {marks.plain(' and '.join(groups), 30)}"
         panels = [partial(_captioned, caption, panel) for panel in panels]

@@ -138,6 +138,9 @@ def scale(ax: Axes, axis: Input, vertical: bool = False) -> None:
         locator = dates.AutoDateLocator(minticks=3, maxticks=8)
         ticked.set_major_locator(locator)
         ticked.set_major_formatter(dates.ConciseDateFormatter(locator))
+    elif axis.least:
+        decade = 10 ** math.floor(math.log10(axis.least))
+        (ax.set_yscale if vertical else ax.set_xscale)("symlog", linthresh=decade)
     elif axis.is_log:
         (ax.set_yscale if vertical else ax.set_xscale)("log")
         if axis.high < 100 * axis.low:  # matplotlib's labels for so few decades run together

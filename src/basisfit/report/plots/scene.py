@@ -21,12 +21,14 @@ from basisfit.io.batch import Batch, Column, Kind, Labels
 from basisfit.model import prediction
 from basisfit.model.predictive import Predictive
 from basisfit.model.state import State
-from basisfit.rows.computed import columns_of, with_computed
+from basisfit.rows.computed import columns_of, plus_offsets, with_computed
 from basisfit.rows.rows import Chunk, Rows
 from basisfit.rows.sample import Sample
 
 _LOGARITHMS = ("log", "ln", "log2", "log10")
 _FEWEST_POINTS, _MOST_POINTS = 400, 8_000  # one to three pixels, and eight to one
+_MOST_CYCLES = 50  # at a dozen pixels each, more run together into a block of colour
+_CROWDED = 0.03  # of an axis: some twenty pixels, where half the rows cannot be told apart
 # So many points between two knots come within 1% of the top of a lone cubic B-spline.
 _PROBES = 6
 _VISIBLE = 1e-3  # of the curve's height: under a pixel
@@ -36,7 +38,8 @@ _VISIBLE = 1e-3  # of the curve's height: under a pixel
 class Input:
     """A column as an axis, in its own units. A category's positions are its levels' numbers.
 
-    A ``folded`` axis is one period long, and every row is wrapped into it.
+    A ``folded`` axis is one period long, and every row is wrapped into it. The curve is drawn for
+    the period that starts at ``origin``. A logarithmic axis from 0 is straight up to ``least``.
     """
 
     name: str
@@ -46,6 +49,8 @@ class Input:
     is_date: bool = False
     is_log: bool = False
     folded: bool = False
+    origin: float = 0.0
+    least: float = 0.0
 
     @property
     def levels(self) -> tuple[str, ...]:
@@ -62,13 +67,17 @@ class Input:
         return Input(name, 0, len(levels) - 1, CategoricalTerm(Variable(name), levels))
 
     def folded_into(self, period: float) -> Input:
-        """The axis of one period."""
-        return Input(self.name, 0, period, is_date=self.is_date, folded=True)
+        """The axis of one period, from amid the rows, where doubt of its length counts least."""
+        origin = period * ((self.low + self.high) / 2 // period)
+        return Input(self.name, 0, period, is_date=self.is_date, folded=True, origin=origin)
 
     def grid(self, points: int) -> Floats:
         """Positions from end to end, evenly spaced as drawn."""
         if self.category:
             return np.arange(self.high + 1)
+        if self.least:
+            straight = np.linspace(0, self.least, points // 8, endpoint=False)
+            return np.r_[straight, np.geomspace(self.least, self.high, points - len(straight))]
         return (np.geomspace if self.is_log else np.linspace)(self.low, self.high, points)
 
     def positions(self, batch: Batch) -> Floats:
@@ -139,8 +148,33 @@ class Scene:
         if not any(variable.is_computed for variable in uses):
             low, high = roomy(low, high)
         is_date = state.schema.kinds[name] is Kind.DATE
+        if not is_date and low >= 0 and (least := self._least_dose(name, high)):
+            return Input(name, low, high, is_log=True, least=least * (low == 0))
         is_log = all(_is_logarithmic(variable, name) for variable in uses)
         return Input(name, low, high, is_date=is_date, is_log=is_log and high > 10 * low)
+
+    def _least_dose(self, name: str, high: float) -> float:
+        """The least positive value, where an equation's rows come in decades; or else 0."""
+        if self.sample is None or not any(t.computed or t.offsets for t in self._searched):
+            return 0.0
+        values = np.unique(np.asarray(self.sample.rows.batch[name]))
+        values = values[values > 0]
+        is_crowded = len(values) > 3 and np.median(values) < _CROWDED * high
+        return float(values[0]) if is_crowded and high > 300 * values[0] else 0.0
+
+    @property
+    def _searched(self) -> list[Term]:
+        return [term for term in self.state.design.terms if term.searched]
+
+    def whole_inputs(self) -> list[Input]:
+        """The `fixed_inputs`; the only one folded, if the whole curve repeats too often to see."""
+        match self.fixed_inputs:
+            case [axis]:
+                periods = {_period(term, axis) for term in self.state.design.shown}
+                period = periods.pop() if len(periods) == 1 else None
+                if period and axis.high - axis.low > _MOST_CYCLES * period:
+                    return [axis.folded_into(period)]
+        return self.fixed_inputs
 
     def inputs_of(self, term: Term) -> list[Input]:
         """A term's columns. One that repeats many times is folded into a single period."""
@@ -161,7 +195,16 @@ class Scene:
                 bends += [
                     len(own) * (axis.high - axis.low) / p for p, own in factor.seasons.items()
                 ]
-        return int(np.clip(10 * max(bends), _FEWEST_POINTS, _MOST_POINTS))
+        needed = self._points_by_trial(axis) if self._searched and not axis.category else 0
+        return int(np.clip(max(10 * max(bends), needed), _FEWEST_POINTS, _MOST_POINTS))
+
+    def _points_by_trial(self, axis: Input) -> float:
+        """For a curve whose size says nothing of its bends. A chord misses by h²f″/8."""
+        batch = self.batch({axis.name: axis.origin + axis.grid(_MOST_POINTS)})
+        with np.errstate(all="ignore"):
+            curve = plus_offsets(self.state.mean(batch), batch, self.state.schema.offsets)[:, 0]
+            miss = np.abs(np.diff(curve, 2)).max() / 8 / np.ptp(curve)
+        return float(np.nan_to_num(_MOST_POINTS * np.sqrt(miss / _VISIBLE)))
 
     def outline(self, axis: Input, held: Mapping[str, float]) -> Floats:
         """An even grid, and the top or bottom of whatever is narrow enough to hide in its cells."""
