@@ -159,3 +159,15 @@ def test_the_commands(tmp_path):
     assert "\n007,9.0," in run("invert", model, "--data", readings, "--keep", "vial")
     assert run("invert", model, 3.5).startswith("x = 0.25 ")
     assert json.loads(run("limits", model, "--json"))["critical_reading"] == pytest.approx(3)
+
+
+@pytest.mark.parametrize(
+    "terms", ["poly(x, 3)", "spline(x)", "x + max(x - 4.321, 0)", "sqrt(x - 1)"]
+)
+def test_a_great_many_readings_get_what_each_would_alone(terms):
+    fit, x = curve(terms), np.linspace(1, 10, 60_001)
+    readings = fit.predict(x)
+    many, few = fit.calibrate(readings), fit.calibrate(readings[1::1499])
+    np.testing.assert_allclose(many["x"], x, atol=1e-10)
+    for name in ("sd", "lower", "upper"):
+        np.testing.assert_allclose(many[name][1::1499], few[name], rtol=1e-7)

@@ -113,18 +113,12 @@ class FiellerBand:
         tolerance = max(_NEAR_ENOUGH * np.diff(edges).min(), self.section.rounding / 4)
         for side, edge in zip((-1, 1), edges.T, strict=True):
             values, sought = -side * edge, (-side * levels)[::-side]
-            cells, passed = levels_within(values[:-1], values[1:], sought)
-            if not len(cells):
+            below = np.searchsorted(sought, values)
+            if not (np.diff(below) > 0).any():  # it rises past no reading
                 continue
-            # One number orders the crossings by level, and then along the outline.
-            keys = np.r_[np.sort(passed * len(x) + cells), len(levels) * len(x)]
             own = which if side < 0 else len(levels) - 1 - which
-            origins, counts = own * len(x), np.bincount(passed, minlength=len(levels))
-            cells = keys[(np.cumsum(counts) - counts)[own]] - origins  # each level's first
-            behind = np.flatnonzero(cells < starts)
-            following = np.searchsorted(keys, origins[behind] + starts[behind])
-            cells[behind] = keys[following] - origins[behind]
-            rows = np.flatnonzero(cells < len(x))
+            cells = _next_cells(values, sought, own, starts, self.section.rounding)
+            rows = np.flatnonzero(cells < len(x) - 1)
             function = partial(self._rising_edge, side)
             found, _ = crossings(function, (x, values), cells[rows], sought[own[rows]], tolerance)
             nearest[rows] = np.fmin(nearest[rows], direction * found)
@@ -145,3 +139,22 @@ class FiellerBand:
                 return
             yield x[::direction], edges[::direction]
             start = stop
+
+
+def _next_cells(
+    values: Floats, levels: Floats, which: Integers, starts: Integers, rounding: float
+) -> Integers:
+    """The first cell from each start on where the values rise past its level; or one past all."""
+    count, highest = len(values), np.maximum.accumulate(values)
+    if (highest - values).max() <= rounding:  # they only rise, and so pass each level once
+        cells = np.searchsorted(highest, levels[which], "right") - 1
+        return np.where(cells < np.maximum(starts, 0), count, cells)
+    cells, passed = levels_within(values[:-1], values[1:], levels)
+    # One number orders the crossings by level, and then along the outline.
+    keys = np.r_[np.sort(passed * count + cells), len(levels) * count]
+    origins, counts = which * count, np.bincount(passed, minlength=len(levels))
+    cells = keys[(np.cumsum(counts) - counts)[which]] - origins  # each level's first
+    behind = np.flatnonzero(cells < starts)
+    following = np.searchsorted(keys, origins[behind] + starts[behind])
+    cells[behind] = keys[following] - origins[behind]
+    return cells

@@ -49,17 +49,47 @@ def crossings(
     one point where it came near enough for a last secant step to bring it within ``tolerance``.
     """
     (points, values), found = outline, np.empty((2, len(cells)))
+    cubics = None
     if len(points) > _FINE:
         tolerance *= len(points)
+        if len(cells) > _LEVELS_IN_A_CELL * len(points):
+            cubics = _inverse_cubics(function, outline, tolerance)
 
     def work(rows: slice) -> None:
-        ends = cells[rows], cells[rows] + 1
-        bracket = [points[end] for end in ends] + [values[end] - levels[rows] for end in ends]
+        own, sought, out = cells[rows], levels[rows], found[:, rows]
+        left = np.arange(len(own))
         with np.errstate(all="ignore"):
-            _close_in(function, levels[rows], bracket, tolerance, found[:, rows])
+            if cubics is not None:
+                rise, (first, second, third) = sought - values[own], cubics.take(own, axis=1)
+                out[:] = points[own] + rise * (first + rise * (second + rise * third))
+                left = np.flatnonzero(~np.isfinite(out[0]))
+            if len(left):
+                ends, rest = (own[left], own[left] + 1), np.empty((2, len(left)))
+                gaps = [values[end] - sought[left] for end in ends]
+                _close_in(
+                    function, sought[left], [*(points[e] for e in ends), *gaps], tolerance, rest
+                )
+                out[:, left] = rest
 
     run_all(work, blocks(len(cells), _LEVELS_AT_ONCE))
     return found[0], found[1]
+
+
+def _inverse_cubics(function: Function, outline: tuple[Floats, Floats], tolerance: float) -> Floats:
+    """For each cell, x in powers of the function's rise; NaN where it has a bend, kink or jump."""
+    (points, values), thirds = outline, np.array([[1 / 3], [2 / 3]])
+    widths, rises = np.diff(points), np.diff(values)
+    with np.errstate(all="ignore"):
+        # At the share t of a cell's rise, x is at t + t(t − 1)(bend + twist·t) of its width.
+        inside = function((points[:-1] + thirds * widths).ravel()).reshape(2, -1)
+        near, far = shares = (inside - values[:-1]) / rises
+        first, second = (thirds - shares) / (shares * (shares - 1))
+        twist = (second - first) / (far - near)
+        bend = first - twist * near
+        is_smooth = (np.abs(shares - thirds) < 0.03).all(0) & (np.abs(twist * rises) <= tolerance)
+        is_smooth &= np.abs(np.log10(np.abs(rises))) < 50  # so that its cube is a normal number
+        powers = np.array([1 - bend, (bend - twist) / rises, twist / rises**2])
+        return np.where(is_smooth, powers * widths / rises, np.nan)
 
 
 def _close_in(
