@@ -24,8 +24,8 @@ from basisfit.io.batch import Batch, Kind
 from basisfit.rows.survey import Look
 
 # Values are outliers if they are among this share at one end, and lie this many times the range
-# of the rest away from it. A judgement: a lognormal's tail seldom has such a gap.
-_OUTLYING_SHARE, _OUTLYING_GAP = 0.05, 3
+# of the rest away from it. A bell-shaped column of a hundred rows seldom has such a gap.
+_OUTLYING_SHARE, _OUTLYING_GAP = 0.05, 0.25
 # A column is skewed if some value's rank and its place in the range, both from 0 to 1, differ by
 # more than this. Normal values reach 0.2, and exponential ones 0.55.
 _SKEWED = 0.3
@@ -36,6 +36,8 @@ _SPREADING_PIECES = 8
 _LINE_REACH = 0.5
 # How far a position goes on in the same way: as a curve of five functions does.
 _POSITION_REACH = 0.1
+# A function stays level for one range past its knots, and has faded at two.
+_FADING = (1.0, 2.0)
 # Two knots to a half wave draw it to within 30%, and the broad waves far better.
 _KNOTS_PER_WAVE, _FEWEST_KNOTS = 2, 48
 
@@ -96,11 +98,17 @@ class NumberAxis(Tabulated):
 
     @staticmethod
     def centred(variable: Variable, knots: Floats, values: Floats, look: Look) -> NumberAxis:
-        """Functions with these values at the knots, less their means over the sample."""
+        """Functions with these values at the knots, less their means over the sample.
+
+        Far outside they fade to 0, since such a value is more likely a slip than a measurement.
+        """
         axis = NumberAxis(variable, knots, np.vstack([values, 0 * values[0]]))
         weights = look.sample.repeats * ~np.isnan(look.sample.batch[variable.key])
         mean = weights @ axis.evaluate(look.sample.batch) / (weights.sum() or 1)
-        return axis.with_table(np.vstack([values - mean, 0 * mean]))
+        margins = np.ptp(knots) * np.array(_FADING)
+        knots = np.r_[knots[0] - margins[::-1], knots, knots[-1] + margins]
+        table = np.pad(values - mean, ((1, 1), (0, 0)), "edge")
+        return NumberAxis(variable, knots, np.pad(table, ((1, 2), (0, 0))))
 
     def with_gaps(self, look: Look, height: float) -> Self:
         share = np.average(np.isnan(look.sample.batch[self.variable.key]), 0, look.sample.repeats)
@@ -232,6 +240,24 @@ def waves(variable: Variable, look: Look, most: int) -> NumberAxis:
     return NumberAxis.centred(variable, knots, np.vstack([below, table, above]), look)
 
 
+def with_outliers(axis: NumberAxis, look: Look) -> NumberAxis:
+    """With a ramp from each end of the other rows to the farthest outlier there, if there is one.
+
+    Outliers can then say whether the curve goes on, without bending the rest of it.
+    """
+    variable, inner = axis.variable, _inliers(axis.variable, look)[0][[0, -1]]
+    ends = np.array(look.span(variable))
+    outlying = np.flatnonzero((ends - inner) * [-1, 1] > 0)
+    knots = np.union1d(axis.knots, np.r_[inner[outlying], ends[outlying]])
+    ramps = [
+        np.clip((knots - inner[k]) / (ends[k] - inner[k]), 0, 1)
+        * min(abs(ends[k] - inner[k]) / np.ptp(inner), 1)
+        for k in outlying
+    ]
+    table = np.column_stack([axis.evaluate(Batch(len(knots), {variable.key: knots})), *ramps])
+    return NumberAxis(variable, knots, np.pad(table, ((0, 1), (0, 0))))
+
+
 def _inliers(variable: Variable, look: Look) -> tuple[Floats, Floats]:
     """Two or more different values, ascending and without far outliers, and their counts."""
     if variable.key not in look.survey.ranges:
@@ -241,8 +267,13 @@ def _inliers(variable: Variable, look: Look) -> tuple[Floats, Floats]:
     counts = np.bincount(places, np.r_[look.sample.repeats, 1, 1][~np.isnan(seen)])
     gaps, outer = np.diff(values), int(_OUTLYING_SHARE * len(values))
     low, high = outer, len(gaps) - outer
-    while low > 0 and gaps[low - 1] < _OUTLYING_GAP * (values[high] - values[low]):
+    few = _OUTLYING_SHARE * counts.sum()
+    while low > 0 and (
+        gaps[low - 1] < _OUTLYING_GAP * (values[high] - values[low]) or counts[:low].sum() > few
+    ):
         low -= 1
-    while high < len(gaps) and gaps[high] < _OUTLYING_GAP * (values[high] - values[low]):
+    while high < len(gaps) and (
+        gaps[high] < _OUTLYING_GAP * (values[high] - values[low]) or counts[high + 1 :].sum() > few
+    ):
         high += 1
     return values[low : high + 1], counts[low : high + 1]

@@ -11,7 +11,14 @@ from basisfit._limits import MOST_FUNCTIONS
 from basisfit._plain import storable
 from basisfit._types import Floats, Integers
 from basisfit.bases import options
-from basisfit.bases.axes import Tabulated, is_category, level_contrasts, waves
+from basisfit.bases.axes import (
+    NumberAxis,
+    Tabulated,
+    is_category,
+    level_contrasts,
+    waves,
+    with_outliers,
+)
 from basisfit.bases.basis import Family
 from basisfit.bases.term import Categories, PenaltyBlock, Term
 from basisfit.formula.variable import Variable
@@ -22,7 +29,7 @@ from basisfit.rows.survey import Look, Ranges
 # How many of a curve's functions each λ reaches to. Steps of about four in frequency let the
 # evidence tell a smooth curve from a rough one, with few λ to estimate.
 BANDS = {"line": 1, "broad": 7, "fine": 31, "finest": MOST_FUNCTIONS}
-_MARGINS = (*BANDS, "missing")
+_MARGINS = (*BANDS, "outside")
 # A wave's prior sd falls as this power of its frequency: between a random walk's 1 and a cubic
 # smoothing spline's 2.
 _DECAY = 1.5
@@ -38,8 +45,8 @@ class Curve(Family):
     f(x) = w₀·x + Σₖ wₖ sin(πku), joined by straight pieces. u runs from 0 to 1 over the rows, and
     spreads a skewed column half way to its ranks. The line, the broad waves and the fine ones each
     have a λ, so the evidence can make the curve level, straight, smooth or rough. Past the rows
-    only the line goes on, for half their range, so that no outlier can throw a prediction far.
-    A row that lacks x is kept: it gets the curve's average, and a shift of its own.
+    it goes on a little, by up to half their range, and then stays level. A row that lacks x, or
+    whose x is several ranges away, gets the curve's average, and a shift if such rows were fitted.
 
     Parameters
     ----------
@@ -52,8 +59,8 @@ class Curve(Family):
     --------
     >>> import basisfit as bf
     >>> line = bf.fit(bf.Curve(size=1), [0, 1, 2], [1, 3, 5], penalty=None)
-    >>> line.predict([2.5, 1e9]).round(9)
-    array([6., 7.])
+    >>> line.predict([2.5, 5, 1e9, float("nan")]).round(9)
+    array([6., 7., 3., 3.])
     """
 
     keyword = "curve"
@@ -66,9 +73,9 @@ class Curve(Family):
 
     def freeze(self, look: Look) -> Term:
         given = weighted_waves(self.variables[0], look, self.size)
-        axis = given.with_gaps(look, _GAP_HEIGHT)
+        axis = with_outliers(given, look).with_gaps(look, _GAP_HEIGHT)
         bands = np.searchsorted(list(BANDS.values()), range(axis.size), "right")
-        bands[given.size :] = _MARGINS.index("missing")
+        bands[given.size :] = _MARGINS.index("outside")
         return CurveTerm((axis,), bands)
 
     def freeze_as_factor(self, look: Look, factors: int) -> Term:
@@ -128,7 +135,7 @@ def factor_of(variable: Variable, look: Look, most: int) -> Tabulated:
     return weighted_waves(variable, look, most).with_gaps(look, _GAP_HEIGHT)
 
 
-def weighted_waves(variable: Variable, look: Look, most: int) -> Tabulated:
+def weighted_waves(variable: Variable, look: Look, most: int) -> NumberAxis:
     """A number's functions, but for that of its gaps."""
     axis = waves(variable, look, most)
     return axis.with_table(axis.table * np.arange(1, 1 + axis.size) ** -_DECAY)

@@ -14,7 +14,7 @@ from basisfit._plain import storable
 from basisfit._types import Floats, Mask
 from basisfit.bases.basis import Family
 from basisfit.bases.centred import CentredFamily, CentredTerm
-from basisfit.bases.process import LOWEST_EXPONENT, process_term
+from basisfit.bases.process import process_term
 from basisfit.bases.term import Term
 from basisfit.formula.variable import Variable
 from basisfit.formula.writer import Code, Index, WeightedSum, Writer
@@ -25,6 +25,8 @@ from basisfit.rows.survey import Look
 _FARTHEST_EXPANDED = 1e3
 # Scaling x and μ before they are subtracted costs about ε‖μ‖.
 _FARTHEST_SCALED = 1e3
+# exp is slow where it underflows, and so is any arithmetic on what it returns there.
+_LOWEST_EXPONENT = -300.0
 # Under the kernel's penalty more bumps never overfit, and this many take a fraction of a second.
 _PROCESS_SIZE = 400
 
@@ -60,7 +62,7 @@ class GaussianTerm(CentredTerm):
         points = self.points(batch)
         if worth_compiling(batch.total * self.size // 100) and self._reach <= _FARTHEST_SCALED:
             z = (points - self._origin) / self.widths
-            return compiled_bumps(z, self._scaled, LOWEST_EXPONENT)
+            return compiled_bumps(z, self._scaled, _LOWEST_EXPONENT)
         if self._expansion is None:
             exponents = self.scaled_gaps(points[:, 0]) ** 2
             for axis in range(1, len(self.inputs)):
@@ -70,9 +72,9 @@ class GaussianTerm(CentredTerm):
             z = (points - self._origin) / self.widths
             lifted = np.column_stack([z, np.ones(len(z)), -np.einsum("ij,ij->i", z, z) / 2])
             exponents = (self._expansion @ lifted.T).T
-        if exponents.min(initial=0) < LOWEST_EXPONENT:
-            reached = exponents >= LOWEST_EXPONENT
-            return np.exp(np.maximum(exponents, LOWEST_EXPONENT)) * reached
+        if exponents.min(initial=0) < _LOWEST_EXPONENT:
+            reached = exponents >= _LOWEST_EXPONENT
+            return np.exp(np.maximum(exponents, _LOWEST_EXPONENT)) * reached
         return np.exp(exponents, out=exponents)
 
     def derivative(self, batch: Batch, variable: Variable) -> Floats:
@@ -115,9 +117,10 @@ class Gaussian(CentredFamily):
         s. By default it follows the spacing of the centres, in each column's own units.
     domain : (float, float), or one such pair for each column, optional
     kernel : bool, default False
-        Makes the term a Gaussian process on a table's columns as they come: the penalty is wᵀKw,
-        for K the bumps' values at the centres. Numbers are spread and bounded as for `Curve`,
-        text is taken too, and ``width`` is in standard deviations, by default √(columns).
+        Makes the term a Gaussian process on a table's columns as they come. Each bump is a blend
+        of Gaussians of all widths, 1/(1 + ‖x − μⱼ‖²/2s²), and the penalty is wᵀKw, for K their
+        values at the centres. Numbers and their gaps are treated as by `Curve`, text is taken too,
+        and ``width`` is in standard deviations, by default √(columns).
 
     Examples
     --------

@@ -1,4 +1,4 @@
-"""Gaussian bumps under their kernel's penalty: a Gaussian process on a subset of regressors."""
+"""Bumps under their kernel's penalty: a Gaussian process on a subset of regressors."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -23,8 +23,8 @@ from basisfit.rows.survey import Look, Ranges
 REDUNDANT = 1e-7
 # Each level that is told apart is a coordinate of every centre.
 _MOST_LEVELS = 30
-# exp is slow where it underflows, and so is any arithmetic on what it returns there.
-LOWEST_EXPONENT = -300.0
+# A label names at most this many columns.
+_MOST_NAMED = 4
 
 
 def standard_axis(variable: Variable, look: Look) -> Tabulated:
@@ -40,11 +40,15 @@ def standard_axis(variable: Variable, look: Look) -> Tabulated:
 
 
 def bumps(points: Floats, centres: Floats) -> Floats:
-    """exp(−½‖point − centre‖²), shape (points, centres), in Fortran order."""
-    left = np.column_stack([centres, -squared_norms(centres.T) / 2, np.ones(len(centres))])
-    right = np.column_stack([points, np.ones(len(points)), -squared_norms(points.T) / 2])
-    exponents = left @ right.T
-    return np.exp(np.maximum(exponents, LOWEST_EXPONENT, out=exponents), out=exponents).T
+    """1/(1 + s) for s = ½‖point − centre‖², shape (points, centres), in Fortran order.
+
+    That is ∫ exp(−t) exp(−ts) dt, a blend of Gaussians of every width. On real tables it does
+    better than any one of them, since it holds both the broad shape and local detail.
+    """
+    left = np.column_stack([-centres, 1 + squared_norms(centres.T) / 2, np.ones(len(centres))])
+    right = np.column_stack([points, np.ones(len(points)), squared_norms(points.T) / 2])
+    values = left @ right.T
+    return np.reciprocal(values, out=values).T
 
 
 def process_term(
@@ -77,6 +81,10 @@ class ProcessTerm(Term):
     @property
     def variables(self) -> tuple[Variable, ...]:
         return tuple(axis.variable for axis in self.axes)
+
+    @property
+    def arguments(self) -> str:
+        return super().arguments if len(self.axes) <= _MOST_NAMED else f"{len(self.axes)} columns"
 
     @property
     def size(self) -> int:
@@ -116,8 +124,9 @@ class ProcessTerm(Term):
     def derivative(self, batch: Batch, variable: Variable) -> Floats:
         place = self.variables.index(variable)
         axis, centres = self.axes[place], self._centres_by_axis[place]
-        slopes = axis.derivative(batch) * (centres.T - axis.evaluate(batch))
-        return (self._bumps(batch) * slopes) @ self._whitening
+        rates = axis.derivative(batch)
+        slopes = rates @ centres.T - (rates * axis.evaluate(batch)).sum(1, keepdims=True)
+        return (self._bumps(batch) ** 2 * slopes) @ self._whitening
 
     def written(self, out: Writer) -> WeightedSum:
         coordinates = []
@@ -128,7 +137,7 @@ class ProcessTerm(Term):
         def bump(j: Index) -> Code:
             pairs = zip(coordinates, self.centres.T, strict=True)
             squares = [out.call("square", z - out.pick(along, j)) for z, along in pairs]
-            return out.call("exp", out.add(squares) * -0.5)
+            return out.number(1) / (out.add(squares) * 0.5 + 1)
 
         def total(w: Weights) -> Code:
             heights = w.times(self._whitening)

@@ -16,7 +16,7 @@ from basisfit.solvers.prior import Prior
 from basisfit.summary.summary import Summary
 
 # Moving one λ by its standard error costs 1, and there are many of them.
-_ROUGH_TOLERANCE = 0.5
+_ROUGH_TOLERANCE = 2.0
 
 
 @dataclass(frozen=True, eq=False)

@@ -33,6 +33,8 @@ Result = TypeVar("Result")
 _COPIED_CELLS = 1 << 20
 # Some milliseconds of BLAS, so that a wide basis still gives every thread several tasks.
 _TASK_CELLS = 1 << 22
+# Weights that nobody reads can do with five digits in place of nine.
+_ROUGH_SLACK = 1e4
 
 
 def whole_chunk(chunk: Chunk) -> list[Integers | None]:
@@ -133,6 +135,9 @@ def _by_gram(
         return each_group(rows_of, split, partial(gram_of, design, shift=shift), operator.add)
 
     def trusted_weights(cholesky: Cholesky) -> Floats | None:
+        if penalised and design.is_rough:
+            weights, variances = penalised(cholesky.summary)
+            return weights if cholesky.vouches_for_weights(variances / _ROUGH_SLACK) else None
         solution = cholesky.solution(design.layout.redundancy)
         if penalised and not (solution and cholesky.vouches_for_weights(solution[1])):
             solution = penalised(cholesky.summary)

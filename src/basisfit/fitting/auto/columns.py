@@ -9,7 +9,7 @@ import numpy as np
 from basisfit._errors import Note, listing
 from basisfit.bases.curve import BANDS, factor_of
 from basisfit.bases.options import is_flat
-from basisfit.fitting.auto.residuals import Remainder
+from basisfit.fitting.auto.residuals import Leftover
 from basisfit.formula.variable import Variable
 from basisfit.io.batch import MISSING_LEVEL, Column, Labels
 from basisfit.io.labels import join_columns
@@ -60,6 +60,11 @@ def is_constant(column: Variable, look: Look) -> bool:
     return bool(gaps.all() or (not gaps.any() and is_flat(values.min(), values.max())))
 
 
+def has_gaps(column: Variable, look: Look) -> bool:
+    """Whether some row of the sample lacks this number or date."""
+    return bool(np.isnan(look.sample.batch[column.key]).any())
+
+
 def about_columns(identifying: Sequence[Variable], constant: Sequence[Variable]) -> Iterator[Note]:
     """What was set aside before the search."""
     for columns, reason in ((identifying, "differ in nearly every row"), (constant, "never vary")):
@@ -69,7 +74,7 @@ def about_columns(identifying: Sequence[Variable], constant: Sequence[Variable])
 
 
 def leaks(
-    columns: Sequence[Variable], target: Variable, residuals: Remainder, look: Look
+    columns: Sequence[Variable], target: Variable, residuals: Leftover, look: Look
 ) -> Iterator[Note]:
     """A note for each column that all but gives the target away. ``residuals`` are of them all."""
     rows, roots = look.sample, residuals.roots

@@ -12,7 +12,7 @@ from basisfit.bases.curve import BANDS, Curve, factor_of, weighted_waves
 from basisfit.bases.design import Design
 from basisfit.bases.random import Random
 from basisfit.bases.term import Term
-from basisfit.fitting.auto.residuals import Remainder
+from basisfit.fitting.auto.residuals import Leftover
 from basisfit.fitting.sizing import rough_summary
 from basisfit.formula.variable import Variable
 from basisfit.io.batch import MISSING_LEVEL
@@ -45,7 +45,7 @@ Effects = dict[Variable, Family]
 
 def main_effects(
     given: Sequence[Term], columns: Sequence[Variable], look: Look
-) -> tuple[Effects, Remainder]:
+) -> tuple[Effects, Leftover]:
     """The columns' terms beside the ``given`` ones, and what they all leave."""
     effects: Effects = {}
     residuals, waiting = _fitted(given, effects, 0, look)[1], list(columns)
@@ -63,7 +63,7 @@ def main_effects(
 
 
 def _joining(
-    waiting: Sequence[Variable], residuals: Remainder, look: Look, is_first: bool
+    waiting: Sequence[Variable], residuals: Leftover, look: Look, is_first: bool
 ) -> Effects:
     """All the columns if there is room, and else those that do most for the residuals alone."""
     most = int(np.clip(residuals.count / _ROWS_PER_COLUMN, 1, _MOST_JOINING))
@@ -80,12 +80,12 @@ def _first_term(column: Variable, look: Look) -> Family:
     return Curve(column, size=weighted_waves(column, look, BANDS["broad"]).size)
 
 
-def _gain_alone(column: Variable, residuals: Remainder, look: Look) -> float:
+def _gain_alone(column: Variable, residuals: Leftover, look: Look) -> float:
     size = _SCREENED_LEVELS if is_category(column, look) else BANDS["broad"]
     return residuals.trial(factor_of(column, look, size).evaluate(look.sample.batch)).gain
 
 
-def _finer(effects: Mapping[Variable, Family | None], residuals: Remainder, look: Look) -> Effects:
+def _finer(effects: Mapping[Variable, Family | None], residuals: Leftover, look: Look) -> Effects:
     """Larger curves, where the residuals hold waves that the present ones lack."""
     finer: Effects = {}
     for column in sorted(effects, key=repr):
@@ -110,7 +110,7 @@ def _finer(effects: Mapping[Variable, Family | None], residuals: Remainder, look
 
 def _fitted(
     given: Sequence[Term], effects: Effects, rivals: int, look: Look
-) -> tuple[Effects, Remainder]:
+) -> tuple[Effects, Leftover]:
     """Fit the terms together, and keep the blocks that earn a place among so many ``rivals``."""
     rows = look.sample
     design = Design((*given, *(family.freeze(look) for family in effects.values())))
@@ -141,7 +141,13 @@ def _fitted(
     functions -= np.average(functions, axis=0, weights=roots**2) if places.size else 0
     functions *= roots[:, None]
     values, fitted = (rows.targets - curve)[:, 0] * roots, functions @ weights[places]
-    return chosen, Remainder(values, roots, rows.count, floor, fitted, functions * deviations)
+    strengths = []
+    for term, label, own in zip(given, design.labels, design.slices, strict=False):
+        part = term.combine(rows.batch, weights[1:][own, None], np.zeros(term.size))[:, 0]
+        squares = roots**2 @ (part - np.average(part, weights=roots**2)) ** 2
+        strengths.append(squares / variance - estimate.term_edf.get(label, [term.size])[0])
+    prior = functions * deviations
+    return chosen, Leftover(values, roots, rows.count, floor, fitted, prior, tuple(strengths))
 
 
 def _blocks(design: Design, estimate: Estimate, first: int) -> list[tuple[Integers, float]]:

@@ -9,7 +9,7 @@ from basisfit._types import Floats
 from basisfit.bases.axes import is_category
 from basisfit.bases.curve import BANDS, Pair, factor_of, row_products
 from basisfit.fitting.auto.effects import CLEAR_GAIN
-from basisfit.fitting.auto.residuals import Remainder
+from basisfit.fitting.auto.residuals import Leftover
 from basisfit.formula.variable import Variable
 from basisfit.rows.survey import Look
 
@@ -29,9 +29,7 @@ _LEAST_SHARE = 0.002
 _INDEPENDENT = 1e-6
 
 
-def interactions(
-    columns: Sequence[Variable], residuals: Remainder, look: Look
-) -> tuple[list[Pair], Remainder]:
+def interactions(columns: Sequence[Variable], residuals: Leftover, look: Look) -> list[Pair]:
     """Pairs in the order found, each fitted to what the earlier ones leave."""
 
     @cache
@@ -39,7 +37,7 @@ def interactions(
         return factor_of(column, look, size).evaluate(look.sample.batch)
 
     if len(columns) < 2:
-        return [], residuals
+        return []
     screen = _Screen([values(column, BANDS["broad"]) for column in columns])
     untried = np.triu(np.ones((len(columns),) * 2, dtype=bool), 1)
     needed = max(CLEAR_GAIN + 2 * np.log(untried.sum()), _LEAST_SHARE * residuals.count)
@@ -67,7 +65,7 @@ def interactions(
         pairs.append(Pair(a, b, size=shape))
         residuals, room = residuals.after(trials[shape]), room - shape[0] * shape[1]
         scores = screen.scores(residuals)
-    return pairs, residuals
+    return pairs
 
 
 class _Screen:
@@ -83,7 +81,7 @@ class _Screen:
             self._present[place, : q.shape[1]] = 1
         self._basis = basis.reshape(len(basis), -1)
 
-    def scores(self, residuals: Remainder) -> Floats:
+    def scores(self, residuals: Leftover) -> Floats:
         """For each two columns, roughly the gain of the best square of their products."""
         weighted = residuals.values * residuals.roots
         weighted = (weighted / (np.abs(weighted).max() or 1)).astype(np.float32)[:, None]

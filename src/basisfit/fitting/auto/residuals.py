@@ -19,7 +19,7 @@ _ROUNDING = 1e-12
 class Attempt(NamedTuple):
     """A block of functions fitted to the residuals, under a ridge chosen by evidence.
 
-    ``gain`` is the fall in −2 ln evidence. ``fitted`` and ``prior`` are as in `Remainder`.
+    ``gain`` is the fall in −2 ln evidence. ``fitted`` and ``prior`` are as in `Leftover`.
     """
 
     gain: float
@@ -28,7 +28,7 @@ class Attempt(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Remainder:
+class Leftover:
     """Every array has a row for each row of the sample, already multiplied by ``roots``.
 
     Attributes
@@ -39,6 +39,8 @@ class Remainder:
         A residual sum of squares that only rounding would leave.
     fitted, prior
         The chosen terms' part of the target, and a root of its prior covariance over σ².
+    strengths
+        For each term that was given: its sum of squares over σ², less its degrees of freedom.
     """
 
     values: Floats
@@ -47,8 +49,9 @@ class Remainder:
     floor: float
     fitted: Floats
     prior: Floats
+    strengths: tuple[float, ...]
 
-    def after(self, trial: Attempt) -> Remainder:
+    def after(self, trial: Attempt) -> Leftover:
         """With that block among the terms."""
         prior = np.hstack([self.prior, trial.prior])
         values, fitted = self.values - trial.fitted, self.fitted + trial.fitted

@@ -8,8 +8,10 @@ from basisfit.bases.auto import Auto
 from basisfit.bases.basis import Basis, Family
 from basisfit.bases.freezing import Plan, freeze_term
 from basisfit.bases.linear import Constant
-from basisfit.fitting.auto.columns import about_columns, identifiers, is_constant, leaks
-from basisfit.fitting.auto.effects import main_effects
+from basisfit.bases.season import Season
+from basisfit.bases.trend import Trend
+from basisfit.fitting.auto.columns import about_columns, has_gaps, identifiers, is_constant, leaks
+from basisfit.fitting.auto.effects import CLEAR_GAIN, main_effects
 from basisfit.fitting.auto.pairs import interactions
 from basisfit.fitting.auto.widths import gaussian_block
 from basisfit.fitting.method import Method
@@ -21,6 +23,9 @@ from basisfit.rows.dataset import dataset_for
 from basisfit.rows.source import Source
 from basisfit.rows.survey import Look, survey
 from basisfit.solvers.penalties import Smooth
+
+# Where several dates have a trend, each has this many intervals; a limit on cost.
+_SHARED_INTERVALS = 32
 
 
 def with_found_terms(request: Request, source: Source, method: Method) -> Request:
@@ -51,16 +56,22 @@ def _chosen(
     auto: Auto, given: Plan, target: Variable, look: Look, tell: Callable[[str], None]
 ) -> tuple[list[Family], list[Note]]:
     tell("choosing curves")
-    terms = [freeze_term(factors, look) for factors in given]
-    effects, residuals = main_effects(terms, auto.variables, look)
-    found, notes = list(effects.values()), list(leaks(list(effects), target, residuals, look))
+    dates = [v for v in auto.variables if look.is_date(v) and not has_gaps(v, look)]
+    columns = [column for column in auto.variables if column not in dates]
+    size = _SHARED_INTERVALS if dates[1:] else None
+    timed = [family for date in dates for family in (Trend(date, size=size), Season(date))]
+    terms = [freeze_term(factors, look) for factors in [*((one,) for one in timed), *given]]
+    effects, left = main_effects(terms, columns, look)
+    found = [one for one, gain in zip(timed, left.strengths, strict=False) if gain > CLEAR_GAIN]
+    found += effects.values()
+    notes = list(leaks(list(effects), target, left, look))
     if auto.pairs:
         tell("choosing pairs")
-        pairs, residuals = interactions(auto.variables, residuals, look)
-        found += pairs
+        found += interactions(columns, left, look)
     if auto.gaussian:
+        # Widths chosen for only what the pairs leave serve less well in the joint fit.
         tell("choosing the Gaussians' widths")
-        found += filter(None, [gaussian_block(auto.variables, residuals, look)])
+        found += filter(None, [gaussian_block(columns, left, look)])
     if not found:
         message = f"auto() found no column that predicts {target.label} better than chance would"
         notes.append(Note("nothing-found", message))

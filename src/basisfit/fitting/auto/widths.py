@@ -16,31 +16,35 @@ from basisfit.bases.gaussian import Gaussian
 from basisfit.bases.placement import some_of
 from basisfit.bases.process import bumps, standard_axis
 from basisfit.fitting.auto.effects import CLEAR_GAIN
-from basisfit.fitting.auto.residuals import Remainder
+from basisfit.fitting.auto.residuals import Leftover
 from basisfit.formula.variable import Variable
 from basisfit.rows.survey import Look
 
-# Limits on the cost of the search: its rows, its bumps, and the rows to each bump.
-_ROWS, _BUMPS, _PER = 2_500, 200, 4
+# Limits on the cost of the search: its rows, and those times its bumps squared.
+_ROWS, _WORK = 2_500, 1e8
+# With fewer rows to each bump, the widths would be chosen to pass through them.
+_ROWS_PER_BUMP = 2
 # It ends at this many evaluations, or when two steps gain less than this in −2 ln evidence.
 _MOST_STEPS, _LEVEL = 25, 1.0
-# In standard deviations. Past the last, an input hardly moves a bump, and is left out.
-_NARROWEST, _WIDEST, _IDLE_WIDTH = 0.03, 40.0, 15.0
+# In standard deviations.
+_NARROWEST, _WIDEST = 0.03, 100.0
+# An input is left out if its width is above both this, and so many times the block's sd over σ.
+_IDLE_WIDTH, _IDLE_RATIO = 15.0, 1.5
 # The prior sd of each ln width, which keeps many widths from fitting the noise.
 _WIDTH_SD = 1.5
 # Keeps the kernel's matrix positive where bumps nearly coincide.
 _JITTER = 1e-7
-# The fit has three bumps for each degree of freedom that it is expected to use, within limits.
-_LEAST_SIZE, _MOST_SIZE, _SIZE_PER_EDF = 50, 700, 3
+# The fit has five bumps for each degree of freedom that it is expected to use, within limits.
+_LEAST_SIZE, _MOST_SIZE, _SIZE_PER_EDF = 50, 800, 5
+# Fewer rows cannot show a surface.
+_FEWEST_ROWS = 30
 # What each width must gain, as in AIC.
 _PRICE = 2.0
 
 
-def gaussian_block(
-    columns: Sequence[Variable], residuals: Remainder, look: Look
-) -> Gaussian | None:
+def gaussian_block(columns: Sequence[Variable], residuals: Leftover, look: Look) -> Gaussian | None:
     """The block, if it gains more than its widths could by chance."""
-    if len(columns) < 2:
+    if len(columns) < 2 or len(look.sample) < _FEWEST_ROWS:
         return None
     rows = some_of(np.arange(len(look.sample)), _ROWS)
     batch = look.sample.batch.take(rows)
@@ -68,7 +72,7 @@ def gaussian_block(
         callback=stop_when_level,
     )
     widths = np.exp(found.x[:-1])
-    used = np.flatnonzero(widths < _IDLE_WIDTH)
+    used = np.flatnonzero(widths < max(_IDLE_WIDTH, _IDLE_RATIO * np.exp(-found.x[-1] / 2)))
     if len(used) < 2 or -found.fun < 2 * CLEAR_GAIN + _PRICE * len(used):
         return None
     wanted = _SIZE_PER_EDF * evidence.edf * np.sqrt(look.survey.length / len(rows))
@@ -80,10 +84,11 @@ def gaussian_block(
 class _BlockEvidence:
     """The change that the block makes to −2 ln evidence, and its slopes, in ln widths and ln λ."""
 
-    def __init__(self, coordinates: Sequence[Floats], residuals: Remainder, rows: Integers) -> None:
+    def __init__(self, coordinates: Sequence[Floats], residuals: Leftover, rows: Integers) -> None:
         self._points = np.hstack(coordinates)
         self._owners = np.repeat(range(len(coordinates)), [own.shape[1] for own in coordinates])
-        self._centres = some_of(np.unique(self._points, axis=0), min(_BUMPS, len(rows) // _PER))
+        size = min(int(np.sqrt(_WORK / len(rows))), len(rows) // _ROWS_PER_BUMP)
+        self._centres = some_of(np.unique(self._points, axis=0), size)
         self._roots = residuals.roots[rows] / np.sqrt(np.mean(residuals.roots[rows] ** 2))
         self._count = residuals.count * len(rows) / len(residuals.values)
         self.typical = np.full(len(coordinates), np.log(len(coordinates)) / 2)
@@ -103,10 +108,10 @@ class _BlockEvidence:
         scales, lam = np.exp(-logs[self._owners]), np.exp(logs[-1])
         points, centres = self._points * scales, self._centres * scales
         at_rows, at_centres = bumps(points, centres), bumps(centres, centres)
-        at_rows *= self._roots[:, None]
+        weighted = at_rows * self._roots[:, None]
         identity = np.eye(len(centres))
         whitening = invert_triangular(cholesky(at_centres + _JITTER * identity))
-        functions = blas.dtrmm(1.0, whitening, at_rows, side=1)
+        functions = blas.dtrmm(1.0, whitening, weighted, side=1)
         shared = self._explained.T @ functions
         precision = functions.T @ functions - shared.T @ shared + lam * identity
         factor = cho_factor(precision)
@@ -116,15 +121,15 @@ class _BlockEvidence:
         complexity = 2 * np.log(np.diagonal(factor[0]) / np.sqrt(lam)).sum()
         self.edf = len(centres) - lam * np.trace(covariance)
 
-        # The deviance's slope in each bump's value, at the rows and at the centres.
+        # The deviance's slope in each bump's squared distance, at the rows and at the centres.
         rate = self._count / left
         errors = self._target - functions @ weights + self._explained @ (shared @ weights)
         back = covariance @ whitening.T
         by_row = back.T @ functions.T - (shared @ back).T @ self._explained.T
         by_row -= np.outer(rate * whitening @ weights, errors)
-        by_row *= at_rows.T
+        by_row *= (weighted * at_rows).T
         inner = lam * (rate * np.outer(weights, weights) + covariance) - identity
-        by_centre = whitening @ inner @ whitening.T * at_centres
+        by_centre = whitening @ inner @ whitening.T * at_centres**2
         slopes = 2 * _spread(by_row, centres, points) + _spread(by_centre, centres, centres)
 
         strays = (logs[:-1] - self.typical) / _WIDTH_SD
