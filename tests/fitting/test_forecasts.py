@@ -191,6 +191,11 @@ def test_what_makes_no_sense_is_refused(model, options, message):
         bf.fit(model, series().assign(t=range(120)), **options)
 
 
+def test_an_online_learner_refuses_a_trend():
+    with pytest.raises(bf.BasisfitError, match="use fit and update"):
+        bf.Online("y ~ trend(ds)").update(series())
+
+
 def test_a_backtest_fits_only_the_rows_up_to_each_cutoff():
     rows = series()
     found = bf.backtest("y ~ ds", rows.sample(frac=1, random_state=0), cutoffs=["2016-01-01"])
@@ -200,6 +205,8 @@ def test_a_backtest_fits_only_the_rows_up_to_each_cutoff():
     assert_array_equal(found["ds"], after.ds)
     assert_array_equal(found["observed"], after.y)
     assert_allclose(found["mean"], line(np.asarray(days_of(after.ds))))
+    changes = rows.y.diff(12)[73:84]
+    assert found.scores["naive_rmse"] == pytest.approx(np.sqrt(np.mean(changes**2)))
 
 
 def test_a_backtest_scores_itself_and_the_last_season():

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from basisfit._types import Floats, Mask
+from basisfit.bases.season import CALENDAR
 from basisfit.fitting.backtesting import Forecasts, Replay
 
 # Enough lines to show how the error grows, and few enough that each has some rows.
@@ -27,10 +28,16 @@ class Horizons:
 
     @cached_property
     def lag(self) -> float:
-        """The longest season that the horizon holds, or else the shortest; 0 with no season."""
+        """Of the model's seasons, or else the calendar's: the longest that the horizon holds.
+
+        Failing that it is the shortest, and with none it is 0.
+        """
         replay = self.replay
-        held = [period for period in replay.periods if _NEARLY * period <= replay.horizon]
-        period = max(held) if held else min(replay.periods, default=0.0)
+        known = replay.forecasts.cutoffs[0] - self._times[0]
+        calendar = [period for period in CALENDAR if replay.is_date and 2 * self._gap <= period]
+        periods = replay.periods or [period for period in calendar if period < known]
+        held = [period for period in periods if _NEARLY * period <= replay.horizon]
+        period = max(held) if held else min(periods, default=0.0)
         keeps_weekdays = replay.is_date and period == _YEAR and self._gap <= 7
         return _YEAR_OF_WEEKS if keeps_weekdays else period
 

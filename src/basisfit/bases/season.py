@@ -157,7 +157,7 @@ class SeasonTerm(OneInputTerm):
     @cached_property
     def _kept(self) -> list[Integers]:
         """Which of its functions each cycle gives."""
-        kept = []
+        kept: list[Integers] = []
         for place, cycle in enumerate(self.cycles):
             later = np.concatenate([[], *(other.waves for other in self.cycles[place + 1 :])])
             is_repeat = np.isclose(cycle.waves[:, None], later, rtol=1e-12, atol=0).any(1)

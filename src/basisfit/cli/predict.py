@@ -93,9 +93,9 @@ def _rows_ahead(loaded: Fit | Fits, ahead: object, every: object) -> dict[str, n
         column, times = times_ahead(loaded._state, ahead, every)
         return {column: as_array(times, loaded._state.schema.kinds[column])}
     parts = [_rows_ahead(fit, ahead, every) for fit in loaded.values()]
-    (column,), times = parts[0], [own for part in parts for own in part.values()]
-    names = np.repeat(list(loaded), list(map(len, times)))
-    return {loaded.by: names, column: np.concatenate(times)}
+    (column,), each = parts[0], [own for part in parts for own in part.values()]
+    names = np.repeat(list(loaded), list(map(len, each)))
+    return {loaded.by: names, column: np.concatenate(each)}
 
 
 def _say_how_to_read(state: State, original: bool) -> None:

@@ -16,9 +16,10 @@ from basisfit.rows.rows import Chunk
 # A curve of time is far past its rows at this share of their span, or this many knots.
 _FAR_SHARE, _FAR_FUNCTIONS = 0.05, 5
 _MONTH = 365.25 / 12  # in days, as in a duration
-# The steps at which clocks and calendars take readings: in seconds or minutes, and then in days.
+# The steps at which clocks take readings, be it in seconds, minutes or hours.
 _CLOCK_STEPS = np.array([1, 2, 3, 4, 5, 6, 10, 12, 15, 20, 30]) / SECONDS_PER_DAY
-_USUAL_STEPS = np.r_[  # up to half a day, and on to a year
+# Hours go up to half a day, and calendars on to a year.
+_USUAL_STEPS = np.r_[
     _CLOCK_STEPS, 60 * _CLOCK_STEPS, 3600 * _CLOCK_STEPS[:8], 1, 7, 14, _MONTH * np.r_[1, 3, 6, 12]
 ]
 # The rows' spacing is taken for a usual step within this share, which covers February.

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from basisfit._numerics.qr import squared_norms
+from basisfit._numerics.qr import squared_norms, triangular_factor
 from basisfit._types import Floats, Integers, Mask
 from basisfit.bases.term import Term
 from basisfit.io.batch import Batch
@@ -51,6 +51,6 @@ def _image(summary: Summary, places: Integers) -> Floats:
 
 def _short_of_nyquist(summary: Summary, start: int, own: Integers) -> Integers:
     """Without a highest wave that has two rows to a cycle: between such rows is no gap."""
-    pair = np.linalg.qr(_image(summary, np.r_[0, start + own[-2:]]), mode="r")[1:, 1:]
+    pair = triangular_factor(_image(summary, np.r_[0, start + own[-2:]]))[1:, 1:]
     values = np.linalg.svd(pair, compute_uv=False)
     return own[:-2] if len(own) > 2 and values[0] > _LOPSIDED * values[-1] else own

@@ -75,7 +75,7 @@ def _with_size(family: Family, in_product: bool) -> Family:
             f"{family!r}: an online learner cannot estimate a variance between groups; use cat(), "
             "or fit and update"
         )
-    if family.adaptive:
+    if family.adaptive or family.forecasts:
         raise BasisfitError(f"{family!r}: an online learner has one λ; use fit and update")
     if family.chooses_degree:
         raise BasisfitError(f"{family!r}: an online learner cannot compare degrees; give one")
