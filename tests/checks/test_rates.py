@@ -2,9 +2,15 @@
 
 import numpy as np
 import pytest
-from checks.scenarios import CLEAN, FAULTY
+from checks.scenarios import CLEAN, CLEAN_IN_GROUPS, CLEAN_IN_THE_LABORATORY, FAULTY
 
 pytestmark = pytest.mark.filterwarnings("ignore::basisfit.BasisfitWarning")
+
+
+@pytest.fixture(autouse=True)
+def _without_remedies(monkeypatch):
+    """Seeking them takes most of the time, and test_remedies.py does that."""
+    monkeypatch.setattr("basisfit.analysis.checks.Trials.remedy", lambda self, code: ({}, True))
 
 
 def findings(scenario, rows, seeds):
@@ -22,8 +28,15 @@ def test_clean_data_raises_an_alarm_in_at_most_one_run_in_twenty():
     assert np.mean(alarms) <= 0.05
 
 
+@pytest.mark.parametrize("designs", [CLEAN_IN_GROUPS, CLEAN_IN_THE_LABORATORY], ids=len)
+def test_a_right_model_of_groups_or_of_an_instrument_seldom_raises_an_alarm(designs):
+    alarms = [codes for design in designs.values() for codes in findings(design, 120, range(3))]
+    assert sum(map(bool, alarms)) <= 2, alarms
+
+
 @pytest.mark.parametrize(
-    "code", ["multimodal", "uneven-noise", "autocorrelated", "outliers", "basis-too-small"]
+    "code",
+    ["multimodal", "uneven-noise", "autocorrelated", "outliers", "basis-too-small", "clustered"],
 )
 def test_a_planted_fault_is_found_and_no_symptom_is_named(code):
     found, exact = [], []

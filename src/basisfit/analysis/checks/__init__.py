@@ -96,6 +96,8 @@ def _findings(
         evidence = where * bool(by) + whose + found[levels[0]].faults[code].evidence
         if code == "basis-too-small" and found[levels[0]].state.design.parameters:
             evidence += ", so the model lacks something"
+        if whose and "noise" in remedy:
+            evidence += "; a model of the noise needs that output on its own"
         if not suffices:
             evidence += "; no change that was tried removes " + (
                 "all of this" if remedy else "this"

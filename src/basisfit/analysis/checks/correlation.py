@@ -21,6 +21,7 @@ from basisfit.analysis.checks.tails import log_normal_tails
 _HARMLESS = (-0.3, 0.15)
 _FEWEST_PAIRS = 12  # with fewer, the standard error of ρ is above 0.3
 _OUT_OF_ORDER = 0.05  # by judgement, a column that turns back more seldom is sorted
+_MOST_TIES = 0.05  # by judgement, an input that repeats more often is no clock
 _FEWEST_SERIES = 4  # by judgement, fewer stretches of the rows are phases of one series
 _WORTH_A_LOOK = 1.5  # a z far below significance, which only screens for the full test
 # Zero comes first in each, as the model to beat.
@@ -61,10 +62,17 @@ class Chain:
         return len(self.after) + len(self.starts)
 
     @property
-    def is_tied(self) -> bool:
-        """Whether some neighbours share a value of the axis, which then cannot be their time."""
+    def ties(self) -> float:
+        """The share of pairs with one value of the axis. With any, it cannot be their time."""
         values = self.axis.values if self.axis else None
-        return values is not None and bool((values[self.before] == values[self.after]).any())
+        return 0.0 if values is None else float(np.mean(values[self.before] == values[self.after]))
+
+    @property
+    def is_series(self) -> bool:
+        """Whether its order is one in which noise could be handed on, and is not mostly by lot."""
+        if self.follows_rows or self.within or not self.axis:
+            return True
+        return self.axis.distinct > (1 - _MOST_TIES) * len(self.axis.values)
 
     def whitened_grams(self, columns: Floats, correlations: Floats) -> Floats:
         """XᵀX after whitening by each ρ. A first row has no neighbour, and gets √(1 − ρ²)."""

@@ -324,7 +324,7 @@ def _branches(case: _Case, left: Remainder) -> str | None:
 
 
 def _correlation(case: _Case, left: Remainder, after_curve: bool) -> tuple[Chain, float] | None:
-    clearest = correlation.clearest(case.chains, left)
+    clearest = correlation.clearest([chain for chain in case.chains if chain.is_series], left)
     if clearest is None:
         return None
     chain, level = clearest[0], case.log_level - math.log(len(case.chains))

@@ -43,6 +43,12 @@ class Fault:
     slope: Axis | None = None
     is_ordered: bool = False
 
+    @property
+    def places(self) -> list[tuple[str, ...]]:
+        """Where it lies, the clearest first, in words that compare from one fit to another."""
+        gaps = [(*(a.label for a in gap.axes), f"{gap.period or 0:.2g}") for gap in self.gaps]
+        return gaps or [tuple(axis.label for axis in (self.group, self.slope) if axis)]
+
 
 def missed_curves(missed: list[MissedCurve], total: float) -> Fault:
     """What the residuals follow, and how much of their ``total`` sum of squares that is."""

@@ -1,6 +1,7 @@
 """The terms that might supply a curve that the basis lacks, the simplest first."""
 
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from basisfit.analysis.checks.fault import Gap
 from basisfit.analysis.checks.recipe import Product, Recipe, is_line
 from basisfit.bases.basis import Family
 from basisfit.bases.categorical import Categorical
+from basisfit.bases.curve import Pair
 from basisfit.bases.fourier import Fourier
 from basisfit.bases.linear import Linear
 from basisfit.bases.polynomial import Polynomial
@@ -20,7 +22,9 @@ from basisfit.formula.variable import Variable
 from basisfit.model.state import State
 
 _CALENDAR = {"1y": 365.25, "7d": 7.0, "1d": 1.0}
-_MARGIN = 5  # functions of each input in a surface: a bend or two, at 25 in all
+_STRAIGHT = {Linear.keyword, Categorical.keyword}
+_OVERTONES = 6  # of a cycle of the calendar: all that monthly rows can show of a year
+_LARGEST_PAIR = 16  # functions of each input, and so 256 in all
 _MOST_CURVES = 12  # levels that get a curve each; by judgement, more get a slope
 _FEWEST_REPEATS = 5  # by judgement, fewer waves are more likely a curve than a cycle
 _GROWTH = 3  # of a size that was too small: smoothing makes a generous one harmless
@@ -28,6 +32,8 @@ _GROWTH = 3  # of a size that was too small: smoothing makes a generous one harm
 
 def fillings(recipe: Recipe, state: State, gap: Gap) -> Iterator[Recipe]:
     """The recipe with each in turn."""
+    if len(gap.axes) == 1 and gap.period is None and gap.axes[0].role is Role.NUMBER:
+        recipe = _without_products(recipe, gap.axes[0].input)
     terms, variables = recipe.terms or (), {axis.input for axis in gap.axes}
     own = [p for p in terms if {v for family in p for v in family.variables} == variables]
     own = [p for p in own if not (p[0].is_random or p[0].offsets or p[0].parameters)]
@@ -44,11 +50,13 @@ def fillings(recipe: Recipe, state: State, gap: Gap) -> Iterator[Recipe]:
         return
     replaced = [family for family in families if family not in cycles][-1:]
     finer = _curves(replaced[0] if replaced else Linear(axis.input), state, gap)
+    if cycles and axis.is_date and all(is_line((family,)) for family in replaced):
+        finer = chain([Trend(axis.input)], finer)
     curves = [recipe.with_terms([(new,)], [(old,) for old in replaced]) for new in finer]
     if gap.period is None:
         yield from curves
         return
-    waves = [recipe.with_terms([(cycle,)]) for cycle in _cycles(axis, gap.period)]
+    waves = [recipe.with_terms([(f,)]) for f in _cycles(axis, gap.period) if f not in families]
     is_cycle = axis.is_date or np.ptp(axis.values) > _FEWEST_REPEATS * gap.period
     yield from waves + curves if is_cycle else curves[:1] + waves
 
@@ -69,7 +77,8 @@ def _cycles(axis: Axis, period: float) -> Iterator[Family]:
     doubt = period**2 / np.ptp(axis.values) / 4  # a quarter of a cycle over the whole range
     if axis.is_date:
         for text, days in _CALENDAR.items():
-            yield from [Season(axis.input, text)] * bool(abs(days - period) < doubt)
+            if np.abs(days / np.arange(1, _OVERTONES + 1) - period).min() < doubt:
+                yield Season(axis.input, text)
         yield Fourier(axis.input, period=f"{period:.6g}d")
         return
     *rounded, estimate = (float(f"{period:.{digits}g}") for digits in (2, 3, 6))
@@ -99,33 +108,33 @@ def _curves(family: Family, state: State, gap: Gap) -> Iterator[Family]:
 
 
 def _products(recipe: Recipe, gap: Gap, own: list[Product]) -> Iterator[Recipe]:
-    """Of two inputs, with more bends than the terms that are their ``own`` already."""
-    terms = recipe.terms or ()
+    """Of two inputs. A product holds each of them alone too, so it takes their terms' place."""
     first, second = sorted(gap.axes, key=lambda axis: axis.role is Role.CATEGORY)
-    lines = [p for p in terms if is_line(p) and p[0].variables[0] in (first.input, second.input)]
-    present = [product for product in own if product[1:] or product[0].by]
-    sizes = [_option(family, "size") or 0 for product in present for family in product]
-    size = max(_MARGIN, 3 * max(sizes, default=0) // 2)
-    straight = tuple(_as_it_is(axis.input, terms) for axis in (first, second))
-    bent = tuple(
-        Spline(axis.input, size=min(size, axis.distinct))
-        if axis.role is Role.NUMBER and axis.distinct > 3
-        else plain
-        for axis, plain in zip((first, second), straight, strict=True)
-    )
-    if gap.is_plain and not present:
-        yield recipe.with_terms([straight], lines)
-    if second.role is Role.CATEGORY and bent != straight and second.distinct <= _MOST_CURVES:
-        by = second.input if is_line(straight[1:]) else straight[1]
-        yield recipe.with_terms([(Spline(first.input, by=by),)], [*lines, *present])
-    elif any(product[0].by for product in present):
-        return
-    else:
-        yield recipe.with_terms([bent], [*lines, *present])
+    alone = [
+        [p for p in recipe.terms or () if not p[1:] and p[0].variables == (axis.input,)]
+        for axis in (first, second)
+    ]
+    paired = [product for product in own if product[0].keyword == Pair.keyword]
+    if not paired and len(alone[0]) == len(alone[1]) == 1:
+        (one,), (other,) = alone[0][0], alone[1][0]
+        if gap.is_plain and {one.keyword, other.keyword} <= _STRAIGHT:
+            yield recipe.with_terms([(one, other)], [(one,), (other,)])
+        is_curve = one.keyword == Spline.keyword and second.role is Role.CATEGORY
+        if is_curve and second.distinct <= _MOST_CURVES:
+            by = second.input if is_line((other,)) else other
+            yield recipe.with_terms([(Spline(first.input, by=by),)], [(one,), (other,)])
+    size = np.max([_option(product[0], "size") for product in paired], initial=0)
+    if not paired:
+        yield recipe.with_terms([(Pair(first.input, second.input),)])
+    elif size < _LARGEST_PAIR:
+        yield recipe.with_terms([(Pair(first.input, second.input, size=_LARGEST_PAIR),)], paired)
 
 
-def _as_it_is(variable: Variable, terms: tuple[Product, ...]) -> Family:
-    """A line, or a category as the formula spells it."""
-    families = (family for product in terms for family in product)
-    named = (f for f in families if f.keyword == Categorical.keyword and variable in f.variables)
-    return next(named, Linear(variable))
+def _without_products(recipe: Recipe, variable: Variable) -> Recipe:
+    """With pairs for the straight products of an input, which would repeat part of its curve."""
+    for product in recipe.terms or ():
+        inputs = [v for family in product for v in family.variables]
+        is_straight = {family.keyword for family in product} <= _STRAIGHT
+        if is_straight and len(product) == len(inputs) == 2 and variable in inputs:
+            recipe = recipe.with_terms([product[:1], product[1:], (Pair(*inputs),)], [product])
+    return recipe

@@ -22,14 +22,18 @@ from basisfit.model.state import State
 
 _FEWEST_RANDOM = 4  # levels: by judgement, fewer say too little of a variance
 _PLAIN_GAIN = 0.2  # in −2 ln p for each row: as if σ fell by a tenth
+_OF_SCALE = {"uneven-noise", "outliers"}
 _ANSWERS = {"multimodal": "mixture", "outliers": "student", "uneven-noise": "varying"}
 
 
 def candidates(recipe: Recipe, found: Diagnosis, code: str) -> Iterator[Recipe]:
     """For the fault with this code in a fit of the recipe."""
     fault = found.faults[code]
-    if recipe.terms is not None and code != "clustered":
-        yield from (replace(recipe, targets=(scale,)) for scale in found.scales)
+    is_one_curve = len(fault.gaps) == 1 and fault.gaps[0].period is None
+    if recipe.terms is not None and (
+        code in _OF_SCALE or is_one_curve or is_scale_at_fault(found, code)
+    ):
+        yield from (replace(recipe, targets=(scale,)) for scale in list(found.scales)[:1])
     if code == "basis-too-small":
         yield from _for_curves(recipe, found, fault)
     elif code == "clustered":
@@ -52,9 +56,10 @@ def is_certain(recipe: Recipe, old: Recipe, found: Diagnosis, code: str) -> bool
 
 def is_scale_at_fault(found: Diagnosis, code: str) -> bool:
     """Whether the noise so plainly grows with the target that any remedy starts by a transform."""
-    symptoms = {"uneven-noise", "outliers"}
     is_plain = max(found.scales.values(), default=0) > _PLAIN_GAIN
-    return is_plain and code in (*symptoms, "basis-too-small") and bool(symptoms & {*found.faults})
+    return (
+        is_plain and code in (*_OF_SCALE, "basis-too-small") and bool(_OF_SCALE & {*found.faults})
+    )
 
 
 def _for_noise(recipe: Recipe, found: Diagnosis, code: str) -> Iterator[Recipe]:
@@ -67,7 +72,7 @@ def _for_noise(recipe: Recipe, found: Diagnosis, code: str) -> Iterator[Recipe]:
     else:
         time = chain.axis.variable.columns[0] if chain.axis and chain.axis.variable else None
         within = chain.within.label if chain.within else None
-        if not chain.is_tied:
+        if not chain.ties:
             yield _with_noise(recipe, found, ar1=ar1_text(found.state, time, within))
         if chain.follows_rows:
             yield _with_noise(recipe, found, ar1=ar1_text(found.state, None, within))
@@ -117,7 +122,7 @@ def _for_curves(recipe: Recipe, found: Diagnosis, fault: Fault) -> Iterator[Reci
         return
     for choice in range(3):  # all the gaps at once, each by its first way, then its second …
         changed = recipe
-        for gap in fault.gaps:
+        for gap in sorted(fault.gaps, key=lambda gap: len(gap.axes)):
             ways = list(fillings(changed, state, gap)) or [changed]
             changed = ways[min(choice, len(ways) - 1)]
         yield changed

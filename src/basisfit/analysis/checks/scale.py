@@ -10,11 +10,12 @@ from basisfit.model.state import State
 
 # In −2 ln p for each row, and in all: as if σ fell by 1%, and far beyond chance.
 _LEAST_GAIN, _SIGNIFICANT = 0.02, 10.0
+_ROOTS_DUE = 0.75  # of its gain: near a tie the logarithm wins, being easier to read
 _ANSCOMBE = 3 / 8  # added to counts, it gives their root a slope at 0
 
 
 def better_scales(state: State, residuals: Residuals, basis: Floats) -> dict[str, float]:
-    """The transforms under which these directions fit clearly better, by falling gain per row."""
+    """The transforms under which these directions fit clearly better, with their gains, best first."""
     target = state.schema.targets[residuals.output]
     y = residuals.rows.targets[:, residuals.output]
     if target.is_computed or state.design.offsets:
@@ -32,11 +33,13 @@ def better_scales(state: State, residuals: Residuals, basis: Floats) -> dict[str
         spread = np.log(largest) + np.log(np.sum((left / largest) ** 2) + 1e-300) / 2
         return float(2 * len(y) * (spread - np.log(slopes).mean()))
 
-    deviances = {f"sqrt({name})": deviance(np.sqrt(y + lift), 0.5 / np.sqrt(y + lift))}
+    root = f"sqrt({name})"
+    deviances = {root: deviance(np.sqrt(y + lift), 0.5 / np.sqrt(y + lift))}
     if least > 0:
         deviances[f"log({name})"] = deviance(np.log(y), 1 / y)
     elif are_counts:
         deviances[f"log({name} + 1)"] = deviance(np.log1p(y), 1 / (1 + y))
     gains = {text: (deviance(y, np.ones(1)) - own) / len(y) for text, own in deviances.items()}
     clear = [text for text in gains if gains[text] > max(_LEAST_GAIN, _SIGNIFICANT / len(y))]
-    return {text: gains[text] for text in sorted(clear, key=deviances.__getitem__)}
+    ranked = sorted(clear, key=lambda text: -gains[text] * (_ROOTS_DUE if text == root else 1))
+    return {text: gains[text] for text in ranked}

@@ -28,7 +28,7 @@ from basisfit.rows.source import Source
 from basisfit.solvers.penalties import Smooth
 
 _MOST_TRIALS = 16  # fits for one finding, which bounds its time
-_AMPLE_CELLS = 1 << 17  # rows times functions; past this only the examined rows are fitted
+_AMPLE_CELLS = 1 << 20  # rows times functions; past this only the examined rows are fitted
 _WEIGHTS, _COUNTS = "\0weights", "\0counts"  # no column of the user's has these names
 
 
@@ -59,6 +59,16 @@ class Attempt:
         """The first of them that has this fault."""
         return next((one for one in self.found if code in one.faults), None)
 
+    def has_moved(self, before: Attempt, code: str) -> bool:
+        """Whether the clearest part of a fault is gone, and what is left lies elsewhere."""
+        old, new = before.with_fault(code), self.with_fault(code)
+        return not (old and new) or old.faults[code].places[0] not in new.faults[code].places
+
+    @property
+    def is_collinear(self) -> bool:
+        """Whether some weights cannot be told apart."""
+        return any(one.state.estimate.undetermined for one in self.found)
+
     @property
     def codes(self) -> set[str]:
         """Those of all their faults."""
@@ -83,7 +93,7 @@ class Trials:
 
     def remedy(self, code: str) -> tuple[dict[str, Any], bool]:
         """The changes to make, and False if they were seen to leave some of the fault."""
-        # A symptom shares the remedy of its cause.
+        # A symptom shares the remedy of its cause, if that was seen to work on all the rows.
         attempt = next((o for o in self._given if code not in o.codes), None) or self._search(code)
         if attempt is self._start:
             found = self._start.with_fault(code)
@@ -93,11 +103,11 @@ class Trials:
             # The fit cannot be repeated here, so the likeliest remedy stands untried.
             untried = map(self._changes, candidates(attempt.recipe, found, code))
             return next(filter(None, untried), {}), True
-        self._given.append(attempt)
+        self._given += [attempt] * all(one.sample.is_complete for one in attempt.found)
         return self._changes(attempt.recipe), code not in attempt.codes
 
     def _search(self, code: str) -> Attempt:
-        """Take the first candidate that does away with the fault, or go on from the best."""
+        """Take the first candidate that does away with the fault, or go on from a promising one."""
         best, seen = self._start, [self._changes(self._start.recipe)]
         while found := best.with_fault(code):
             reached = []
@@ -120,7 +130,12 @@ class Trials:
                 # A transform changes what every number means, so it must leave nothing worse.
                 if code not in attempt.codes and not (is_rescaled and attempt.codes - best.codes):
                     return attempt
-                reached += [attempt] * (not is_rescaled)
+                if is_rescaled:
+                    continue
+                if attempt.has_moved(best, code):
+                    reached = [attempt]
+                    break
+                reached.append(attempt)
             if not reached:
                 break
             best = min(reached, key=lambda attempt: attempt.aic)
@@ -135,12 +150,13 @@ class Trials:
         return {key: value for key, value in changes.items() if is_needed.get(key, True)}
 
     def _tried(self, recipe: Recipe) -> Attempt | None:
-        """None where the fit is refused."""
+        """None where the fit is refused, or repeats a term."""
         if (key := repr(self._changes(recipe))) not in self._attempts:
             self._attempts[key] = None
             with suppress(BasisfitError):
                 found = [self._refitted(recipe, one) for one in self._start.found]
-                self._attempts[key] = Attempt(recipe, found)
+                if (attempt := Attempt(recipe, found)).is_collinear <= self._start.is_collinear:
+                    self._attempts[key] = attempt
         return self._attempts[key]
 
     def _refitted(self, recipe: Recipe, old: Diagnosis) -> Diagnosis:
