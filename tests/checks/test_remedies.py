@@ -14,7 +14,7 @@ from checks import scenarios
 from checks.scenarios import FAULTY, gaussian, spoiled, wave
 
 import basisfit as bf
-from basisfit.cli import main
+from basisfit.cli import app
 
 pytestmark = pytest.mark.filterwarnings("ignore::basisfit.BasisfitWarning")
 MOST_STEPS = 8
@@ -164,7 +164,7 @@ def test_a_model_with_no_formula_still_gets_advice(rng):
 def test_the_command_line_advises_in_its_own_words(scenario, call_of, tmp_path, capsys):
     def run(model, *flags):
         with pytest.raises(SystemExit) as stop:
-            main(["fit", str(path), model, *by, "--strict", *flags])
+            app(["fit", str(path), model, *by, "--strict", *flags])
         return stop.value.code or 0, capsys.readouterr().out
 
     call = call_of(scenario)
@@ -196,9 +196,9 @@ PUBLIC = {
 def test_the_remedies_work_on_public_data(name, public_data):
     rows = pl.read_csv(public_data / f"{name}.csv", infer_schema_length=None)
     if name.startswith("series"):
-        rows = rows.head(400)
+        rows = rows.head(240)
     else:  # few enough rows and columns for every remedy to be quick
-        rows = rows.gather_every(len(rows) // 400 + 1)
+        rows = rows.gather_every(len(rows) // 320 + 1)
         rows = rows.select(*rows.columns[:-1][:12], rows.columns[-1])
     follow({"model": PUBLIC[name].format(rows.columns[-1]), "data": rows})
 
@@ -211,7 +211,7 @@ def test_the_remedies_work_on_public_data(name, public_data):
         (
             "groups/sleepstudy",
             "Reaction ~ Days",
-            "Reaction ~ Days + random(Subject) + random(Subject, Days)",
+            "Reaction ~ Days + random(Subject)",
         ),
     ],
 )

@@ -120,8 +120,20 @@ def diagnose(state: State, sample: Sample, values: Floats, output: int, rivals: 
     first = remainder(span.basis, residuals.values)
     missed, left = _missed_curves(case, first)
     faults = {c: f for c, f in _faults(case, first, missed, left).items() if not answered.get(c)}
+    if (alike := faults.get("autocorrelated")) and _is_followed(state, alike.chain):
+        del faults["autocorrelated"]
     scales = better_scales(state, residuals, left.basis) if faults else []
     return replace(found, faults=faults, scales=scales, residuals=own)
+
+
+def _is_followed(state: State, chain: Chain | None) -> bool:
+    """Whether the fit's noise is correlated in this very order already."""
+    about = state.noise.description(state.noise_sd)
+    if chain is None or chain.within or "rho" not in about:
+        return False
+    if about["time"] in state.schema.input_columns:
+        return chain.axis is not None and chain.axis.input.columns == (about["time"],)
+    return chain.follows_rows
 
 
 def _faults(

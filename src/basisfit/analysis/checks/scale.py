@@ -15,7 +15,7 @@ _ANSCOMBE = 3 / 8  # added to counts, it gives their root a slope at 0
 
 
 def better_scales(state: State, residuals: Residuals, basis: Floats) -> dict[str, float]:
-    """The transforms under which these directions fit clearly better, with their gains, best first."""
+    """The gain of each transform under which these directions fit clearly better, best first."""
     target = state.schema.targets[residuals.output]
     y = residuals.rows.targets[:, residuals.output]
     if target.is_computed or state.design.offsets:
