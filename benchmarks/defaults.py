@@ -88,12 +88,14 @@ def batches(generators, _):
 def concrete(_, folder):
     rows = pl.read_csv(folder / "tables/concrete.csv", infer_schema_length=None)
     values, members = np.unique(rows["cement"], return_inverse=True)
-    folds, errors = (np.random.default_rng(0).permutation(len(values)) % 5)[members], []
-    for fold in range(5):
-        train, test = rows.filter(folds != fold), rows.filter(folds == fold)
-        fit = bf.fit("strength ~ spline(cement) + spline(water) + spline(age)", train)
-        errors += list(fit.predict(test) - test["strength"].to_numpy())
-    yield "Concrete, by folds of whole cement values: RMS error", rms(errors), 9.1
+    shuffled = np.random.default_rng(0).permutation(len(values))
+    for name, folds in (("in turn", members % 5), ("at random", shuffled[members] % 5)):
+        errors = []
+        for fold in range(5):
+            train, test = rows.filter(folds != fold), rows.filter(folds == fold)
+            fit = bf.fit("strength ~ spline(cement) + spline(water) + spline(age)", train)
+            errors += list(fit.predict(test) - test["strength"].to_numpy())
+        yield f"Concrete, cement values dealt to folds {name}: RMS error", rms(errors), 9.1
 
 
 def tables(_, folder):

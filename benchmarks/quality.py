@@ -13,7 +13,7 @@ import polars as pl
 
 import basisfit as bf
 
-ALLOWED = 1.15
+ALLOWED = 1.08
 
 
 def uniform(rng, rows):

@@ -88,8 +88,11 @@ def test_mcycle_equals_mgcv(public_data, penalty, lam, edf, sigma, means):
     assert_shown(fit.lam["spline(times)"], lam, 5)
     assert_shown([fit.edf, fit.sigma], [edf, sigma], 4)
     assert_shown(predicted.mean, means, 3)
-    if penalty == "auto":
-        assert_shown(predicted.mean_sd, [6.859, 5.749, 6.673, 7.318, 10.217], 3)
+    if penalty == "auto":  # mgcv's band takes λ as known
+        given = bf.fit(MCYCLE, public_data / "mcycle.csv", penalty=bf.Smooth(fit.lam))
+        known = given.predictive([10, 20, 30, 40, 50]).mean_sd
+        assert_shown(known, [6.859, 5.749, 6.673, 7.318, 10.217], 3)
+        assert ((known < predicted.mean_sd) & (predicted.mean_sd < 1.1 * known)).all()
 
 
 @pytest.fixture
@@ -146,5 +149,5 @@ def test_diamonds_needs_no_tuning(public_data):
     dummies = pd.get_dummies(rows[["cut", "color", "clarity"]]).to_numpy(float)
     cubic = np.column_stack([np.vander(np.log(rows.carat), 4), dummies])
     residuals = np.log(rows.price) - cubic @ np.linalg.lstsq(cubic, np.log(rows.price))[0]
-    assert fit.notes == ()
+    assert [note.code for note in fit.notes] == ["batches"]  # each weight has a price of its own
     assert fit.sigma < residuals.std()

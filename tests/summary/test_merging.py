@@ -65,7 +65,8 @@ def test_a_long_stream_widens_its_polynomial_and_levels(monkeypatch, either_path
 def test_self_sized_bases_do_not_depend_on_chunking():
     rows = table(50_000)
     chunked, whole = (
-        bf.fit("y ~ spline(t, knots='quantile')", d) for d in (split(rows, [5, 777, 31_001]), rows)
+        bf.fit("y ~ spline(t, knots='quantile') + g", d)
+        for d in (split(rows, [5, 777, 31_001]), rows)
     )
     assert_array_equal(chunked.design(rows)[::99], whole.design(rows)[::99])
 

@@ -42,6 +42,7 @@ _HARMLESS = frozenset(
         "no-season",
         "sum-of-curves",
         "by-number",
+        "batches",
     }
 )
 

@@ -19,6 +19,8 @@ from basisfit.summary.digest import Digest
 _JITTER = 1e-13
 # A second round corrects for the detail that the other terms took for noise in the first.
 _ROUNDS_IN_A_SUM = 2
+# Rows without noise ask for more, but then rounding in the stiffest bends would outweigh the rows.
+_MOST_STIFFNESS = 1e18
 
 
 def adapted(digest: Digest, penalty: Penalty | None, afresh: bool = False) -> Digest:
@@ -46,7 +48,7 @@ def adapted(digest: Digest, penalty: Penalty | None, afresh: bool = False) -> Di
                 rows, targets, unseen = _partial_residuals(digest, place, weights)
                 count = summary.count - others[place]
                 lam = CurveProblem(rows, targets, term.bends(), count, unseen).adaptive.lam
-                terms[place] = term.with_stiffness(lam / lam.min())
+                terms[place] = term.with_stiffness(np.minimum(lam / lam.min(), _MOST_STIFFNESS))
     return replace(digest, design=digest.design.with_terms(terms))
 
 

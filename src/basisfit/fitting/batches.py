@@ -34,7 +34,7 @@ def with_batches(state: State, dataset: Dataset, look: Look) -> State:
     is_plain = state.noise == ConstantNoise() and not (penalty and penalty.rule.needs_rows)
     if not (is_plain and dataset.repeatable) or design.wide or batches * design.size > _MOST_CELLS:
         message += ", so the band is too narrow; fit the mean of each batch instead"
-        return replace(state, notes=(*state.notes, Note("batches", message)))
+        return replace(state, notes=(*state.notes, Note("batches-ignored", message)))
 
     means = BatchMeans.of(design, dataset, variable, state.summary.shift)
 

@@ -26,6 +26,8 @@ _POOLED_FREEDOM = 4.0
 # Judgements: a cycle has this share of what neighbours have in common; and anything else that
 # is followed must leave only this share of the variance, or it may be noise that wanders.
 _CYCLE_SHARE, _LITTLE_LEFT = 0.25, 0.2
+# Of the targets' variance: ten times what the loosest λ can leave of a curve with no noise.
+_NO_NOISE = 1e-9
 
 
 class _Candidate:
@@ -41,6 +43,14 @@ class _Candidate:
         """In evidence, over a straight line."""
         return self.problem.gain(self.problem.adaptive if adaptive else self.problem.uniform)
 
+    def interpolates(self, adaptive: bool) -> bool:
+        """Whether it has a function for every row, and finds no noise in them."""
+        smoothing = self.problem.adaptive if adaptive else self.problem.uniform
+        targets = self._means.whitened(self._means.targets)[:, 0]
+        noise = min(smoothing.variance[0], np.median(np.diff(targets, 2) ** 2))
+        is_full = self._matrix.shape[1] >= smoothing.residual_df
+        return bool(is_full and noise < _NO_NOISE * np.mean(targets**2))
+
     def errors(self, smoothing: Smoothing) -> Floats:
         """At each value, √w · (mean − curve)."""
         return self._means.whitened(self._means.targets - self._matrix @ smoothing.weights)[:, 0]
@@ -55,8 +65,15 @@ def with_detail(family: Family, look: Look, replicates: Replicates, most: int) -
     """The family, or a finer or adaptive one of at most so many functions if that is better."""
     coarse = uniform = varying = _Candidate(family, look, replicates)
     may_vary = family.adaptive is not False
+
+    def candidate(rung: Family) -> _Candidate:
+        found = _Candidate(rung, look, replicates)
+        if found.interpolates(may_vary):  # which would leave no rows to show its error
+            return _Candidate(rung.with_options(size=2 * len(replicates.x) // 3), look, replicates)
+        return found
+
     for rung in family.finer(look, most):
-        trial = _Candidate(rung, look, replicates)
+        trial = candidate(rung)
         if trial.gain(False) > uniform.gain(False) + _CLEAR:
             uniform = trial
         if trial.gain(may_vary) > varying.gain(may_vary) + _WORTH_REFINING:
@@ -68,14 +85,12 @@ def with_detail(family: Family, look: Look, replicates: Replicates, most: int) -
             break
     if family.adaptive or (may_vary and _varies_clearly(varying, uniform, len(replicates.x))):
         for rival in varying.family.cornered():
-            trial = _Candidate(rival, look, replicates)
+            trial = candidate(rival)
             varying = trial if trial.gain(True) > varying.gain(True) + 2 * _CLEAR else varying
         return varying.family.with_options(adaptive=True)
     before, after = coarse.problem.uniform, uniform.problem.uniform
     is_signal = (after.variance < _LITTLE_LEFT * before.variance).any()
-    return (
-        uniform.family if is_signal or _has_cycle(replicates.x, coarse.errors(before)) else family
-    )
+    return uniform.family if is_signal or has_cycle(replicates.x, coarse.errors(before)) else family
 
 
 def _varies_clearly(varying: _Candidate, uniform: _Candidate, values: int) -> bool:
@@ -108,7 +123,7 @@ def shows_detail(replicates: Replicates, errors: Floats) -> bool:
     count, variance = len(errors), errors @ errors / len(errors)
     if count < FEWEST_VALUES or not variance > 0:
         return False
-    if _correlation(errors) > _UNLIKELY / np.sqrt(count) or _has_cycle(replicates.x, errors):
+    if _correlation(errors) > _UNLIKELY / np.sqrt(count) or has_cycle(replicates.x, errors):
         return True
     sums, steps = np.r_[0, np.cumsum(errors)], np.r_[0, np.cumsum(np.diff(errors) ** 2 / 2)]
     for length in _RUNS[count / 4 > _RUNS]:
@@ -123,10 +138,13 @@ def _correlation(errors: Floats) -> float:
     return float(errors[1:] @ errors[:-1] / (errors @ errors + 1e-300))
 
 
-def _has_cycle(x: Floats, errors: Floats) -> bool:
-    """Fisher's test of the periodogram's peak, which must also explain why neighbours agree."""
+def has_cycle(x: Floats, errors: Floats, least: float = 0.0) -> bool:
+    """Fisher's test of the periodogram's peak, which must also explain why neighbours agree.
+
+    The peak must hold at least the share ``least`` of the errors' variance.
+    """
     cells = 1 << (len(x) - 1).bit_length()
     binned = np.bincount(((x - x[0]) / (x[-1] - x[0]) * (cells - 1)).round().astype(int), errors)
     share = 2 * np.abs(np.fft.rfft(binned)).max() ** 2 / (len(x) * (errors @ errors) + 1e-300)
     by_chance = (2 * np.log(cells) + _UNLIKELY**2) / len(x)
-    return bool(share > max(by_chance, _CYCLE_SHARE * _correlation(errors)))
+    return bool(share > max(by_chance, _CYCLE_SHARE * _correlation(errors), least))

@@ -17,6 +17,7 @@ from basisfit.fitting.refinement import refined
 from basisfit.fitting.refitting import Refitting
 from basisfit.fitting.request import Request, as_saved
 from basisfit.fitting.sizing import choose_sizes
+from basisfit.fitting.unsampled import plan_for_all_rows
 from basisfit.model.state import State
 from basisfit.noise.constant import ConstantNoise
 from basisfit.rows.dataset import Dataset
@@ -74,6 +75,8 @@ def fit_rows(request: Request, dataset: Dataset, look: Look, method: Method) -> 
     # Describe the noise, which may weight the rows and take those steps again.
     notes = tuple(look.notes)
     plain = State(request.schema, digest, penalty, estimate, notes, degrees, noise=ConstantNoise())
+    if dataset.repeatable and (plan := plan_for_all_rows(request.plan, plain, look, method.finest)):
+        return fit_rows(replace(request, plan=plan), dataset, look, method)
     state = method.noise.fit(plain, Refitting(request.plan, dataset, look, method.finest))
     return Fitted(with_batches(state, dataset, look), seen.sample)
 

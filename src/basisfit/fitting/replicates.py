@@ -44,7 +44,8 @@ class Replicates:
 
     @staticmethod
     def of(rows: Rows, variable: Variable) -> Replicates:
-        """Gather the rows, in ascending order of the variable."""
+        """Gather the rows, in ascending order of the variable, and centre their targets."""
+        rows = replace(rows, targets=rows.targets - rows.targets.mean(0))
         x, members = np.unique(np.asarray(rows.batch[variable.key]), return_inverse=True)
         precisions = np.ones(len(rows)) if rows.precisions is None else rows.precisions
         totals, examples = np.bincount(members, precisions), np.empty(len(x), dtype=np.intp)

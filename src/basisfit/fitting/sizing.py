@@ -13,7 +13,13 @@ from basisfit.bases.design import Design
 from basisfit.bases.freezing import Plan, freeze, freeze_term
 from basisfit.bases.sizes import TOP_RUNG
 from basisfit.bases.term import WIDE_FROM, Term
-from basisfit.fitting.detail import FEWEST_VALUES, bends_unevenly, shows_detail, with_detail
+from basisfit.fitting.detail import (
+    FEWEST_VALUES,
+    bends_unevenly,
+    has_cycle,
+    shows_detail,
+    with_detail,
+)
 from basisfit.fitting.replicates import Replicates
 from basisfit.formula.variable import Variable
 from basisfit.io.batch import Labels
@@ -94,18 +100,19 @@ def choose_sizes(
             break
     for place in ladders:
         (family,), own = chosen[place], replace(sample, targets=partial[place])
+        detailed = None
         if place in gathered and (family.adaptive or _has_detail(trials[place], gathered[place])):
-            most = finest if _could_be_banded(chosen, place, quiet) else TOP_RUNG
-            family = with_detail(family, quiet, gathered[place], most)
+            most = finest if could_be_banded(chosen, place, quiet) else TOP_RUNG
+            family, detailed = with_detail(family, quiet, gathered[place], most), gathered[place]
         if family is trials[place].family and not family.by:
-            look.notes += _unfollowed(trials[place], own)
+            look.notes += _unfollowed(trials[place], own, detailed)
         if smoothed:
             family = _with_room_for_shape(family, ladders[place], quiet, own)
         chosen[place] = (family.refined(look, rows / len(sample)),)
     return chosen
 
 
-def _could_be_banded(chosen: Plan, place: int, look: Look) -> bool:
+def could_be_banded(chosen: Plan, place: int, look: Look) -> bool:
     """Whether no other term needs the band, shares this one's input, or has to be held in shape."""
     others = [freeze_term(factors, look) for j, factors in enumerate(chosen) if j != place]
     variable = chosen[place][0].variables[0]
@@ -203,27 +210,36 @@ def _has_detail(trial: _Trial, replicates: Replicates) -> bool:
         or len(replicates.x) < FEWEST_VALUES
     ):
         return False
-    (term, spectrum, lam), means = trial.fit, replicates.means
-    steps, spent = spectrum.steps(lam)[0], 1 - spectrum.left_over(lam)[0]
-    curve = term.combine(means.batch, spectrum.vectors @ steps, np.zeros(term.size))
-    if shows_detail(replicates, means.whitened(_less_free_part(term, means) - curve)[:, 0]):
+    if shows_detail(replicates, _errors(trial, replicates.means)):
         return True
+    term, spectrum, lam = trial.fit
+    steps, spent = spectrum.steps(lam)[0], 1 - spectrum.left_over(lam)[0]
     bends = term.bends()
     axes = np.einsum("bk,bkv->bv", bends.values, spectrum.vectors[bends.columns])
     may_vary = trial.family.adaptive is not False
     return may_vary and bends_unevenly(axes**2 @ spent, (axes @ steps)[:, 0] ** 2)
 
 
-def _unfollowed(trial: _Trial, rows: Rows) -> list[Note]:
-    """Say if the best size misses most of what neighbouring rows show to be no noise."""
+def _errors(trial: _Trial, means: Rows) -> Floats:
+    assert trial.fit is not None
+    term, spectrum, lam = trial.fit
+    weights = spectrum.vectors @ spectrum.steps(lam)[0]
+    curve = term.combine(means.batch, weights, np.zeros(term.size))
+    return means.whitened(_less_free_part(term, means) - curve)[:, 0]
+
+
+def _unfollowed(trial: _Trial, rows: Rows, detailed: Replicates | None) -> list[Note]:
+    """Say if the best size misses a strong cycle, or most of what neighbours show is no noise."""
     variable = trial.family.variables[0]
     is_missed = _neighbour_variance(rows, variable) < _MISSED * trial.variance
+    if detailed and trial.fit:
+        is_missed |= has_cycle(detailed.x, _errors(trial, detailed.means), _MISSED)
     is_missed &= trial.variance > _MISSED * rows.targets.var(0) * np.mean(rows.root_weights**2)
     if not is_missed.any() or len(np.unique(np.asarray(rows.batch[variable.key]))) < len(rows) / 2:
         return []
     message = (
-        f"the rows swing along {variable.label} faster than any size that was tried can follow; "
-        "give a larger size=, or add fourier() with the period of the cycle"
+        f"the rows swing along {variable.label} faster than its curve follows; add fourier() "
+        "with the period of the cycle, or give a larger size="
     )
     return [Note("too-fast", message)]
 
