@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import operator
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -208,7 +209,8 @@ class Look:
     def pairs(self, nest: Pair) -> frozenset[str]:
         """The `pair_name` of each pair of levels that some row has, for one more pass."""
         if nest not in self._pairs:
-            found = self.dataset.reduce(partial(_pairs_present, nest), frozenset.union)
+            found: frozenset[str] | None
+            found = self.dataset.reduce(partial(_pairs_present, nest), operator.or_)
             self._pairs[nest] = found or frozenset()
         return self._pairs[nest]
 
