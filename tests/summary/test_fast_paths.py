@@ -154,3 +154,11 @@ def test_compiled_waves_lose_nothing_to_a_large_x(rng):
     with never_hands_over():
         fit = bf.fit(bf.Fourier(period=0.7, harmonics=3), x, y)
     assert_allclose(fit.coef, np.linalg.lstsq(waves, y)[0], rtol=1e-12)
+
+
+@pytest.mark.parametrize("contiguous", [False, True])
+def test_folds_do_not_depend_on_how_many_rows_are_dealt_at_once(contiguous, monkeypatch):
+    rows, penalty = table(500, 0), bf.Ridge("cv", contiguous=contiguous)
+    at_once = bf.fit("y ~ poly(a, 6) + b", rows, penalty=penalty)
+    monkeypatch.setattr(building, "_SPLIT_ROWS", 77)
+    assert_allclose(bf.fit("y ~ poly(a, 6) + b", rows, penalty=penalty).coef, at_once.coef, 1e-6)

@@ -31,6 +31,8 @@ Result = TypeVar("Result")
 
 # 8 MB of doubles: the most that selecting a group's rows copies at once.
 _COPIED_CELLS = 1 << 20
+# Groups are listed for this many rows at a time, so that the lists do not grow with the rows.
+_SPLIT_ROWS = 1 << 19
 # Some milliseconds of BLAS, so that a wide basis still gives every thread several tasks.
 _TASK_CELLS = 1 << 22
 # Weights that nobody reads can do with five digits in place of nine.
@@ -75,15 +77,23 @@ def each_group(
         parts = (replace(part, batch=replace(part.batch, cut_from=total)) for part in parts)
         return reduce(merge, map(measure, parts))
 
-    def of_chunk(chunk: Chunk) -> list[Result]:
+    def of_stretch(chunk: Chunk, stretch: slice) -> list[Result]:
+        rows = chunk.rows.take(stretch)
+        groups = split(replace(chunk, rows=rows, position=chunk.position + stretch.start))
         return list(
-            ordered_map(
-                lambda group: measure(chunk.rows) if group is None else of_group(chunk.rows, group),
-                split(chunk),
-            )
+            ordered_map(lambda own: measure(rows) if own is None else of_group(rows, own), groups)
         )
 
-    found = dataset.reduce(of_chunk, lambda first, second: list(map(merge, first, second)))
+    def merge_each(first: list[Result], second: list[Result]) -> list[Result]:
+        return list(map(merge, first, second))
+
+    def of_chunk(chunk: Chunk) -> list[Result]:
+        if split is whole_chunk:
+            return [measure(chunk.rows)]
+        stretches = blocks(len(chunk.rows), _SPLIT_ROWS) or [slice(0, 0)]
+        return reduce(merge_each, (of_stretch(chunk, stretch) for stretch in stretches))
+
+    found = dataset.reduce(of_chunk, merge_each)
     assert found is not None
     return found
 

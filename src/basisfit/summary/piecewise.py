@@ -25,6 +25,7 @@ from basisfit.summary.gram import TASK_ROWS, Gram
 from basisfit.summary.householder import fill_block
 from basisfit.summary.scatter import add_moments, add_pair_moments, weigh_column
 
+# A third of a millisecond for each call, beside which handing over the GIL costs little.
 _THIN_ROWS = 1 << 17
 
 

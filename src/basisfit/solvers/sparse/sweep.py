@@ -13,7 +13,7 @@ from basisfit._types import Floats
 
 # It gives up at a column with less than this share of its square outside the span of the others.
 _LEAST_PIVOT = 1e-6
-_BENDS_PER_COLUMN = 8
+_BENDS_PER_COLUMN = 8  # a path seldom has more than two, so this only ends a cycle
 
 
 def proposed_path(design: Floats, target: Floats, thresholds: Floats) -> Floats:
