@@ -52,8 +52,18 @@ class _OnBasis(BaseEstimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = self.missing == "drop"
+        tags.input_tags.allow_nan = self._missing == "drop"
         return tags
+
+    @property
+    def _missing(self) -> Literal["drop", "error"]:
+        """There is nothing to refuse where the terms keep every row."""
+        try:
+            families = families_of(self._formula().basis)
+        except BasisfitError:  # which fitting will raise
+            return self.missing
+        keeps_all = bool(families) and all(family.takes_gaps for family in families)
+        return "drop" if keeps_all and self.missing == "error" else self.missing
 
     def _formula(self) -> Formula:
         if not isinstance(self.basis, Basis | str | None):
@@ -67,7 +77,7 @@ class _OnBasis(BaseEstimator):
         return formula
 
     def _look(self, formula: Formula, table: Any, y: Any, counts: Any) -> tuple[Request, Look]:
-        source, (request,) = open_requests([formula], table, y, None, counts, self.missing)
+        source, (request,) = open_requests([formula], table, y, None, counts, self._missing)
         return request, first_look(request, source)[1]
 
     def _formula_for(self, table: Any, y: Any, counts: Any, *, to_be_fitted: bool) -> Formula:
@@ -87,7 +97,7 @@ class _OnBasis(BaseEstimator):
                 return X
         # Text and dates may come in an array only for a model that knows them from a frame.
         dtype = None if known and not reset else "numeric"
-        finite = "allow-nan" if self.missing == "drop" else True
+        finite = "allow-nan" if self._missing == "drop" else True
         array = validation.validate_data(
             self, X, reset=reset, dtype=dtype, ensure_all_finite=finite
         )
@@ -126,6 +136,7 @@ class BasisRegressor(MultiOutputMixin, RegressorMixin, _OnBasis):
         As for `basisfit.fit`.
     missing : {"error", "drop"}
         With ``"drop"``, an incomplete row is left out of the fit and predicted as NaN.
+        ``"auto()"`` needs neither: it keeps such rows, and predicts them.
 
     Attributes
     ----------
@@ -170,7 +181,7 @@ class BasisRegressor(MultiOutputMixin, RegressorMixin, _OnBasis):
                 noise=self.noise,
                 intercept=formula.intercept and self.intercept,
                 counts=counts,
-                missing=self.missing,
+                missing=self._missing,
             )
         return self
 

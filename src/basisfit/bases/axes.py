@@ -265,6 +265,12 @@ def _inliers(variable: Variable, look: Look) -> tuple[Floats, Floats]:
     seen = np.r_[look.sample.batch[variable.key], roomy(*look.span(variable))]
     values, places = np.unique(seen[~np.isnan(seen)], return_inverse=True)
     counts = np.bincount(places, np.r_[look.sample.repeats, 1, 1][~np.isnan(seen)])
+    inner = core(values, counts)
+    return values[inner], counts[inner]
+
+
+def core(values: Floats, counts: Floats) -> slice:
+    """Those of some different, ascending values that are no outliers."""
     gaps, outer = np.diff(values), int(_OUTLYING_SHARE * len(values))
     low, high = outer, len(gaps) - outer
     few = _OUTLYING_SHARE * counts.sum()
@@ -276,4 +282,4 @@ def _inliers(variable: Variable, look: Look) -> tuple[Floats, Floats]:
         gaps[high] < _OUTLYING_GAP * (values[high] - values[low]) or counts[high + 1 :].sum() > few
     ):
         high += 1
-    return values[low : high + 1], counts[low : high + 1]
+    return slice(low, high + 1)

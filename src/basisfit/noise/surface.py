@@ -12,6 +12,7 @@ from basisfit._plain import storable
 from basisfit._types import Floats
 from basisfit.bases.basis import Basis, Family, families_of
 from basisfit.bases.categorical import Categorical
+from basisfit.bases.curve import Curve
 from basisfit.bases.design import Design, block_length
 from basisfit.bases.freezing import freeze, plan
 from basisfit.bases.linear import Linear
@@ -76,8 +77,12 @@ def default_design(plain: State, look: Look, largest: int) -> Design:
     size = min(int(budget / max(len(inputs), 1)), largest)
     families: list[Family] = []
     for variable in inputs:
+        has_gaps = not set(variable.columns).isdisjoint(plain.schema.gaps)
         if variable.kind(kinds) is Kind.TEXT:
-            families.append(Categorical(variable))
+            families += [Categorical(variable)] * (not has_gaps)  # which knows no new level
+            continue
+        if has_gaps:
+            families.append(Curve(variable, size=max(size - 1, 1)))
             continue
         values = look.distinct_points([variable])[:, 0]
         if min(size, len(values)) >= 4:
@@ -100,6 +105,11 @@ def given_design(basis: Basis, schema: Schema, look: Look) -> Design:
                 raise BasisfitError(
                     f"the noise's basis uses {variable.label!r}, which is not an input of the "
                     f"model (those are {inputs}); add it to the formula, or use one of those"
+                )
+            if not (family.takes_gaps or set(variable.columns).isdisjoint(schema.gaps)):
+                raise BasisfitError(
+                    f"the model takes rows that lack {variable.label!r}, and the noise's "
+                    f"{family!r} cannot; use curve() of a number there"
                 )
             if variable in family.categories and schema.kinds[variable.column] is not Kind.TEXT:
                 raise BasisfitError(

@@ -83,12 +83,14 @@ def tables(state: State) -> Iterator[TextTable]:
     for output, weights in zip(
         outputs, coefficients_by_output(state, _LEVEL, outputs), strict=True
     ):
-        found = _weights(state, output, weights), _term_tests(state, output, weights)
+        of_terms = shares if is_ranked(state) else _term_tests
+        found = _weights(state, output, weights), of_terms(state, output, weights)
         yield from (table for table in found if table.rows)
     deviations = statistics.group_deviations(state)
-    if state.is_smoothed and state.estimate.term_edf.keys() - deviations.keys():
+    smoothed = state.estimate.term_edf.keys() - deviations.keys()
+    if state.is_smoothed and smoothed and not is_ranked(state):
         yield _penalised_terms(state, deviations)
-    if deviations:
+    if deviations and not is_ranked(state):
         yield _random_terms(state, deviations)
     yield from map(_degrees, state.degrees)
     beta = statistics.precision(state.summary.count, state.estimate.rss)
@@ -98,6 +100,30 @@ def tables(state: State) -> Iterator[TextTable]:
     ]
     r2 = "R2" if statistics.fits_constant(state) or state.r2 is not None else "R2 about zero"
     yield TextTable(("output", "sigma", "beta", r2), _abridged(rows, _MOST_WEIGHTS))
+
+
+def is_ranked(state: State) -> bool:
+    """Whether the terms are a table's many shrunk ones, which are listed by share and untested."""
+    return state.design.is_rough and state.is_smoothed
+
+
+def shares(state: State, output: int, weights: Table) -> TextTable:
+    """The terms from the largest down, and how much of the model cannot be read."""
+    design = state.design
+    terms = terms_of_output(state, output, weights, dict.fromkeys(range(len(design.terms)), "-"))
+    share, edf = (dict(zip(terms["term"], terms[key], strict=True)) for key in ("share", "edf"))
+    rows: list[tuple[str, ...]] = [
+        (label, f"{share[label]:.1%}", f"{edf[label]:.1f}")
+        for label in sorted(share, key=lambda label: -share[label])
+    ]
+    said = [f"The shares add up to R2, {sum(share.values()):.1%} of the target's variance."]
+    said += [
+        f"{share[label]:.1%} lies in the block {label}, which cannot be read term by term and may "
+        "hold part of its columns' own effects; auto(gaussian=False) does without it."
+        for term, label in zip(design.terms, design.labels, strict=True)
+        if not term.is_readable
+    ]
+    return TextTable(("term", "share", "edf"), _abridged(rows, _MOST_WEIGHTS), remarks=said)
 
 
 def _degrees(degrees: DegreeComparison) -> TextTable:
@@ -150,9 +176,16 @@ def _weights(state: State, output: int, weights: Table) -> TextTable:
     listed, smoothed = np.ones(design.size, dtype=bool), state.is_smoothed
     is_long = design.size > _MOST_SMOOTH_WEIGHTS or len(design.factors) > 1
     for term, label, columns in zip(design.terms, design.labels, design.slices, strict=True):
-        if (is_long or term.is_random) and label in state.estimate.term_edf and smoothed:
+        if (
+            (is_long or term.is_random or term.is_rough)
+            and label in state.estimate.term_edf
+            and smoothed
+        ):
             listed[columns] = False
-    shown = np.flatnonzero(np.r_[[True] * design.intercept, listed[design.layout.reported]])
+    has_intercept = listed.any() or not is_ranked(state)  # alone, it would only distract
+    shown = np.flatnonzero(
+        np.r_[[has_intercept] * design.intercept, listed[design.layout.reported]]
+    )
     digits, ends = weight_digits(state)[output], _end_digits(weights)
     rows: list[tuple[str, ...]] = [
         (

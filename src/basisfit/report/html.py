@@ -11,10 +11,20 @@ from importlib.resources import files
 import numpy as np
 
 from basisfit._errors import BasisfitError, Note
+from basisfit.analysis.inference.tables import coefficients_by_output
 from basisfit.model import statistics
 from basisfit.model.state import State
 from basisfit.model.table import html_text as _text
-from basisfit.report.content import TextTable, number, overview, remarks, tables, weight_digits
+from basisfit.report.content import (
+    TextTable,
+    is_ranked,
+    number,
+    overview,
+    remarks,
+    shares,
+    tables,
+    weight_digits,
+)
 from basisfit.report.plots import effects
 from basisfit.report.plots.canvas import ALONE_SIZE, PANEL_SIZE, Drawing
 from basisfit.report.plots.path import path_drawing
@@ -26,6 +36,7 @@ from basisfit.rows.sample import Sample
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 _MOST_WRITTEN_OUT = 8  # weights of one term; two lines of the page
 _MOST_SUMMANDS = 24  # about six lines of the page
+_LONGEST_HEADING = 160  # characters: three lines of the page
 _MOST_EQUATIONS = 6  # as many as there are tables of weights
 
 
@@ -49,12 +60,13 @@ def page(
         checks = "<p>The residuals were not checked, because no rows were given.</p>"
     else:
         checks = "<p>The checks of the residuals found nothing against this model.</p>"
+    opening = _opening(state)
     sections = [
-        ("Equation", "".join(_equations(state))),
+        opening,
         ("Findings and what to do", checks),
         ("Notes", _notes(state.all_notes)),
         *_pictures(scene),
-        ("Weights and noise", _numbers(state, sample) + _every_weight(state)),
+        ("Weights and noise", _numbers(state, sample, opening[1]) + _every_weight(state)),
     ]
     body = "\n".join(f"<h2>{title}</h2>\n{content}" for title, content in sections if content)
     return f"""<!DOCTYPE html>
@@ -67,12 +79,27 @@ def page(
 <style>{_styles("fragment.css")}{_styles("page.css")}</style>
 </head>
 <body><main class="basisfit">
-<h1><code>{_text(state.schema.formula)}</code></h1>
+{_heading(state)}
 <p class="aside">{_text(overview(state))}</p>
 {body}
 </main></body>
 </html>
 """
+
+
+def _heading(state: State) -> str:
+    formula = f"<code>{_text(state.schema.formula)}</code>"
+    if len(state.schema.formula) <= _LONGEST_HEADING:
+        return f"<h1>{formula}</h1>"
+    title = f"{', '.join(state.outputs)} ~ {len(state.design.shown)} terms"
+    return f"<h1><code>{_text(title)}</code></h1><p>{formula}</p>"
+
+
+def _opening(state: State) -> tuple[str, str]:
+    if is_ranked(state) and not state.outputs[1:]:
+        (weights,) = coefficients_by_output(state, 0.95, range(1))
+        return "What matters", _table(shares(state, 0, weights))
+    return "Equation", "".join(_equations(state))
 
 
 def _styles(name: str) -> str:
@@ -85,8 +112,8 @@ def _notes(notes: Iterable[Note]) -> str:
     )
 
 
-def _numbers(state: State, sample: Sample | None) -> str:
-    laid_out = "".join(map(_table, tables(state)))
+def _numbers(state: State, sample: Sample | None, shown: str = "") -> str:
+    laid_out = "".join(table for table in map(_table, tables(state)) if table != shown)
     return laid_out + "".join(
         f'<p class="aside">{_text(line)}</p>' for line in remarks(state, sample)
     )
@@ -164,6 +191,7 @@ def _pictures(scene: Scene) -> Iterator[tuple[str, str]]:
     several = len(scene.state.design.shown) > 1 and scene.state.noise.has_one_curve
     has_path = bool(scene.state.estimate.lam) and not any(scene.state.estimate.binding.values())
     has_path &= scene.state.design.wide is None  # which would take a dense matrix of its levels
+    has_path &= not is_ranked(scene.state)
     wanted = [
         ("Fit", effects.fit_drawing, True),
         (

@@ -38,7 +38,7 @@ _IDLE = 1e-3
 # The most levels by which a category is screened; the commonest show whether it matters.
 _SCREENED_LEVELS = 50
 # Of the target's own sum of squares: a Gram matrix cannot tell a smaller residual from none.
-_EXACT = 1e-12
+_EXACT = 1e-9
 
 Effects = dict[Variable, Family]
 
@@ -48,13 +48,13 @@ def main_effects(
 ) -> tuple[Effects, Leftover]:
     """The columns' terms beside the ``given`` ones, and what they all leave."""
     effects: Effects = {}
-    residuals, waiting = _fitted(given, effects, 0, look)[1], list(columns)
-    for _ in range(_ROUNDS):
-        joining = _joining(waiting, residuals, look, is_first=len(waiting) == len(columns))
+    residuals = _fitted(given, effects, 0, look)[1]
+    for turn in range(_ROUNDS):
+        waiting = [column for column in columns if column not in effects]
+        joining = _joining(waiting, residuals, look, is_first=turn == 0)
         finer = _finer(effects, residuals, look)
-        if not joining and not finer:
+        if residuals.is_exact or not (joining or finer):
             break
-        waiting = [column for column in waiting if column not in joining]
         effects, residuals = _fitted(given, effects | joining | finer, len(columns), look)
         # The detail of a step or a cycle can hide from the broad waves altogether.
         if finer := _finer(dict.fromkeys(set(joining) - set(effects)), residuals, look):
@@ -70,7 +70,12 @@ def _joining(
     if len(waiting) > most or not is_first:
         gains = {column: _gain_alone(column, residuals, look) for column in waiting}
         ranked = sorted(waiting, key=lambda column: -gains[column])[:most]
-        waiting = [column for column in ranked if is_first or gains[column] > CLEAR_GAIN]
+        needed = (
+            2 * np.log(len(waiting) / most)
+            if is_first
+            else CLEAR_GAIN + 2 * np.log(len(waiting) + 1)
+        )
+        waiting = [column for column in ranked if gains[column] > needed]
     return {column: _first_term(column, look) for column in waiting}
 
 

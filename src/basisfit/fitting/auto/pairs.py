@@ -29,7 +29,9 @@ _LEAST_SHARE = 0.002
 _INDEPENDENT = 1e-6
 
 
-def interactions(columns: Sequence[Variable], residuals: Leftover, look: Look) -> list[Pair]:
+def interactions(
+    columns: Sequence[Variable], residuals: Leftover, look: Look
+) -> tuple[list[Pair], Leftover]:
     """Pairs in the order found, each fitted to what the earlier ones leave."""
 
     @cache
@@ -37,7 +39,7 @@ def interactions(columns: Sequence[Variable], residuals: Leftover, look: Look) -
         return factor_of(column, look, size).evaluate(look.sample.batch)
 
     if len(columns) < 2:
-        return []
+        return [], residuals
     screen = _Screen([values(column, BANDS["broad"]) for column in columns])
     untried = np.triu(np.ones((len(columns),) * 2, dtype=bool), 1)
     needed = max(CLEAR_GAIN + 2 * np.log(untried.sum()), _LEAST_SHARE * residuals.count)
@@ -46,7 +48,7 @@ def interactions(columns: Sequence[Variable], residuals: Leftover, look: Look) -
     while untried.any() and len(pairs) < _MOST_PAIRS and failures < _PATIENCE:
         places = np.unravel_index(np.where(untried, scores, -1).argmax(), scores.shape)
         untried[places], (a, b) = False, (columns[place] for place in places)
-        trials = {}
+        trials, sizes = {}, {}
         for wanted in _SHAPES:
             first, second = (
                 values(column, _MOST_CONTRASTS if is_category(column, look) else size)
@@ -54,6 +56,10 @@ def interactions(columns: Sequence[Variable], residuals: Leftover, look: Look) -
             )
             shape = first.shape[1], second.shape[1]
             if shape not in trials and np.prod(shape) <= min(room, _LARGEST_PAIR):
+                sizes[shape] = [
+                    n if is_category(c, look) else min(n, size)
+                    for c, n, size in zip((a, b), shape, wanted, strict=True)
+                ]
                 trials[shape] = residuals.trial(row_products(first, second))
         gains = {
             shape: trial.gain * (1 - _PRICE * np.prod(shape)) for shape, trial in trials.items()
@@ -62,10 +68,10 @@ def interactions(columns: Sequence[Variable], residuals: Leftover, look: Look) -
             failures += 1
             continue
         shape = max(gains, key=gains.__getitem__)
-        pairs.append(Pair(a, b, size=shape))
+        pairs.append(Pair(a, b, size=sizes[shape]))
         residuals, room = residuals.after(trials[shape]), room - shape[0] * shape[1]
         scores = screen.scores(residuals)
-    return pairs
+    return pairs, residuals
 
 
 class _Screen:

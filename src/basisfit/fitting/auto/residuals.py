@@ -51,6 +51,11 @@ class Leftover:
     prior: Floats
     strengths: tuple[float, ...]
 
+    @property
+    def is_exact(self) -> bool:
+        """Whether nothing is left to explain."""
+        return bool(self.values @ self.values <= self.floor)
+
     def after(self, trial: Attempt) -> Leftover:
         """With that block among the terms."""
         prior = np.hstack([self.prior, trial.prior])

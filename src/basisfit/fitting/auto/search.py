@@ -26,6 +26,9 @@ from basisfit.solvers.penalties import Smooth
 
 # Where several dates have a trend, each has this many intervals; a limit on cost.
 _SHARED_INTERVALS = 32
+# The columns that may act together, those with a term first: with fewer rows to each, their widths
+# would fit the noise, and more than so many cost too much.
+_ROWS_PER_JOINT, _MOST_JOINT = 10, 64
 
 
 def with_found_terms(request: Request, source: Source, method: Method) -> Request:
@@ -65,13 +68,16 @@ def _chosen(
     found = [one for one, gain in zip(timed, left.strengths, strict=False) if gain > CLEAR_GAIN]
     found += effects.values()
     notes = list(leaks(list(effects), target, left, look))
+    ranked = [*effects, *(column for column in columns if column not in effects)]
+    joint = ranked[: int(min(left.count / _ROWS_PER_JOINT, _MOST_JOINT))] * (not left.is_exact)
+    columns, after_pairs = [column for column in columns if column in joint], left
     if auto.pairs:
         tell("choosing pairs")
-        found += interactions(columns, left, look)
+        pairs, after_pairs = interactions(columns, left, look)
+        found += pairs
     if auto.gaussian:
-        # Widths chosen for only what the pairs leave serve less well in the joint fit.
         tell("choosing the Gaussians' widths")
-        found += filter(None, [gaussian_block(columns, left, look)])
+        found += filter(None, [gaussian_block(columns, left, after_pairs, look)])
     if not found:
         message = f"auto() found no column that predicts {target.label} better than chance would"
         notes.append(Note("nothing-found", message))

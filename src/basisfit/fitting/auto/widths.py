@@ -32,26 +32,31 @@ _NARROWEST, _WIDEST = 0.03, 100.0
 _IDLE_WIDTH, _IDLE_RATIO = 15.0, 1.5
 # The prior sd of each ln width, which keeps many widths from fitting the noise.
 _WIDTH_SD = 1.5
+# From a block that leaves no noise, to one that does nothing.
+_LOG_LAM = (-18.0, 8.0)
 # Keeps the kernel's matrix positive where bumps nearly coincide.
 _JITTER = 1e-7
 # The fit has five bumps for each degree of freedom that it is expected to use, within limits.
 _LEAST_SIZE, _MOST_SIZE, _SIZE_PER_EDF = 50, 800, 5
-# Fewer rows cannot show a surface.
-_FEWEST_ROWS = 30
 # What each width must gain, as in AIC.
 _PRICE = 2.0
 
 
-def gaussian_block(columns: Sequence[Variable], residuals: Leftover, look: Look) -> Gaussian | None:
-    """The block, if it gains more than its widths could by chance."""
-    if len(columns) < 2 or len(look.sample) < _FEWEST_ROWS:
+def gaussian_block(
+    columns: Sequence[Variable], residuals: Leftover, after_pairs: Leftover, look: Look
+) -> Gaussian | None:
+    """The block, if it gains more than its widths could by chance, and adds to the pairs.
+
+    The widths suit all that the curves leave, which serves the joint fit better than the rest.
+    """
+    if len(columns) < 2:
         return None
     rows = some_of(np.arange(len(look.sample)), _ROWS)
-    batch = look.sample.batch.take(rows)
-    coordinates = [standard_axis(column, look).evaluate(batch) for column in columns]
-    evidence = _BlockEvidence(coordinates, residuals, rows)
+    coordinates = [standard_axis(column, look).evaluate(look.sample.batch) for column in columns]
+    size = min(int(np.sqrt(_WORK / len(rows))), len(rows) // _ROWS_PER_BUMP)
+    evidence = _BlockEvidence(coordinates, residuals, rows, size)
     start = np.r_[evidence.typical, 0.0]
-    bounds = [np.log([_NARROWEST, _WIDEST])] * len(columns) + [(-18.0, 8.0)]
+    bounds = [np.log([_NARROWEST, _WIDEST])] * len(columns) + [_LOG_LAM]
     options = {"maxfun": _MOST_STEPS, "maxiter": _MOST_STEPS}
     deviances = [np.inf, np.inf]
 
@@ -75,6 +80,10 @@ def gaussian_block(columns: Sequence[Variable], residuals: Leftover, look: Look)
     used = np.flatnonzero(widths < max(_IDLE_WIDTH, _IDLE_RATIO * np.exp(-found.x[-1] / 2)))
     if len(used) < 2 or -found.fun < 2 * CLEAR_GAIN + _PRICE * len(used):
         return None
+    if after_pairs is not residuals:
+        gain = _BlockEvidence(coordinates, after_pairs, rows, size).best_gain(found.x[:-1])
+        if gain < CLEAR_GAIN:
+            return None
     wanted = _SIZE_PER_EDF * evidence.edf * np.sqrt(look.survey.length / len(rows))
     size = int(np.clip(round(wanted, -1), _LEAST_SIZE, _MOST_SIZE))
     rounded = [float(f"{width:.2g}") for width in widths[used]]
@@ -84,10 +93,11 @@ def gaussian_block(columns: Sequence[Variable], residuals: Leftover, look: Look)
 class _BlockEvidence:
     """The change that the block makes to −2 ln evidence, and its slopes, in ln widths and ln λ."""
 
-    def __init__(self, coordinates: Sequence[Floats], residuals: Leftover, rows: Integers) -> None:
-        self._points = np.hstack(coordinates)
+    def __init__(
+        self, coordinates: Sequence[Floats], residuals: Leftover, rows: Integers, size: int
+    ) -> None:
+        self._points = np.hstack([own[rows] for own in coordinates])
         self._owners = np.repeat(range(len(coordinates)), [own.shape[1] for own in coordinates])
-        size = min(int(np.sqrt(_WORK / len(rows))), len(rows) // _ROWS_PER_BUMP)
         self._centres = some_of(np.unique(self._points, axis=0), size)
         self._roots = residuals.roots[rows] / np.sqrt(np.mean(residuals.roots[rows] ** 2))
         self._count = residuals.count * len(rows) / len(residuals.values)
@@ -104,13 +114,28 @@ class _BlockEvidence:
         self._floor = residuals.floor
         self._total = abs(target @ self._target) + self._floor
 
+    def best_gain(self, log_widths: Floats) -> float:
+        """The fall in the deviance at these widths, and the best λ."""
+        scales = np.exp(-log_widths[self._owners])
+        centres = self._centres * scales
+        functions = bumps(self._points * scales, centres) * self._roots[:, None]
+        functions = functions @ _whitening(bumps(centres, centres))
+        shared = self._explained.T @ functions
+        squares, axes = np.linalg.eigh(functions.T @ functions - shared.T @ shared)
+        lam, squares = np.exp(np.arange(*_LOG_LAM))[:, None], np.maximum(squares, 0)
+        explained = ((self._target @ functions @ axes) ** 2 / (squares + lam)).sum(1)
+        misfit = self._count * np.log(
+            np.maximum(self._total - explained, self._floor) / self._total
+        )
+        return float(-(misfit + np.log1p(squares / lam).sum(1)).min())
+
     def __call__(self, logs: Floats) -> tuple[float, Floats]:
         scales, lam = np.exp(-logs[self._owners]), np.exp(logs[-1])
         points, centres = self._points * scales, self._centres * scales
         at_rows, at_centres = bumps(points, centres), bumps(centres, centres)
         weighted = at_rows * self._roots[:, None]
         identity = np.eye(len(centres))
-        whitening = invert_triangular(cholesky(at_centres + _JITTER * identity))
+        whitening = _whitening(at_centres)
         functions = blas.dtrmm(1.0, whitening, weighted, side=1)
         shared = self._explained.T @ functions
         precision = functions.T @ functions - shared.T @ shared + lam * identity
@@ -136,6 +161,10 @@ class _BlockEvidence:
         deviance = self._count * np.log(left / self._total) + complexity + strays @ strays
         by_width = np.bincount(self._owners, slopes, len(strays)) + 2 * strays / _WIDTH_SD
         return deviance, np.r_[by_width, np.trace(inner)]
+
+
+def _whitening(kernel: Floats) -> Floats:
+    return invert_triangular(cholesky(kernel + _JITTER * np.eye(len(kernel))))
 
 
 def _spread(weights: Floats, first: Floats, second: Floats) -> Floats:

@@ -101,7 +101,10 @@ def largest_terms(scene: Scene, output: int) -> list[int]:
         centred[1:][own, place] = scene.state.estimate.weights[1:][own, output]
     centred[0] = -summary.offsets[: summary.width - 1] @ centred[1:]
     spreads = np.linalg.norm(summary.image(centred), axis=0)
-    return sorted(np.argsort(np.negative(spreads), kind="stable")[:MOST_PANELS].tolist())
+    design, ranked = scene.state.design, np.argsort(np.negative(spreads), kind="stable").tolist()
+    if not design.is_rough:
+        return sorted(ranked[:MOST_PANELS])
+    return ([place for place in ranked if design.terms[place].is_readable] or ranked)[:MOST_PANELS]
 
 
 def _panel(quantity: Quantity, inputs: Sequence[Input]) -> Panel:

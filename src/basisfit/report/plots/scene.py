@@ -12,6 +12,7 @@ from basisfit._errors import BasisfitError
 from basisfit._types import Floats
 from basisfit.analysis.calculus.features import cuts
 from basisfit.analysis.calculus.line import Line, variables_of
+from basisfit.bases.axes import core
 from basisfit.bases.categorical import CategoricalTerm
 from basisfit.bases.options import roomy
 from basisfit.bases.term import Term
@@ -81,11 +82,13 @@ class Input:
         return (np.geomspace if self.is_log else np.linspace)(self.low, self.high, points)
 
     def positions(self, batch: Batch) -> Floats:
-        """Where each row lies along the axis."""
+        """Where each row lies along the axis; NaN for one that is not on it."""
         if self.category:
             return self.category.level_numbers(batch).astype(float)
         values = np.asarray(batch[self.name])
-        return values % self.high if self.folded else values
+        if self.folded:
+            return values % self.high
+        return np.where((values < self.low) | (values > self.high), np.nan, values)
 
 
 @dataclass(frozen=True, eq=False)
@@ -144,7 +147,10 @@ class Scene:
         ends = np.array(ranges.get(name) or uses[0].inverse(np.array(ranges[uses[0].key])))
         if self.sample is not None:
             ends = np.r_[ends, np.asarray(self.sample.rows.batch[name])]
-        low, high = float(ends.min()), float(ends.max())
+        ends, counts = np.unique(ends[~np.isnan(ends)], return_counts=True)
+        if state.design.is_rough and self.sample is not None:  # whose terms set outliers apart
+            ends = ends[core(ends, counts)]
+        low, high = float(ends[0]), float(ends[-1])
         if not any(variable.is_computed for variable in uses):
             low, high = roomy(low, high)
         is_date = state.schema.kinds[name] is Kind.DATE
@@ -189,7 +195,11 @@ class Scene:
         """How fine a grid must be to follow the quickest function along this axis."""
         bends = [0.0]
         for factor in self.state.design.factors:
-            if axis.name in columns_of(factor.variables) and not factor.is_random:
+            if (
+                axis.name in columns_of(factor.variables)
+                and not factor.is_random
+                and factor.is_readable
+            ):
                 period = _period(factor, axis)
                 bends.append(factor.size * ((axis.high - axis.low) / period if period else 1))
                 bends += [
@@ -235,7 +245,7 @@ class Scene:
         typical = {}
         for name, axis in self.inputs.items():
             seen = axis.grid(3) if self.sample is None else axis.positions(self.sample.rows.batch)
-            middle = np.bincount(seen.astype(int)).argmax() if axis.category else np.median(seen)
+            middle = np.bincount(seen.astype(int)).argmax() if axis.category else np.nanmedian(seen)
             typical[name] = float(middle)
         return typical
 
