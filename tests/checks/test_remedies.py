@@ -141,6 +141,18 @@ def test_data_that_has_changed_or_gone_is_not_searched_for_groups(sites, tmp_pat
     assert {finding.code for finding in from_file.check()} <= {"clustered"}
 
 
+def test_counts_are_no_group_even_if_given_apart_from_their_column(call_of):
+    call = call_of(scenarios.tabulated, 100)
+    assert bf.fit(**call | {"data": call["data"] | {"n": call["counts"]}}).check() == ()
+
+
+def test_an_automatic_model_of_rows_with_gaps_is_checked(rng):
+    a, b = rng.random((2, 300))
+    y = wave(a) + b + 0.2 * spoiled(rng, a)
+    b[::15] = np.nan
+    assert follow({"model": "y ~ auto()", "data": {"a": a, "b": b, "y": y}})["noise"] == "student"
+
+
 def test_a_count_that_was_left_out_is_advised_as_a_line(rng):
     rows = {"x": rng.random(300), "age": rng.integers(20, 60, 300)}
     rows["y"] = rows["x"] + rows["age"] / 10 + rng.normal(size=300)

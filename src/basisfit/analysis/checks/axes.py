@@ -96,7 +96,8 @@ class Axis:
         """Where a row lies, in words."""
         value = self.values[row]
         if self.role is Role.CATEGORY:
-            return f"where {self.label} is {self.levels[int(value)]!r}"
+            level = repr(self.levels[int(value)]) if value >= 0 else "missing"
+            return f"where {self.label} is {level}"
         if self.role is Role.PHASE:
             return f"where {self.label} is {value:.2f}"
         if self.is_date:
@@ -122,7 +123,7 @@ def axes_of(state: State, residuals: Residuals) -> tuple[list[Axis], float]:
             axes.append(Axis(Role.CATEGORY, label, codes, variable, column.levels))
         else:
             dated = state.schema.kinds.get(variable.key) is Kind.DATE
-            values = np.ascontiguousarray(column)
+            values = _filled(column)
             axes.append(Axis(Role.NUMBER, label, values, variable, is_date=dated))
     axes = [axis for axis in axes if np.ptp(axis.values) > 0]
     offered = len(axes)
@@ -143,6 +144,14 @@ def axes_of(state: State, residuals: Residuals) -> tuple[list[Axis], float]:
     return [axis for axis in axes if np.ptp(axis.values) > 0], max(offered / _MOST_AXES, 1)
 
 
+def _filled(column: Floats) -> Floats:
+    """With the median where a row has no value, as some terms allow."""
+    is_known = np.isfinite(column)
+    if is_known.all():
+        return np.ascontiguousarray(column)
+    return np.where(is_known, column, np.median(column[is_known]) if is_known.any() else 0.0)
+
+
 def _turns(curve: Floats) -> bool:
     """Whether a curve rises and falls so often that its height is an axis in its own right."""
     return bool(np.abs(np.diff(curve)).sum() > 2.5 * np.ptp(curve))
@@ -151,14 +160,16 @@ def _turns(curve: Floats) -> bool:
 def groups_of(state: State, residuals: Residuals, unused: Sequence[str]) -> list[Axis]:
     """The columns whose levels may group the rows: the model's own, and then those ``unused``."""
     within = state.noise.description(state.noise_sd).get("within")
-    names = [v.key for v in state.design.categories] + [within] * bool(within) + list(unused)
+    names = (
+        [v.key for v in state.design.categories] + ([str(within)] if within else []) + list(unused)
+    )
     groups = []
     for name in dict.fromkeys(names):
         column = residuals.rows.batch[name]
         if isinstance(column, Labels):
             values, levels = column.codes.astype(float), column.levels
         else:
-            values, levels = np.nan_to_num(column, nan=np.nanmin(column) - 1), ()
+            values, levels = _filled(column), ()
         groups.append(Axis(Role.CATEGORY, name, values, Variable(name), levels))
     return [group for group in groups if group.distinct > 1]
 

@@ -84,7 +84,7 @@ class Diagnosis:
     def unused(self) -> list[str]:
         """The columns that were brought in to see whether they group the rows."""
         schema = self.state.schema
-        known = set(schema.columns).difference(schema.roles.columns)
+        known = set(schema.offered).difference(schema.roles.columns)
         return [name for name in self.sample.rows.batch.loose if name in known]
 
 

@@ -28,6 +28,7 @@ from basisfit.rows.source import Source
 from basisfit.solvers.penalties import Smooth
 
 _MOST_TRIALS = 16  # fits for one finding, which bounds its time
+_MOST_ROUGH_TRIALS = 2  # for a model such as auto() finds, of which a fit may take seconds
 _AMPLE_CELLS = 1 << 20  # rows times functions; past this only the examined rows are fitted
 _WEIGHTS, _COUNTS = "\0weights", "\0counts"  # no column of the user's has these names
 
@@ -109,10 +110,11 @@ class Trials:
     def _search(self, code: str) -> Attempt:
         """Take the first candidate that does away with the fault, or go on from a promising one."""
         best, seen = self._start, [self._changes(self._start.recipe)]
+        most = _MOST_ROUGH_TRIALS if best.found[0].state.design.is_rough else _MOST_TRIALS
         while found := best.with_fault(code):
             reached = []
             for recipe in candidates(best.recipe, found, code):
-                if self._changes(recipe) in seen or len(seen) > _MOST_TRIALS:
+                if self._changes(recipe) in seen or len(seen) > most:
                     continue
                 seen.append(self._changes(recipe))
                 if is_certain(recipe, best.recipe, found, code):

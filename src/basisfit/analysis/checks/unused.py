@@ -11,6 +11,7 @@ from basisfit._types import Integers
 from basisfit.io.batch import Column, Kind, Labels
 from basisfit.io.labels import join_columns
 from basisfit.model.schema import Schema
+from basisfit.rows.rows import Rows
 from basisfit.rows.sample import Sample
 from basisfit.rows.source import Source
 
@@ -21,11 +22,11 @@ _MOST_MISSING = 0.1  # by judgement, a remedy may cost this share of the rows
 def unused_groups(schema: Schema, samples: Sequence[Sample], source: Source) -> list[Sample]:
     """The samples with each column of text or whole numbers that repeats, if it can be read."""
     used = schema.roles.columns
-    names = [name for name in source.names if name in schema.columns and name not in used]
-    places = [sample.rows.batch.positions for sample in samples]
-    if not names or any(own is None for own in places):
+    names = [name for name in source.names if name in schema.offered and name not in used]
+    places = [own for sample in samples if (own := sample.rows.batch.positions) is not None]
+    if not names or len(places) < len(samples):
         return list(samples)
-    wanted = np.unique(np.concatenate([own for own in places if own is not None]))
+    wanted = np.unique(np.concatenate(places))
     texts = _of_kind(source, names[: 8 * _MOST_READ], Kind.TEXT)
     names = [*texts, *_of_kind(source, names[: 8 * _MOST_READ], Kind.NUMBER)][:_MOST_READ]
     witness = schema.target_columns[0]
@@ -39,7 +40,11 @@ def unused_groups(schema: Schema, samples: Sequence[Sample], source: Source) -> 
         is_same = picked and np.array_equal(
             np.asarray(picked.pop(witness)), np.asarray(sample.rows.batch[witness])
         )
-        groups = {name: column for name, column in picked.items() if is_same and _groups(column)}
+        groups = {
+            name: column
+            for name, column in picked.items()
+            if is_same and _groups(column, sample.rows)
+        }
         found.append(with_columns(sample, groups))
     return found
 
@@ -70,10 +75,12 @@ def _read(source: Source, names: Sequence[str], wanted: Integers) -> dict[str, C
     return {}
 
 
-def _groups(column: Column) -> bool:
+def _groups(column: Column, rows: Rows) -> bool:
     values = (
         np.where(column.codes < 0, np.nan, column.codes) if isinstance(column, Labels) else column
     )
+    if any(np.array_equal(values, m) for m in (rows.counts, rows.weights) if m is not None):
+        return False
     known = values[np.isfinite(values)]
     if len(known) < (1 - _MOST_MISSING) * len(values) or (known != np.round(known)).any():
         return False
