@@ -31,9 +31,11 @@ def draw_three_jobs():
     rows = EXAMPLES / "lake.csv"
     lake = bf.fit("temperature ~ trend(date) + season(date)", rows, where="date < '2024-01-01'")
     lake.plot(rows, ax=axes[2])
-    axes[2].set(xlim=(date(2022, 1, 1), date(2025, 1, 1)), ylim=(1, 31))
+    axes[2].set(xlim=(date(2022, 1, 1), date(2025, 1, 1)), ylim=(1, 24))
     axes[2].xaxis.set_major_locator(YearLocator())
-    axes[2].legend(ncols=2, fontsize=8, frameon=False, loc="upper center")
+    axes[2].get_legend().remove()
+    axes[2].axvline(date(2024, 1, 1), color="grey", linewidth=0.8)
+    axes[2].text(date(2024, 1, 20), 22.5, "forecast", fontsize=9)
     for ax, fit in zip(axes, (sensor, trial, lake), strict=True):
         ax.set_title(fit.formula, fontsize=10)
     figure.savefig("readme.png", dpi=90)
