@@ -167,7 +167,7 @@ class WeightLayout:
     def constant_row(self, shift: Floats) -> Floats:
         """The first row of `matrix`."""
         values, (rows, columns) = self._cells(shift)
-        return np.bincount(columns, values * (rows == 0), 1 + len(shift))
+        return np.bincount(columns, values * (rows == 0), 1 + len(shift)).astype(float)
 
     def convert(self, weights: DoubleDouble, shift: Floats, target_shift: Floats) -> Floats:
         """`matrix` times the weights, with no digits lost to cancellation."""
