@@ -1,5 +1,6 @@
 """The calls that make a `Fit`."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, TypedDict, Unpack, overload
 
@@ -185,7 +186,8 @@ def fit_of(request: Request, source: Source, method: Method, by: str | None = No
         state, sample = fit_request(request, source, method)
         return Fit(state, sample, Origin.of(method, source, state.schema, state.summary.count))
     states, samples = fit_levels(request, source, method, by)
-    return Fits(states, samples, Origin.of(method, source, request.schema, samples.rows.offered))
+    rows = math.inf if samples.rows is None else samples.rows.offered
+    return Fits(states, samples, Origin.of(method, source, request.schema, rows))
 
 
 def _column_of_levels(by: object, source: Source) -> str:
