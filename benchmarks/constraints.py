@@ -35,7 +35,7 @@ def trial(curve, shape, through, rows, sd, seed):
     data, truth = {"x": x, "y": curve(x) + rng.normal(0, sd, rows)}, curve(GRID)
     results = []
     for fit in (
-        bf.fit("y ~ spline(x)", data),
+        bf.fit("y ~ spline(x, adaptive=False)", data),  # as a shaped spline has one λ
         bf.fit(f"y ~ spline(x, shape={shape!r})", data, through=through),
     ):
         predicted = fit.predictive({"x": GRID})
