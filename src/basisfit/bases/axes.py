@@ -102,13 +102,18 @@ class NumberAxis(Tabulated):
 
         Far outside they fade to 0, since such a value is more likely a slip than a measurement.
         """
-        axis = NumberAxis(variable, knots, np.vstack([values, 0 * values[0]]))
-        weights = look.sample.repeats * ~np.isnan(look.sample.batch[variable.key])
-        mean = weights @ axis.evaluate(look.sample.batch) / (weights.sum() or 1)
+        x = np.asarray(look.sample.batch[variable.key])
+        places, repeats = np.interp(x, knots, range(len(knots))), look.sample.repeats[~np.isnan(x)]
+        along, pieces = np.modf(places[~np.isnan(x)])
+        ends = np.r_[pieces, np.ceil(pieces + along)].astype(np.intp)
+        shares = np.bincount(ends, np.r_[(1 - along) * repeats, along * repeats], len(knots))
+        mean = shares @ values / (shares.sum() or 1)
         margins = np.ptp(knots) * np.array(_FADING)
         knots = np.r_[knots[0] - margins[::-1], knots, knots[-1] + margins]
-        table = np.pad(values - mean, ((1, 1), (0, 0)), "edge")
-        return NumberAxis(variable, knots, np.pad(table, ((1, 2), (0, 0))))
+        table, zero = values - mean, 0 * mean
+        return NumberAxis(
+            variable, knots, np.vstack([zero, table[0], table, table[-1], zero, zero])
+        )
 
     def with_gaps(self, look: Look, height: float) -> Self:
         share = np.average(np.isnan(look.sample.batch[self.variable.key]), 0, look.sample.repeats)
@@ -200,12 +205,11 @@ def level_contrasts(variable: Variable, look: Look, most: int) -> LevelAxis:
     return LevelAxis(group, table * np.sqrt(2 / count))
 
 
-def position(variable: Variable, look: Look) -> tuple[Floats, Floats]:
+def position(values: Floats, counts: Floats) -> tuple[Floats, Floats]:
     """The corners of a broken line that takes the values to about 0 to 1.
 
     It is straight, or for a skewed column half way between that and the values' rank.
     """
-    values, counts = _inliers(variable, look)
     straight = (values - values[0]) / (values[-1] - values[0])
     ranks = np.cumsum(counts) - counts / 2
     ranks = (ranks - ranks[0]) / (ranks[-1] - ranks[0])
@@ -222,7 +226,8 @@ def waves(variable: Variable, look: Look, most: int) -> NumberAxis:
 
     u is the `position`. Where that is not straight, it comes before the sines.
     """
-    values, (corners, spread) = _inliers(variable, look)[0], position(variable, look)
+    values, counts = inliers(variable, look)
+    corners, spread = position(values, counts)
     knots, count = values, max(_KNOTS_PER_WAVE * most, _FEWEST_KNOTS)
     if len(values) > count:
         even = np.interp(np.linspace(0, 1, count)[1:-1], spread, corners)
@@ -234,8 +239,8 @@ def waves(variable: Variable, look: Look, most: int) -> NumberAxis:
     table = np.column_stack([(knots - values[0]) / span, bends])[:, :size]
     # Outside, each function follows its chord over the same distance inside.
     reach = _LINE_REACH * span / size
-    inside = [np.interp([knots[0] + reach, knots[-1] - reach], knots, own) for own in table.T]
-    below, above = 2 * table[[0, -1]] - np.transpose(inside)
+    inside = Batch(2, {variable.key: knots[[0, -1]] + [reach, -reach]})
+    below, above = 2 * table[[0, -1]] - NumberAxis(variable, knots, table).evaluate(inside)
     knots = np.r_[knots[0] - reach, knots, knots[-1] + reach]
     return NumberAxis.centred(variable, knots, np.vstack([below, table, above]), look)
 
@@ -245,9 +250,11 @@ def with_outliers(axis: NumberAxis, look: Look) -> NumberAxis:
 
     Outliers can then say whether the curve goes on, without bending the rest of it.
     """
-    variable, inner = axis.variable, _inliers(axis.variable, look)[0][[0, -1]]
+    variable, inner = axis.variable, inliers(axis.variable, look)[0][[0, -1]]
     ends = np.array(look.span(variable))
     outlying = np.flatnonzero((ends - inner) * [-1, 1] > 0)
+    if not len(outlying):
+        return axis
     knots = np.union1d(axis.knots, np.r_[inner[outlying], ends[outlying]])
     ramps = [
         np.clip((knots - inner[k]) / (ends[k] - inner[k]), 0, 1)
@@ -258,7 +265,7 @@ def with_outliers(axis: NumberAxis, look: Look) -> NumberAxis:
     return NumberAxis(variable, knots, np.pad(table, ((0, 1), (0, 0))))
 
 
-def _inliers(variable: Variable, look: Look) -> tuple[Floats, Floats]:
+def inliers(variable: Variable, look: Look) -> tuple[Floats, Floats]:
     """Two or more different values, ascending and without far outliers, and their counts."""
     if variable.key not in look.survey.ranges:
         raise BasisfitError(f"{variable.label!r} is missing in every row; leave it out")
@@ -272,14 +279,8 @@ def _inliers(variable: Variable, look: Look) -> tuple[Floats, Floats]:
 def core(values: Floats, counts: Floats) -> slice:
     """Those of some different, ascending values that are no outliers."""
     gaps, outer = np.diff(values), int(_OUTLYING_SHARE * len(values))
-    low, high = outer, len(gaps) - outer
-    few = _OUTLYING_SHARE * counts.sum()
-    while low > 0 and (
-        gaps[low - 1] < _OUTLYING_GAP * (values[high] - values[low]) or counts[:low].sum() > few
-    ):
-        low -= 1
-    while high < len(gaps) and (
-        gaps[high] < _OUTLYING_GAP * (values[high] - values[low]) or counts[high + 1 :].sum() > few
-    ):
-        high += 1
-    return slice(low, high + 1)
+    low, high, below = outer, len(gaps) - outer, np.cumsum(counts[:-1]) / counts.sum()
+    is_cut = (gaps >= _OUTLYING_GAP * (values[high] - values[1:])) & (below <= _OUTLYING_SHARE)
+    low = np.flatnonzero(is_cut[:low]).max(initial=-1) + 1
+    is_cut = (gaps >= _OUTLYING_GAP * (values[:-1] - values[low])) & (below >= 1 - _OUTLYING_SHARE)
+    return slice(low, high + np.flatnonzero(is_cut[high:]).min(initial=outer) + 1)

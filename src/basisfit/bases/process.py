@@ -10,7 +10,14 @@ from scipy.linalg import blas, cholesky, lapack
 from basisfit._numerics.qr import invert_triangular, squared_norms
 from basisfit._plain import storable
 from basisfit._types import Floats
-from basisfit.bases.axes import NumberAxis, Tabulated, is_category, level_contrasts, position
+from basisfit.bases.axes import (
+    NumberAxis,
+    Tabulated,
+    inliers,
+    is_category,
+    level_contrasts,
+    position,
+)
 from basisfit.bases.placement import k_means
 from basisfit.bases.term import Categories, PenaltyBlock, Term
 from basisfit.formula.variable import Variable
@@ -31,7 +38,7 @@ def standard_axis(variable: Variable, look: Look) -> Tabulated:
     """Coordinates in which two rows differ by √2, as the root of the mean square or by level."""
     if is_category(variable, look):
         return level_contrasts(variable, look, _MOST_LEVELS - 1)
-    corners, places = position(variable, look)
+    corners, places = position(*inliers(variable, look))
     axis = NumberAxis.centred(variable, corners, places[:, None], look)
     squares = axis.evaluate(look.sample.batch)[:, 0] ** 2
     spread = np.sqrt(np.average(squares, weights=look.sample.repeats))

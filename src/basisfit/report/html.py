@@ -3,7 +3,7 @@
 import base64
 import io
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from html import escape
 from importlib.resources import files
@@ -192,7 +192,7 @@ def _pictures(scene: Scene) -> Iterator[tuple[str, str]]:
     has_path = bool(scene.state.estimate.lam) and not any(scene.state.estimate.binding.values())
     has_path &= scene.state.design.wide is None  # which would take a dense matrix of its levels
     has_path &= not is_ranked(scene.state)
-    wanted = [
+    wanted: list[tuple[str, Callable[[Scene], Drawing], bool]] = [
         ("Fit", effects.fit_drawing, True),
         (
             "Terms",

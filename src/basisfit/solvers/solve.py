@@ -53,6 +53,8 @@ def solve(
 
 
 def _widenings(objective: Objective, solutions: list[PenalisedSolution]) -> list[Floats]:
+    if objective.design.is_rough:  # whose many λ are found too loosely to have a curvature
+        return []
     groups = list(uncertain_groups(objective.design, objective.penalty, objective.directions))
     problem, found = objective.reduced, []
     for k, solution in enumerate(solutions if groups else []):

@@ -1,7 +1,8 @@
 """The pairs of columns that act together: all are screened at once, and the best is tried."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from basisfit._types import Floats
 from basisfit.bases.axes import is_category
 from basisfit.bases.curve import BANDS, Pair, factor_of, row_products
 from basisfit.fitting.auto.effects import CLEAR_GAIN
-from basisfit.fitting.auto.residuals import Leftover
+from basisfit.fitting.auto.residuals import Attempt, Leftover
 from basisfit.formula.variable import Variable
 from basisfit.rows.survey import Look
 
@@ -18,7 +19,7 @@ _MOST_PAIRS, _MOST_FUNCTIONS, _LARGEST_PAIR = 12, 500, 130
 # The search ends when this many of the best screened pairs have failed their trial.
 _PATIENCE = 4
 # Sizes to try for two numbers: a product of lines, smooth surfaces, and detail along either one.
-_SHAPES = ((1, 1), (3, 3), (7, 7), (11, 11), (31, 3), (3, 31))
+_SMOOTH, _DETAILED = ((1, 1), (3, 3), (7, 7)), ((11, 11), (31, 3), (3, 31))
 # The most contrasts of a category.
 _MOST_CONTRASTS = 30
 # Each function must gain this much, so that of two sizes that do alike the smaller is taken.
@@ -48,30 +49,51 @@ def interactions(
     while untried.any() and len(pairs) < _MOST_PAIRS and failures < _PATIENCE:
         places = np.unravel_index(np.where(untried, scores, -1).argmax(), scores.shape)
         untried[places], (a, b) = False, (columns[place] for place in places)
-        trials, sizes = {}, {}
-        for wanted in _SHAPES:
-            first, second = (
-                values(column, _MOST_CONTRASTS if is_category(column, look) else size)
-                for column, size in zip((a, b), wanted, strict=True)
-            )
-            shape = first.shape[1], second.shape[1]
-            if shape not in trials and np.prod(shape) <= min(room, _LARGEST_PAIR):
-                sizes[shape] = [
-                    n if is_category(c, look) else min(n, size)
-                    for c, n, size in zip((a, b), shape, wanted, strict=True)
-                ]
-                trials[shape] = residuals.trial(row_products(first, second))
-        gains = {
-            shape: trial.gain * (1 - _PRICE * np.prod(shape)) for shape, trial in trials.items()
-        }
-        if max(gains.values(), default=0) < needed:
+        best = _best_size(a, b, values, residuals, min(room, _LARGEST_PAIR), look)
+        if best is None or best.gain < needed:
             failures += 1
             continue
-        shape = max(gains, key=gains.__getitem__)
-        pairs.append(Pair(a, b, size=sizes[shape]))
-        residuals, room = residuals.after(trials[shape]), room - shape[0] * shape[1]
+        pairs.append(best.pair)
+        residuals, room = residuals.after(best.attempt), room - best.functions
         scores = screen.scores(residuals)
     return pairs, residuals
+
+
+class _Sized(NamedTuple):
+    gain: float
+    pair: Pair
+    functions: int
+    attempt: Attempt
+
+
+def _best_size(
+    a: Variable,
+    b: Variable,
+    values: Callable[[Variable, int], Floats],
+    residuals: Leftover,
+    room: int,
+    look: Look,
+) -> _Sized | None:
+    """The detailed sizes are tried only if the largest smooth one is the best of those."""
+    tried: dict[tuple[int, int], _Sized] = {}
+    for wanted in _SMOOTH + _DETAILED:
+        if (
+            wanted == _DETAILED[0]
+            and tried
+            and max(tried, key=lambda k: tried[k].gain) != max(tried)
+        ):
+            break
+        m, n = (
+            _MOST_CONTRASTS if is_category(c, look) else k
+            for c, k in zip((a, b), wanted, strict=True)
+        )
+        first, second = values(a, m), values(b, n)
+        shape = first.shape[1], second.shape[1]
+        if shape not in tried and (count := shape[0] * shape[1]) <= room:
+            attempt = residuals.trial(row_products(first, second))
+            pair = Pair(a, b, size=(min(m, shape[0]), min(n, shape[1])))
+            tried[shape] = _Sized(attempt.gain * (1 - _PRICE * count), pair, count, attempt)
+    return max(tried.values(), key=lambda sized: sized.gain, default=None)
 
 
 class _Screen:
@@ -81,6 +103,7 @@ class _Screen:
         basis = np.zeros((len(functions[0]), len(functions), BANDS["broad"]), dtype=np.float32)
         self._present = np.zeros(basis.shape[1:])
         for place, own in enumerate(functions):
+            # A function past the others is that of the gaps, and goes first.
             q, r = np.linalg.qr(np.roll(own, own.shape[1] > BANDS["broad"], 1)[:, : BANDS["broad"]])
             q = q[:, np.abs(np.diagonal(r)) > _INDEPENDENT * np.abs(r).max(initial=0)]
             basis[:, place, : q.shape[1]] = q * np.sqrt(len(q))

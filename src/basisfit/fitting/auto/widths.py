@@ -21,7 +21,7 @@ from basisfit.formula.variable import Variable
 from basisfit.rows.survey import Look
 
 # Limits on the cost of the search: its rows, and those times its bumps squared.
-_ROWS, _WORK = 2_500, 1e8
+_ROWS, _WORK = 2_500, 8e7
 # With fewer rows to each bump, the widths would be chosen to pass through them.
 _ROWS_PER_BUMP = 2
 # It ends at this many evaluations, or when two steps gain less than this in −2 ln evidence.
@@ -38,6 +38,8 @@ _LOG_LAM = (-18.0, 8.0)
 _JITTER = 1e-7
 # The fit has five bumps for each degree of freedom that it is expected to use, within limits.
 _LEAST_SIZE, _MOST_SIZE, _SIZE_PER_EDF = 50, 800, 5
+# There is no search unless so many bumps, at the typical width or a third of it, gain this much.
+_GLANCE, _HINT = 120, 1.0
 # What each width must gain, as in AIC.
 _PRICE = 2.0
 
@@ -54,6 +56,9 @@ def gaussian_block(
     rows = some_of(np.arange(len(look.sample)), _ROWS)
     coordinates = [standard_axis(column, look).evaluate(look.sample.batch) for column in columns]
     size = min(int(np.sqrt(_WORK / len(rows))), len(rows) // _ROWS_PER_BUMP)
+    glance = _BlockEvidence(coordinates, after_pairs, rows, min(size, _GLANCE))
+    if all(glance.best_gain(glance.typical + shift) < _HINT for shift in (0, -1)):
+        return None
     evidence = _BlockEvidence(coordinates, residuals, rows, size)
     start = np.r_[evidence.typical, 0.0]
     bounds = [np.log([_NARROWEST, _WIDEST])] * len(columns) + [_LOG_LAM]
