@@ -147,8 +147,8 @@ def _next_cells(
     """The first cell from each start on where the values rise past its level; or one past all."""
     count, highest = len(values), np.maximum.accumulate(values)
     if (highest - values).max() <= rounding:  # they only rise, and so pass each level once
-        cells = np.searchsorted(highest, levels[which], "right") - 1
-        return np.where(cells < np.maximum(starts, 0), count, cells)
+        only = np.searchsorted(highest, levels[which], "right") - 1
+        return np.where(only < np.maximum(starts, 0), count, only)
     cells, passed = levels_within(values[:-1], values[1:], levels)
     # One number orders the crossings by level, and then along the outline.
     keys = np.r_[np.sort(passed * count + cells), len(levels) * count]
