@@ -121,7 +121,7 @@ class Replicates:
 
         # From a straight line to a curve through every mean, and then finely around the best.
         ends = np.log([variances.min() / len(seen), band[0].max() + seen @ seen * freedom / within])
-        best = min(np.arange(*ends, _COARSE), key=at)
+        best = min(np.arange(ends[0], ends[1], _COARSE), key=at)
         return min(map(at, best + np.arange(_FINE - _COARSE, _COARSE, _FINE)))
 
 

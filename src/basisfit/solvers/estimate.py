@@ -81,7 +81,8 @@ class Estimate:
         """With λ taken as known, as leverages, tests and constraints need: covariances are H⁻¹."""
         if not self.widenings:
             return self
-        return replace(self.widened(list(map(np.linalg.inv, self.widenings))), widenings=())
+        inverses = [np.linalg.inv(matrix).astype(float) for matrix in self.widenings]
+        return replace(self.widened(inverses), widenings=())
 
 
 @upgrades("estimate")

@@ -53,7 +53,7 @@ def widening(
     if not parts:
         return np.zeros((0, 0))
     added = np.vstack(parts)
-    return np.linalg.cholesky(np.eye(root.shape[1]) + added.T @ added)
+    return np.linalg.cholesky(np.eye(root.shape[1]) + added.T @ added).astype(float)
 
 
 def _added(v: Floats, root: Floats, penalised_rss: Floats, likelihood: Likelihood) -> Floats:
