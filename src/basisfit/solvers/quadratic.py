@@ -19,7 +19,7 @@ from basisfit.solvers.spectrum import Spectrum
 
 # Two tenfold zooms leave steps of 0.0035 in ln λ, on which a parabola gives λ to six digits.
 _ZOOMS, _ZOOM_POINTS = 2, 21
-_ZOOM_STEPS = np.linspace(0, 1, _ZOOM_POINTS)
+_ZOOM_STEPS = np.linspace(0, 1, _ZOOM_POINTS)  # as shares of the bracket
 
 
 class Quadratic:
