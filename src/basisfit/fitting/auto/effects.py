@@ -70,11 +70,7 @@ def _joining(
     if len(waiting) > most or not is_first:
         gains = {column: _gain_alone(column, residuals, look) for column in waiting}
         ranked = sorted(waiting, key=lambda column: -gains[column])[:most]
-        needed = (
-            2 * np.log(len(waiting) / most)
-            if is_first
-            else CLEAR_GAIN + 2 * np.log(len(waiting) + 1)
-        )
+        needed = CLEAR_GAIN + 2 * np.log(len(waiting) + 1)
         waiting = [column for column in ranked if gains[column] > needed]
     return {column: _first_term(column, look) for column in waiting}
 
@@ -122,6 +118,11 @@ def _fitted(
     summary = rough_summary(design, rows)
     estimate = solve(design, summary, look.survey.ranges, Smooth(), constrained=False)
     floor = _EXACT * float(summary.sums_of_squares(centred=True)[-1]) + 1e-300
+    if estimate.rss[0] < floor:  # where the evidence would follow the rounding
+        least = floor / rows.count
+        estimate = solve(
+            design, summary, look.survey.ranges, Smooth(), variance=least, constrained=False
+        )
     variance = (estimate.rss[0] + floor) / max(rows.count - estimate.edf[0], 1)
     blocks = _blocks(design, estimate, len(given))
     weights, kept = _pruned(estimate, blocks, variance, 2 * (rivals - len(effects)))

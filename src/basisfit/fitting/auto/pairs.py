@@ -10,14 +10,14 @@ from basisfit._types import Floats
 from basisfit.bases.axes import is_category
 from basisfit.bases.curve import BANDS, Pair, factor_of, row_products
 from basisfit.fitting.auto.effects import CLEAR_GAIN
-from basisfit.fitting.auto.residuals import Attempt, Leftover
+from basisfit.fitting.auto.residuals import BlockFit, Leftover
 from basisfit.formula.variable import Variable
 from basisfit.rows.survey import Look
 
 # Limits on what a reader takes in, and on the cost of the fit.
-_MOST_PAIRS, _MOST_FUNCTIONS, _LARGEST_PAIR = 12, 500, 130
+_MOST_PAIRS, _MOST_FUNCTIONS, _LARGEST_PAIR = 20, 500, 140
 # The search ends when this many of the best screened pairs have failed their trial.
-_PATIENCE = 4
+_PATIENCE = 5
 # Sizes to try for two numbers: a product of lines, smooth surfaces, and detail along either one.
 _SMOOTH, _DETAILED = ((1, 1), (3, 3), (7, 7)), ((11, 11), (31, 3), (3, 31))
 # The most contrasts of a category.
@@ -43,7 +43,7 @@ def interactions(
         return [], residuals
     screen = _Screen([values(column, BANDS["broad"]) for column in columns])
     untried = np.triu(np.ones((len(columns),) * 2, dtype=bool), 1)
-    needed = max(CLEAR_GAIN + 2 * np.log(untried.sum()), _LEAST_SHARE * residuals.count)
+    needed = max(CLEAR_GAIN, 2 * np.log(untried.sum()), _LEAST_SHARE * residuals.count)
     pairs: list[Pair] = []
     scores, failures, room = screen.scores(residuals), 0, _MOST_FUNCTIONS
     while untried.any() and len(pairs) < _MOST_PAIRS and failures < _PATIENCE:
@@ -63,7 +63,7 @@ class _Sized(NamedTuple):
     gain: float
     pair: Pair
     functions: int
-    attempt: Attempt
+    attempt: BlockFit
 
 
 def _best_size(

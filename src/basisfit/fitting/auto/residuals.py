@@ -16,7 +16,7 @@ from basisfit.solvers.spectrum import Spectrum
 _ROUNDING = 1e-12
 
 
-class Attempt(NamedTuple):
+class BlockFit(NamedTuple):
     """A block of functions fitted to the residuals, under a ridge chosen by evidence.
 
     ``gain`` is the fall in −2 ln evidence. ``fitted`` and ``prior`` are as in `Leftover`.
@@ -56,13 +56,13 @@ class Leftover:
         """Whether nothing is left to explain."""
         return bool(self.values @ self.values <= self.floor)
 
-    def after(self, trial: Attempt) -> Leftover:
+    def after(self, trial: BlockFit) -> Leftover:
         """With that block among the terms."""
         prior = np.hstack([self.prior, trial.prior])
         values, fitted = self.values - trial.fitted, self.fitted + trial.fitted
         return replace(self, values=values, fitted=fitted, prior=prior)
 
-    def trial(self, functions: Floats) -> Attempt:
+    def trial(self, functions: Floats) -> BlockFit:
         """Fit these functions of the rows, whose weights all have the same prior.
 
         Where the noise is larger at the rows that decide the weights, the evidence overstates the
@@ -86,9 +86,9 @@ class Leftover:
         deviances = spectrum.deviances(grid)[:, 0]
         lam, gain = grid[deviances.argmin()], deviances[0] - deviances.min()
         if gain < 1:
-            return Attempt(gain, 0 * self.values, design[:, :0])
+            return BlockFit(gain, 0 * self.values, design[:, :0])
         smoother = design @ (axes / np.sqrt(squares + lam))
         fitted, leverage = smoother @ (self.values @ smoother), squared_norms(smoother.T)
         held_out = ((self.values - fitted) / np.maximum(1 - leverage, _ROUNDING)) ** 2
         ratio = np.average(held_out, weights=leverage) / (held_out.mean() + self.floor / self.count)
-        return Attempt(gain / max(ratio, 1), fitted, smoother * np.sqrt(1 + squares / lam))
+        return BlockFit(gain / max(ratio, 1), fitted, smoother * np.sqrt(1 + squares / lam))

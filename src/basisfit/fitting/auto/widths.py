@@ -28,8 +28,8 @@ _ROWS_PER_BUMP = 2
 _MOST_STEPS, _LEVEL = 25, 1.0
 # In standard deviations.
 _NARROWEST, _WIDEST = 0.03, 100.0
-# An input is left out if its width is above both this, and so many times the block's sd over σ.
-_IDLE_WIDTH, _IDLE_RATIO = 15.0, 1.5
+# An input is left out if its width is above this, and a tenth of the block's sd over σ/√N.
+_IDLE_WIDTH, _IDLE_RATIO = 15.0, 10.0
 # The prior sd of each ln width, which keeps many widths from fitting the noise.
 _WIDTH_SD = 1.5
 # From a block that leaves no noise, to one that does nothing.
@@ -82,7 +82,8 @@ def gaussian_block(
         callback=stop_when_level,
     )
     widths = np.exp(found.x[:-1])
-    used = np.flatnonzero(widths < max(_IDLE_WIDTH, _IDLE_RATIO * np.exp(-found.x[-1] / 2)))
+    reach = np.exp(-found.x[-1] / 2) * np.sqrt(look.survey.count) / _IDLE_RATIO
+    used = np.flatnonzero(widths < np.clip(reach, _IDLE_WIDTH, _WIDEST / 2))
     if len(used) < 2 or -found.fun < 2 * CLEAR_GAIN + _PRICE * len(used):
         return None
     if after_pairs is not residuals:

@@ -1,0 +1,225 @@
+"""`auto()` finds what was put into a table, and nothing else."""
+
+import re
+import subprocess
+import sys
+from contextlib import nullcontext
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import basisfit as bf
+from basisfit.sklearn import BasisRegressor
+
+pytestmark = pytest.mark.filterwarnings("error::basisfit.BasisfitWarning")
+NOISE = 0.3
+
+
+def table(length=600, seed=0):
+    """Two curves, levels, one pair, and a column that does nothing."""
+    rng = np.random.default_rng(seed)
+    a, idle, c = rng.uniform(-2, 2, (3, length))
+    b, g = rng.lognormal(size=length), rng.choice(["x", "y", "z"], length).astype(object)
+    y = np.sin(2 * a) + np.log(b) + (g == "x") * (1 + c) + rng.normal(0, NOISE, length)
+    return pd.DataFrame({"a": a, "idle": idle, "b": b, "c": c, "g": g, "y": y})
+
+
+def untidy(length=600, seed=0):
+    rows = table(length, seed).assign(id=np.arange(length), one=1.0, empty=np.nan)
+    rows["name"] = [f"row {k}" for k in range(length)]
+    rows.loc[::11, "a"], rows.loc[::13, "g"], rows.loc[3, "b"] = np.nan, None, 1e9
+    return rows
+
+
+def error(fit, rows):
+    return np.sqrt(np.mean((fit.predict(rows) - rows["y"]) ** 2))
+
+
+def labels(fit):
+    return set(fit.terms()["term"])
+
+
+@pytest.fixture(scope="module")
+def found():
+    return bf.fit("y ~ auto()", untidy())
+
+
+def test_the_true_terms_are_found_and_predict_with_honest_intervals():
+    fit, new = bf.fit("y ~ auto(gaussian=False)", table()), table(4000, 1)
+    assert labels(fit) == {"curve(a)", "curve(b)", "curve(c)", "random(g)", "pair(c, g)"}
+    assert error(fit, new) < 1.1 * NOISE
+    lower, upper = fit.predictive(new).interval(0.9)
+    assert 0.87 < np.mean((lower < new["y"]) & (new["y"] < upper)) < 0.93
+
+
+def test_only_the_gaussian_block_follows_three_columns_at_once(rng):
+    x = rng.uniform(-1, 1, (2500, 4))
+    y = 8 * x[:, :3].prod(1) + rng.normal(0, 0.1, len(x))
+    new = pd.DataFrame(x[500:]).add_prefix("x").assign(y=y[500:])
+    fit = bf.fit(bf.Auto(), x[:500], y[:500])
+    assert "gaussian(x0, x1, x2" in fit.formula
+    assert error(fit, new) < 0.15
+    assert re.search(r"9\d\.\d% lies in the block gaussian", str(fit))
+
+
+@pytest.mark.parametrize("slopes", [[], [2, -1, 0.5]], ids=["noise", "linear"])
+@pytest.mark.parametrize("shape", [(500, 8), (150, 200)], ids=["long", "wide"])
+def test_a_simple_truth_is_not_overfitted(slopes, shape, rng):
+    length, width = shape
+    x, noise = rng.normal(size=(length + 3000, width)), rng.normal(size=length + 3000)
+    y = x[:, : len(slopes)] @ slopes + noise
+    with nullcontext() if slopes else pytest.warns(bf.BasisfitWarning, match="nothing-found"):
+        fit = bf.fit(bf.Auto(), x[:length], y[:length])
+    errors = fit.predict(x[length:]) - y[length:]
+    assert np.sqrt(np.mean(errors**2) / np.mean(noise[length:] ** 2)) < 1.03
+
+
+def test_the_formula_fits_to_the_same_model(found):
+    again, new = bf.fit(found.formula, untidy()), untidy(50, 1)
+    assert "auto" not in found.formula
+    assert (again.formula, again.n) == (found.formula, 600)
+    assert_array_equal(again.predict(new), found.predict(new))
+
+
+def test_any_order_or_source_of_the_rows_gives_the_same_model(found, tmp_path):
+    rows, new = untidy(), untidy(50, 1)
+    rows.to_csv(tmp_path / "rows.csv", index=False)
+    stream = (rows[start : start + 100] for start in range(0, 600, 100))
+    for data in (rows[::-1], tmp_path / "rows.csv", stream):
+        fit = bf.fit("y ~ auto()", data)
+        assert fit.formula == found.formula
+        assert_allclose(fit.predict(new), found.predict(new), atol=1e-3)
+
+
+def test_an_untidy_table_loses_no_row_and_little_accuracy(found):
+    assert found.n == 600
+    assert error(found, table(2000, 1)) < 1.25 * NOISE
+    identifiers, constants = (note.message for note in found.notes if note.code == "set-aside")
+    assert identifiers.endswith("'id', 'name'")
+    assert constants.endswith("'one', 'empty'")
+
+
+def test_any_new_row_gets_a_sane_prediction(found):
+    new = table(5, 1)
+    new.loc[0, ["a", "b", "c", "g"]] = np.nan
+    new.loc[1, "g"], new.loc[2, "c"], new.loc[3, "b"] = "never seen", -1e12, 1e30
+    assert np.abs(found.predict(new)).max() < table()["y"].abs().max()
+
+
+def test_a_gap_can_carry_information(rng):
+    x = rng.normal(size=300)
+    y = np.where(x > 1, 5, x) + rng.normal(0, 0.1, 300)
+    fit = bf.fit("y ~ curve(x, size=1)", {"x": np.where(x > 1, np.nan, x), "y": y})
+    assert_allclose(fit.predict({"x": [np.nan, -1, 0]}), [5, -1, 0], atol=0.05)
+
+
+def test_a_row_is_still_dropped_for_a_term_that_needs_the_value():
+    fit = bf.fit("y ~ a + auto(b, g)", untidy())
+    assert fit.n == 600 - untidy()["a"].isna().sum()
+    with pytest.raises(bf.BasisfitError, match="column 'a', row 1: the value is missing"):
+        bf.fit("y ~ auto()", untidy(), missing="error")
+
+
+def test_named_columns_and_other_terms():
+    assert labels(bf.fit("y ~ auto(a, log(b), idle)", table())) == {"curve(a)", "curve(log(b))"}
+    beside = bf.fit("y ~ poly(a, 5) + auto(pairs=False, gaussian=False)", table())
+    assert labels(beside) == {"poly(a, 5)", "curve(b)", "curve(c)", "random(g)"}
+
+
+def test_a_date_gets_a_trend_and_seasons_if_they_earn_them(rng):
+    day, t = pd.date_range("2020", periods=300, freq="5D"), np.arange(300) * 5
+    x, noise = rng.normal(size=(2, 300))
+    rows = {"day": day, "x": x, "y": x + noise}
+    assert labels(bf.fit("y ~ auto()", rows)) == {"curve(x)"}
+    rows["y"] = rows["y"] + t / 200 + 2 * np.sin(2 * np.pi * t / 365.25)
+    assert labels(bf.fit("y ~ auto()", rows)) == {"curve(x)", "trend(day)", "season(day)"}
+
+
+@pytest.mark.parametrize("copy", [lambda y: 2 * y, lambda y: np.exp(y / 3).round(2)])
+def test_a_column_that_gives_the_target_away_is_pointed_out(copy):
+    rows = table(300)
+    with pytest.warns(bf.BasisfitWarning, match="leak: 'k' alone explains"):
+        fit = bf.fit("y ~ auto()", rows.assign(k=copy(rows["y"])))
+    assert fit.sigma < 0.05
+
+
+def test_many_rows_are_chosen_on_a_sample_and_all_fitted_here_or_on_dask():
+    frames = pytest.importorskip("dask.dataframe")
+    rows, new, model = untidy(30_000), table(500, 1), "y ~ auto(gaussian=False)"
+    here = bf.fit(model, rows)
+    there = bf.fit(model, frames.from_pandas(rows, npartitions=3))
+    assert (here.n, there.n, there.formula) == (30_000, 30_000, here.formula)
+    assert_allclose(there.predict(new), here.predict(new), atol=1e-3)
+
+
+def test_it_saves_and_takes_further_rows(found, tmp_path):
+    found.save(tmp_path / "model.json")
+    loaded, new = bf.load(tmp_path / "model.json"), untidy(50, 1)
+    assert_allclose(loaded.predict(new), found.predict(new), atol=1e-9)
+    assert loaded.update(new).n == 650
+
+
+def test_the_regressor_takes_gaps():
+    rows, new = untidy(300), untidy(200, 1)
+    for columns in (lambda r: r.drop(columns="y"), lambda r: r[["a", "b"]].to_numpy()):
+        model = BasisRegressor("auto()").fit(columns(rows), rows["y"])
+        assert model.fit_.n == 300
+        assert model.score(columns(new), new["y"]) > 0.4
+
+
+def test_the_noise_can_vary_over_rows_with_gaps():
+    fit = bf.fit("y ~ auto(a, b, g)", untidy(300), noise="varying")
+    assert np.isfinite(fit.predictive(untidy(30, 1)).sd).all()
+
+
+def test_the_command_line_ranks_the_terms_and_draws_them(tmp_path):
+    untidy(300).to_csv(tmp_path / "rows.csv", index=False)
+    command = [sys.executable, "-m", "basisfit", "fit", "rows.csv", "y ~ auto()", "--report=r.html"]
+    text = subprocess.check_output(command, cwd=tmp_path, text=True)
+    shares = [float(share) for share in re.findall(r"\) +([\d.]+)% +[\d.]+\n", text)]
+    assert len(shares) >= 5
+    assert shares == sorted(shares, reverse=True)
+    page = (tmp_path / "r.html").read_text(encoding="utf-8")
+    assert "Not drawn" not in page
+    assert "curve(a) in y against a" in page
+    assert "pair(c, g) in y against c" in page
+
+
+def test_with_a_bump_on_every_row_the_block_is_an_exact_gaussian_process(rng):
+    from sklearn.gaussian_process.kernels import RationalQuadratic
+
+    x, new = rng.uniform(size=(60, 2)), rng.uniform(0.1, 0.9, (20, 2))
+    y, widths = np.sin(4 * x[:, 0] * x[:, 1]), np.array([0.4, 0.7])
+    basis = bf.Gaussian(size=60, width=widths, kernel=True)
+    fit = bf.fit(basis, x, y, intercept=False, penalty=bf.Smooth(0.1))
+    kernel, z, at = RationalQuadratic(1, 1), x / x.std(0) / widths, new / x.std(0) / widths
+    expected = kernel(at, z) @ np.linalg.solve(kernel(z) + 0.1 * np.eye(60), y)
+    assert_allclose(fit.predict(new), expected, atol=1e-6)
+
+
+def test_slopes_are_those_of_the_predictions():
+    model = "y ~ curve(a) + pair(a, g) + gaussian(a, c, g, size=30, kernel=True)"
+    fit, new = bf.fit(model, untidy(300)), table(20, 1)
+    steps = fit.predict(new.assign(a=new["a"] + 1e-6)) - fit.predict(new)
+    assert_allclose(fit.derivative(new, "a").mean, steps / 1e-6, atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("model", "options", "message"),
+    [
+        ("y ~ auto(a) * c", {}, "write it once"),
+        ("y ~ auto(a) + auto(c)", {}, "write it once"),
+        ("y + c ~ auto()", {}, "one output"),
+        ("y ~ auto(gaussian=3)", {}, "True or False"),
+        ("y ~ auto()", {"penalty": bf.Lasso()}, "leave the penalty out"),
+        ("y ~ auto()", {"by": "g"}, "leave out by"),
+        ("y ~ curve(a)", {"noise": "varying(spline(a))"}, r"use curve\(\)"),
+        ("y ~ curve(empty)", {}, "missing in every row"),
+        ("y ~ gaussian(a, c, width=(1, 2, 3), kernel=True)", {}, "one for each column"),
+    ],
+)
+def test_what_cannot_be_done_is_refused(model, options, message):
+    with pytest.raises(bf.BasisfitError, match=message):
+        bf.fit(model, untidy(60), **options)
