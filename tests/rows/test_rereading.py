@@ -1,12 +1,13 @@
 """A large text file is parsed once, however many passes a fit makes over it."""
 
-import errno
+import os
 import tempfile
 
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy.optimize import curve_fit
 
 import basisfit as bf
 from basisfit.rows import spool
@@ -54,22 +55,46 @@ def test_a_fit_of_one_pass_writes_nothing(rows, monkeypatch):
     assert bf.fit("y ~ spline(x, size=8, domain=(0, 1))", "rows.csv").n == 300
 
 
-def full_disk(*_):
-    raise OSError(errno.ENOSPC, "No space left on device")
+@pytest.fixture(params=["full", "unwritable"])
+def no_room(request, rows, monkeypatch):
+    monkeypatch.setattr(spool, "_MOST_BYTES_IN_MEMORY", 100)
+    if request.param == "unwritable":
+        monkeypatch.setattr(tempfile, "tempdir", "rows.csv")
+    elif os.path.exists("/dev/full"):
+        monkeypatch.setattr(tempfile, "TemporaryFile", lambda **_: open("/dev/full", "w+b"))  # noqa: SIM115
+    else:
+        pytest.skip("needs a device that is always full")
 
 
-@pytest.mark.parametrize(
-    ("name", "value"),
-    [
-        ("basisfit.rows.spool.MOST_CACHED_BYTES", 3000),
-        ("basisfit.rows.spool._Tape.write", full_disk),
-        ("tempfile.TemporaryFile", full_disk),
-    ],
-)
-def test_without_room_the_file_is_parsed_again(rows, parsings, monkeypatch, name, value):
-    monkeypatch.setattr(name, value)
+def test_past_the_limit_the_file_is_parsed_again(rows, parsings, monkeypatch):
+    monkeypatch.setattr(spool, "MOST_CACHED_BYTES", 3000)
     assert_least_squares(bf.fit(FORMULA, "rows.csv"), rows)
     assert len(parsings) == 2
+    assert not spool._cached_bytes
+
+
+def test_without_room_the_file_is_parsed_again(rows, no_room):
+    assert_least_squares(bf.fit(FORMULA, "rows.csv"), rows)
+    assert_least_squares(bf.fit([FORMULA, "y ~ x"], "rows.csv")[0], rows)
+    expected = curve_fit(lambda x, a, k: a * np.exp(k * x), rows.x, rows.y, ftol=1e-14)[0]
+    assert_allclose(bf.fit("y = a * exp(k*x)", "rows.csv").coef, expected, atol=1e-5)
+    assert not spool._cached_bytes
+
+
+def test_without_room_for_rows_that_must_be_kept_the_error_names_the_folder(rows, no_room):
+    with pytest.raises(bf.BasisfitError, match=r"temporary folder.*TMPDIR"):
+        bf.fit("y = a * exp(k*x)", iter([rows[:150], rows[150:]]))
+    with pytest.raises(bf.BasisfitError, match=r"^cannot keep.*TMPDIR"):
+        bf.fit("y ~ spline(x)", "rows.csv", by="g")
+
+
+def test_an_interrupt_leaves_no_copy(rows, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(spool.Tape, "read", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        bf.fit(FORMULA, "rows.csv")
     assert not spool._cached_bytes
 
 

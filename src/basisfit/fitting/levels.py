@@ -4,9 +4,8 @@ Each level goes through the pipeline as a source of its own. Where that would co
 squares on the same functions, the levels' summaries are made side by side instead.
 """
 
-import tempfile
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -30,6 +29,7 @@ from basisfit.rows.levels import LevelRows, LevelSource
 from basisfit.rows.rows import Chunk, concatenate
 from basisfit.rows.sample import Sample
 from basisfit.rows.source import Source
+from basisfit.rows.spool import Tape
 from basisfit.rows.survey import Look, survey
 from basisfit.summary.stack import DigestStack, stacked_factors
 
@@ -65,8 +65,8 @@ def fit_levels(
         )
     may_stack = _may_stack(request, method)
     if not (may_stack or source.in_memory or source.distributed):
-        with tempfile.TemporaryFile() as file:
-            spool = LevelSpool(source, by, roles.columns, file)
+        with closing(Tape()) as tape:
+            spool = LevelSpool(source, by, roles.columns, tape)
             notes = (*source.notes, *_about_rows_without_level(spool, by, source, roles))
             states, samples = _each_alone(request, method, spool.sources(), LevelStates(by, {}))
         return replace(states, notes=notes), LevelSamples(None, roles, samples)

@@ -1,9 +1,8 @@
 """Rows sorted by level into a temporary file, so that each level is read alone."""
 
-import pickle
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import IO, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from basisfit.io.batch import Batch
 from basisfit.rows.cleaning import COPIED_CELLS
 from basisfit.rows.levels import LevelRows, OneLevel, joined
 from basisfit.rows.source import Source
+from basisfit.rows.spool import Tape
 
 
 class _Piece(NamedTuple):
@@ -30,17 +30,16 @@ class LevelSpool:
         As in `LevelRows`.
     """
 
-    def __init__(self, source: Source, by: str, names: Sequence[str], file: IO[bytes]) -> None:
-        self._whole, self._file, self._width = source, file, len(names)
+    def __init__(self, source: Source, by: str, names: Sequence[str], tape: Tape) -> None:
+        self._whole, self._tape, self._width = source, tape, len(names)
         self._pieces: dict[str, list[_Piece]] = {}
         self.without_level, before = (0, 0), 0
         columns = list(dict.fromkeys([*names, by]))
         for batch in _enlarged(source.batches(columns), columns):
             rows = LevelRows.split(batch, by, names, before)
             for level, span in rows.spans.items():
-                piece = _Piece(file.tell(), span.stop - span.start)
-                self._pieces.setdefault(level, []).append(piece)
-                pickle.dump((rows.of(level), before + rows.positions[span]), file)
+                start = tape.write((rows.of(level), before + rows.positions[span]))
+                self._pieces.setdefault(level, []).append(_Piece(start, span.stop - span.start))
             (count, first), (more, row) = self.without_level, rows.without_level
             self.without_level = count + more, first if count else before + row
             before += batch.length
@@ -48,13 +47,13 @@ class LevelSpool:
     def sources(self) -> Iterator[tuple[str, Source]]:
         """Each level, with its rows."""
         for level, pieces in self._pieces.items():
-            yield level, _SpooledLevel(self._whole, self._file, pieces, self._width)
+            yield level, _SpooledLevel(self._whole, self._tape, pieces, self._width)
 
 
 class _SpooledLevel(OneLevel):
-    def __init__(self, whole: Source, file: IO[bytes], pieces: list[_Piece], width: int) -> None:
+    def __init__(self, whole: Source, tape: Tape, pieces: list[_Piece], width: int) -> None:
         super().__init__(whole)
-        self._file, self._pieces = file, pieces
+        self._tape, self._pieces = tape, pieces
         self.in_memory = sum(piece.length for piece in pieces) * width < COPIED_CELLS
 
     def batches(self, names: Sequence[str]) -> Iterator[Batch]:
@@ -68,8 +67,7 @@ class _SpooledLevel(OneLevel):
         return self.whole.locate(int(self._load(piece)[1][row]))
 
     def _load(self, piece: _Piece) -> tuple[Batch, Integers]:
-        self._file.seek(piece.start)
-        return pickle.load(self._file)  # nameless, and written by this process alone
+        return self._tape.read(piece.start)
 
 
 def _enlarged(batches: Iterator[Batch], names: Sequence[str]) -> Iterator[Batch]:
