@@ -221,3 +221,21 @@ def test_what_is_past_a_limit_is_refused_before_its_cells_are_read(tmp_path, mon
     path.write_text("t,v,w\n1,2," + "w" * 50_000_000 + "\n")
     with pytest.raises(bf.BasisfitError, match="a line of over"):
         bf.fit("v ~ t", path)
+
+
+@pytest.mark.parametrize(
+    "comment", ["# paused", "# gain 3 4", "  # 3 4", "# 1955.0 999", "## 7 8", "// 7 8"]
+)
+def test_a_comment_among_spaced_rows_is_no_row(saved, comment):
+    def row(k, m, x, y):
+        return f"{comment}\n" * (k == 20) + f"site{k % 2} {x} {y}"
+
+    fit = bf.fit("y ~ x", saved("site x y\n", row))
+    assert_line(fit)
+    assert "comments in the table were left out, from line 22" in said(fit)
+
+
+def test_a_doubled_quote_in_spaced_text_stays_in_its_cell(saved):
+    path = saved("size x y\n", lambda k, m, x, y: f'"{k % 2}"" pipe" {x} {y}')
+    assert_line(bf.fit("y ~ x", path))
+    assert list(bf.fit("y ~ x", path, by="size")) == ['0" pipe', '1" pipe']

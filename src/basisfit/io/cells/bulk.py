@@ -37,7 +37,7 @@ def convert_cells(reader: Reader, series: Labels | pl.Series, locate: Locate) ->
     values = (
         _numbers(reader, series) if isinstance(reader, NumberReader) else _dates(reader, series)
     )
-    if values is None or (np.abs(values[:_FIRST_ROWS] - first) > 0).any():
+    if values is None or ((own := values[:_FIRST_ROWS]) < first).any() or (own > first).any():
         return reader.convert(label_series(series), locate)
     left = np.isnan(values) & series.is_not_null().to_numpy()
     if reader.context.markers:

@@ -21,11 +21,12 @@ STAMPS = "   "  # as SPACES, but a date keeps the time that follows it
 SPACED = (STAMPS, SPACES, GAPS)
 STAMP = r"(\d{1,4}[-/.]\d\d?[-/.]\d{1,4})[ \t](\d\d?:\d\d)"
 
+_QUOTED = r'"((?:[^"]|"")*+)"'  # a quote inside quotes is doubled
 # A unit in brackets belongs to the name before it.
 _CELL = {
-    SPACES: re.compile(r'"([^"]*)"|([^\s(\[]\S* [(\[][^\d\s][^\s]*[)\]](?!\S)|\S+)'),
-    STAMPS: re.compile(r'"([^"]*)"|([\d/.-]{6,10} \d\d?:\d\d\S*(?: [AP]M\b)?|\S+)'),
-    GAPS: re.compile(r'"([^"]*)"|(\S+(?: \S+)*)'),
+    SPACES: re.compile(_QUOTED + r"|([^\s(\[]\S* [(\[][^\d\s][^\s]*[)\]](?!\S)|\S+)"),
+    STAMPS: re.compile(_QUOTED + r"|([\d/.-]{6,10} \d\d?:\d\d\S*(?: [AP]M\b)?|\S+)"),
+    GAPS: re.compile(_QUOTED + r"|(\S+(?: \S+)*)"),
 }
 
 
@@ -64,7 +65,8 @@ def split_rows(
         line, first = lines[at], at + 1
         cells = None
         if separator in _CELL:
-            cells, at = [quoted or bare for quoted, bare in _CELL[separator].findall(line)], first
+            found = _CELL[separator].findall(line)
+            cells, at = [bare or quoted.replace('""', '"') for quoted, bare in found], first
         elif '"' not in line:
             cells, at = line.split(separator) if line.strip() else [], first
         elif line.count('"') % 2 and opens_quote(line) and not line.startswith("# "):
@@ -101,7 +103,7 @@ def split_regular(block: bytes, dialect: Dialect) -> list[pl.Series] | None:
     if len(dialect.marks) == width and all(c.dtype.is_float() and not c.has_nulls() for c in frame):
         return [frame[str(place)] for place in used]  # nothing but numbers, so nothing to judge
     codes = np.frombuffer(text, np.uint8)
-    if frame.height != np.count_nonzero(codes == ord("\n")) or _has_prose(block, dialect):
+    if frame.height != np.count_nonzero(codes == ord("\n")) or _has_prose(text, block, dialect):
         return None
     # If no row is short, and there is no separator left over, then no row is long.
     separators = np.count_nonzero(codes == ord(separator))
@@ -153,10 +155,10 @@ def _parse(
     return None
 
 
-def _has_prose(block: bytes, dialect: Dialect) -> bool:
+def _has_prose(text: bytes, block: bytes, dialect: Dialect) -> bool:
     """Whether some line may be a comment or the header. Single bytes are found fastest."""
     for mark in (b"#", b"//"):
-        if mark[:1] in block and (block.startswith(mark) or b"\n" + mark in block):
+        if mark[:1] in text and (text.startswith(mark) or b"\n" + mark in text):
             return True
     header = dialect.layout.header.text.strip().encode() if dialect.layout.header else b""
     return bool(header) and all(code in block for code in set(header[:20])) and header in block

@@ -21,6 +21,7 @@ _STATISTIC = re.compile(
 )
 _SUMMARY = re.compile(r"(all|overall|mean|average|avg|median|mittelwert|moyenne):?", re.IGNORECASE)
 _RULE = re.compile(r"[-=_*+|: ]{4,}|[=*]{3}|(```|~~~)\w*")
+_REMARK = re.compile(r" *(##?|//)\s")  # where spaces split cells, its sign is a cell of its own
 _LONGEST_FOOTER = 1000  # as many rows as may stand above the table
 
 
@@ -92,14 +93,16 @@ class Body:
             self._left_out("repeated headers in", row)
         elif any(cells == units.cells for units in self._layout.units):
             self._left_out("repeated units in", row)
-        elif self._is_comment(cells):
+        elif self._is_comment(row):
             self._left_out("comments in", row)
         else:
             return False
         return True
 
-    def _is_comment(self, cells: list[str]) -> bool:
-        first, among_numbers = cells[0], 0 in self._layout.numeric
+    def _is_comment(self, row: Row) -> bool:
+        cells, first, among_numbers = row.cells, row.cells[0], 0 in self._layout.numeric
+        if self._dialect.separator[:1] == " " and _REMARK.match(row.text):
+            return True
         if first.startswith(("%", ";", "!")):
             return among_numbers and not first[1:2].isdigit()
         return cells == ["#"] or (
