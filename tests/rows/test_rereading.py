@@ -104,3 +104,8 @@ def test_a_refused_file_leaves_no_copy(rows):
     with pytest.raises(bf.BasisfitError, match=r"line 252\b"):
         bf.fit(FORMULA, "rows.csv")
     assert not spool._cached_bytes
+
+
+def test_auto_for_each_level_is_refused_as_it_is_in_memory(rows):
+    with pytest.raises(bf.BasisfitError, match="other terms for each level"):
+        bf.fit("y ~ auto(x)", "rows.csv", by="g")

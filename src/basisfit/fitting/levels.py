@@ -63,6 +63,11 @@ def fit_levels(
             f"by={by!r} gives each level a fit in which {by!r} never changes; take it out of the "
             "model, or leave out by"
         )
+    if request.finds_terms:
+        raise BasisfitError(
+            f"auto() would find other terms for each level of {by!r}; leave out by, so that the "
+            "column is one of its inputs, or give by the formula that auto() found"
+        )
     may_stack = _may_stack(request, method)
     if not (may_stack or source.in_memory or source.distributed):
         with closing(Tape()) as tape:
@@ -70,11 +75,6 @@ def fit_levels(
             notes = (*source.notes, *_about_rows_without_level(spool, by, source, roles))
             states, samples = _each_alone(request, method, spool.sources(), LevelStates(by, {}))
         return replace(states, notes=notes), LevelSamples(None, roles, samples)
-    if request.finds_terms:
-        raise BasisfitError(
-            f"auto() would find other terms for each level of {by!r}; leave out by, so that the "
-            "column is one of its inputs, or give by the formula that auto() found"
-        )
     rows = LevelRows.read(source, by, roles.columns)
     notes = (*source.notes, *_about_rows_without_level(rows, by, source, roles))
     stack = _stacked(request, source, method, rows) if may_stack and rows.spans else None
