@@ -70,3 +70,11 @@ def test_any_text_anywhere(text):
     for formula, where in places:
         with contextlib.suppress(bf.BasisfitError):
             assert np.isfinite(bf.fit(formula, ROWS, where=where).predict(ROWS)).all()
+
+
+@pytest.mark.filterwarnings("ignore::basisfit.BasisfitWarning")
+def test_random_effects_with_no_row_to_spare_are_reported():
+    rows = ROWS | {"t": np.arange(12), "h": np.arange(12) // 3}
+    fit = bf.fit("y ~ cat(t) + random(h, x) + random(g)", rows)
+    assert fit.formula in str(fit)
+    assert fit.predictive(rows).mean == pytest.approx(ROWS["y"])

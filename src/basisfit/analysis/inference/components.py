@@ -46,7 +46,7 @@ class VarianceComponents:
     def freedom(self, responses: dict[str, Floats], variances: Floats) -> Floats:
         """For contrasts c, given the `parts` of each C·c and each cᵀCc, with C = (ΦᵀΦ + S)⁻¹."""
         state = self._state
-        if not self.lam:
+        if not self.lam or np.isnan(state.sigma[self._output]):
             return np.full(len(variances), state.freedom[self._output])
         with np.errstate(divide="ignore", invalid="ignore"):
             # ∂ ln v/∂ ln(σ²) is 1, and ∂ ln v/∂ ln(1/λ) is the component's share of v.
