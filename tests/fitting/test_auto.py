@@ -76,6 +76,14 @@ def test_a_simple_truth_is_not_overfitted(slopes, shape, rng):
     assert np.sqrt(np.mean(errors**2) / np.mean(noise[length:] ** 2)) < 1.03
 
 
+def test_the_block_takes_no_share_from_the_terms_that_can_be_read(rng):
+    a, b, c = rng.uniform(-1, 1, (3, 500))
+    parts = np.array([3 * a, np.sin(3 * b), 4 * a * b * c, rng.normal(0, 0.1, 500)])
+    rows = {"a": a, "b": b, "c": c, "y": parts.sum(0)}
+    fit = bf.fit("y ~ curve(a) + curve(b) + gaussian(a, b, c, size=100, kernel=True)", rows)
+    assert_allclose(fit.terms()["share"], parts.var(1)[:3] / parts.var(1).sum(), atol=0.03)
+
+
 def test_the_formula_fits_to_the_same_model(found):
     again, new = bf.fit(found.formula, untidy()), untidy(50, 1)
     assert "auto" not in found.formula

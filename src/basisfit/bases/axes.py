@@ -14,7 +14,7 @@ import numpy as np
 
 from basisfit._errors import BasisfitError
 from basisfit._plain import storable
-from basisfit._types import Floats
+from basisfit._types import Floats, Mask
 from basisfit.bases.categorical import CategoricalTerm
 from basisfit.bases.options import roomy, sorted_levels
 from basisfit.bases.term import Categories
@@ -116,7 +116,7 @@ class NumberAxis(Tabulated):
         )
 
     def with_gaps(self, look: Look, height: float) -> Self:
-        share = np.average(np.isnan(look.sample.batch[self.variable.key]), 0, look.sample.repeats)
+        share = np.average(gaps_in(self.variable, look), 0, look.sample.repeats)
         if share == 0:
             return self
         indicator = np.arange(len(self.table)) == len(self.knots)
@@ -183,6 +183,11 @@ class LevelAxis(Tabulated):
     def written(self, out: Writer) -> WeightedSum:
         level = out.level(self.variable.column, self.group.levels, or_unknown=True)
         return lambda w: w.times(self.table)(level)
+
+
+def gaps_in(variable: Variable, look: Look) -> Mask:
+    """The rows of the sample that lack this number or date."""
+    return np.isnan(np.asarray(look.sample.batch[variable.key]))
 
 
 def is_category(variable: Variable, look: Look) -> bool:
@@ -271,7 +276,7 @@ def inliers(variable: Variable, look: Look) -> tuple[Floats, Floats]:
         raise BasisfitError(f"{variable.label!r} is missing in every row; leave it out")
     seen = np.r_[look.sample.batch[variable.key], roomy(*look.span(variable))]
     values, places = np.unique(seen[~np.isnan(seen)], return_inverse=True)
-    counts = np.bincount(places, np.r_[look.sample.repeats, 1, 1][~np.isnan(seen)])
+    counts = np.bincount(places, np.r_[look.sample.repeats, 1, 1][~np.isnan(seen)]).astype(float)
     inner = core(values, counts)
     return values[inner], counts[inner]
 

@@ -159,7 +159,7 @@ class Gaussian(CentredFamily):
     def takes_text(self) -> bool:  # type: ignore[override]
         return self.kernel
 
-    takes_gaps = takes_text  # type: ignore[assignment]
+    takes_gaps = takes_text
 
     def freeze(self, look: Look) -> Term:
         if not self.kernel:

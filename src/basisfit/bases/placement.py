@@ -25,7 +25,7 @@ def fill_box(box: Floats, size: int) -> Floats:
     return box[:, 0] + unit * (box[:, 1] - box[:, 0])
 
 
-def some_of(points: Floats, count: int) -> Floats:
+def some_of(points: np.ndarray, count: int) -> np.ndarray:
     """At most ``count`` of the points, picked as if at random but always alike."""
     return points[np.sort(np.argsort(scramble(np.arange(len(points)), 0))[:count])]
 

@@ -14,6 +14,7 @@ from basisfit.analysis.inference.term_table import terms_of_output
 from basisfit.analysis.largest_residual import largest_residuals
 from basisfit.io.batch import Kind
 from basisfit.model import statistics
+from basisfit.model.readable import readable
 from basisfit.model.state import DegreeComparison, State
 from basisfit.model.table import Table
 from basisfit.rows.sample import Sample
@@ -112,17 +113,21 @@ def shares(state: State, output: int, weights: Table) -> TextTable:
     design = state.design
     terms = terms_of_output(state, output, weights, dict.fromkeys(range(len(design.terms)), "-"))
     share, edf = (dict(zip(terms["term"], terms[key], strict=True)) for key in ("share", "edf"))
+    edf |= {
+        label: own[output % len(own)] for label, own in readable(state).estimate.term_edf.items()
+    }
     rows: list[tuple[str, ...]] = [
         (label, f"{share[label]:.1%}", f"{edf[label]:.1f}")
         for label in sorted(share, key=lambda label: -share[label])
     ]
     said = [f"The shares add up to R2, {sum(share.values()):.1%} of the target's variance."]
     said += [
-        f"{share[label]:.1%} lies in the block {label}, which cannot be read term by term and may "
-        "hold part of its columns' own effects; auto(gaussian=False) does without it."
+        f"{share[label]:.1%} lies in the block {label}, which cannot be read term by term."
         for term, label in zip(design.terms, design.labels, strict=True)
         if not term.is_readable
     ]
+    if readable(state) is not state:
+        said[-1] += " The other terms are ranked and drawn as fitted without it."
     return TextTable(("term", "share", "edf"), _abridged(rows, _MOST_WEIGHTS), remarks=said)
 
 

@@ -15,6 +15,7 @@ from basisfit.analysis.inference.significance import (
 )
 from basisfit.analysis.inference.tables import coefficients_by_output, stacked
 from basisfit.model import statistics
+from basisfit.model.readable import readable
 from basisfit.model.state import State
 from basisfit.model.table import Table
 
@@ -65,7 +66,19 @@ def _by_t(state: State, weights: Table) -> dict[int, FTest]:
 
 
 def _shares(state: State, output: int, places: Sequence[int]) -> Floats:
-    """R², divided among the terms by the variance of each one's values over the rows."""
+    """R², divided among the terms by the variance of each one's values over the rows.
+
+    Terms that cannot be read get only what they add to the others.
+    """
+    if (plain := readable(state)) is not state:
+        is_read = np.array([state.design.terms[place].is_readable for place in places])
+        shares = np.zeros(len(places))
+        own = [place for place, term in enumerate(plain.design.terms) if term.size]
+        shares[is_read] = _shares(plain, output, own)
+        shares[~is_read] = max(statistics.r_squared(state)[output] - shares.sum(), 0) / sum(
+            ~is_read
+        )
+        return shares
     summary, slices = state.summary, state.design.slices
     weights, spreads = state.estimate.weights[:, output], np.empty(len(places))
     about_mean = summary.sums_of_squares(centred=True)

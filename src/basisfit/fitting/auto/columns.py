@@ -60,11 +60,6 @@ def is_constant(column: Variable, look: Look) -> bool:
     return bool(gaps.all() or (not gaps.any() and is_flat(values.min(), values.max())))
 
 
-def has_gaps(column: Variable, look: Look) -> bool:
-    """Whether some row of the sample lacks this number or date."""
-    return bool(np.isnan(look.sample.batch[column.key]).any())
-
-
 def about_columns(identifying: Sequence[Variable], constant: Sequence[Variable]) -> Iterator[Note]:
     """What was set aside before the search."""
     for columns, reason in ((identifying, "differ in nearly every row"), (constant, "never vary")):

@@ -15,7 +15,7 @@ from basisfit.formula.variable import Variable
 from basisfit.rows.survey import Look
 
 # Limits on what a reader takes in, and on the cost of the fit.
-_MOST_PAIRS, _MOST_FUNCTIONS, _LARGEST_PAIR = 20, 500, 140
+_MOST_PAIRS, _MOST_FUNCTIONS, _LARGEST_PAIR = 15, 500, 140
 # The search ends when this many of the best screened pairs have failed their trial.
 _PATIENCE = 5
 # Sizes to try for two numbers: a product of lines, smooth surfaces, and detail along either one.
@@ -48,7 +48,7 @@ def interactions(
     scores, failures, room = screen.scores(residuals), 0, _MOST_FUNCTIONS
     while untried.any() and len(pairs) < _MOST_PAIRS and failures < _PATIENCE:
         places = np.unravel_index(np.where(untried, scores, -1).argmax(), scores.shape)
-        untried[places], (a, b) = False, (columns[place] for place in places)
+        untried[places], (a, b) = False, (columns[int(place)] for place in places)
         best = _best_size(a, b, values, residuals, min(room, _LARGEST_PAIR), look)
         if best is None or best.gain < needed:
             failures += 1
@@ -113,8 +113,8 @@ class _Screen:
     def scores(self, residuals: Leftover) -> Floats:
         """For each two columns, roughly the gain of the best square of their products."""
         weighted = residuals.values * residuals.roots
-        weighted = (weighted / (np.abs(weighted).max() or 1)).astype(np.float32)[:, None]
-        sums, squares = self._basis.T @ (self._basis * weighted), self._basis**2 * np.abs(weighted)
+        scaled = (weighted / (np.abs(weighted).max() or 1)).astype(np.float32)[:, None]
+        sums, squares = self._basis.T @ (self._basis * scaled), self._basis**2 * np.abs(scaled)
         tests = (sums**2 / (squares.T @ squares + 1e-20)).reshape(self._present.shape * 2)
         gains = []
         for size in (1, 3, BANDS["broad"]):

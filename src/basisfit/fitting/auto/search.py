@@ -5,12 +5,13 @@ from dataclasses import replace
 
 from basisfit._errors import BasisfitError, Note
 from basisfit.bases.auto import Auto
+from basisfit.bases.axes import gaps_in
 from basisfit.bases.basis import Basis, Family
 from basisfit.bases.freezing import Plan, freeze_term
 from basisfit.bases.linear import Constant
 from basisfit.bases.season import Season
 from basisfit.bases.trend import Trend
-from basisfit.fitting.auto.columns import about_columns, has_gaps, identifiers, is_constant, leaks
+from basisfit.fitting.auto.columns import about_columns, identifiers, is_constant, leaks
 from basisfit.fitting.auto.effects import CLEAR_GAIN, main_effects
 from basisfit.fitting.auto.pairs import interactions
 from basisfit.fitting.auto.widths import gaussian_block
@@ -59,13 +60,15 @@ def _chosen(
     auto: Auto, given: Plan, target: Variable, look: Look, tell: Callable[[str], None]
 ) -> tuple[list[Family], list[Note]]:
     tell("choosing curves")
-    dates = [v for v in auto.variables if look.is_date(v) and not has_gaps(v, look)]
+    dates = [v for v in auto.variables if look.is_date(v) and not gaps_in(v, look).any()]
     columns = [column for column in auto.variables if column not in dates]
     size = _SHARED_INTERVALS if dates[1:] else None
     timed = [family for date in dates for family in (Trend(date, size=size), Season(date))]
     terms = [freeze_term(factors, look) for factors in [*((one,) for one in timed), *given]]
     effects, left = main_effects(terms, columns, look)
-    found = [one for one, gain in zip(timed, left.strengths, strict=False) if gain > CLEAR_GAIN]
+    found: list[Family] = [
+        one for one, gain in zip(timed, left.strengths, strict=False) if gain > CLEAR_GAIN
+    ]
     found += effects.values()
     notes = list(leaks(list(effects), target, left, look))
     ranked = [*effects, *(column for column in columns if column not in effects)]

@@ -93,7 +93,7 @@ def gaussian_block(
     wanted = _SIZE_PER_EDF * evidence.edf * np.sqrt(look.survey.length / len(rows))
     size = int(np.clip(round(wanted, -1), _LEAST_SIZE, _MOST_SIZE))
     rounded = [float(f"{width:.2g}") for width in widths[used]]
-    return Gaussian(*(columns[j] for j in used), size=size, width=rounded, kernel=True)
+    return Gaussian(*(columns[j] for j in used.tolist()), size=size, width=rounded, kernel=True)
 
 
 class _BlockEvidence:

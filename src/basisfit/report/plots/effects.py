@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from basisfit._errors import BasisfitError
+from basisfit.model.readable import readable
 from basisfit.report.plots import curves, marks, mixture, surface
 from basisfit.report.plots.canvas import MOST_PANELS, Drawing, Panel, first_outputs
 from basisfit.report.plots.differences import by_panels
@@ -49,6 +50,10 @@ def shows_whole(scene: Scene) -> bool:
 
 def terms_drawing(scene: Scene, differences: bool = True) -> Drawing:
     """A panel for each term of each output; of many terms, those that move the fit most."""
+    if readable(scene.state) is not scene.state:
+        drawing = terms_drawing(replace(scene, state=readable(scene.state)), differences)
+        remark = ", ".join(filter(None, [drawing.remark, "as fitted without the Gaussian block"]))
+        return replace(drawing, remark=remark if drawing.remark else f"the terms {remark}")
     terms = scene.state.design.shown
     if not scene.state.noise.has_one_curve:
         raise BasisfitError(
@@ -101,10 +106,8 @@ def largest_terms(scene: Scene, output: int) -> list[int]:
         centred[1:][own, place] = scene.state.estimate.weights[1:][own, output]
     centred[0] = -summary.offsets[: summary.width - 1] @ centred[1:]
     spreads = np.linalg.norm(summary.image(centred), axis=0)
-    design, ranked = scene.state.design, np.argsort(np.negative(spreads), kind="stable").tolist()
-    if not design.is_rough:
-        return sorted(ranked[:MOST_PANELS])
-    return ([place for place in ranked if design.terms[place].is_readable] or ranked)[:MOST_PANELS]
+    ranked = np.argsort(np.negative(spreads), kind="stable")[:MOST_PANELS].tolist()
+    return ranked if scene.state.design.is_rough else sorted(ranked)
 
 
 def _panel(quantity: Quantity, inputs: Sequence[Input]) -> Panel:
