@@ -63,7 +63,7 @@ class WeightLayout:
                 self._constrain(place, factors)
             if has_product and not (spanning and len(factors) > 1):
                 self._pin(place, repeats=len(factors) > 1)
-        self.reported: Integers = np.flatnonzero(self._original == np.arange(self._starts[-1]))
+        self.reported: Integers = (self._original == np.arange(self._starts[-1])).nonzero()[0]
 
     def _pin(self, place: int, repeats: bool) -> None:
         for column, identity in enumerate(self._terms[place].identities, self._starts[place]):
@@ -118,70 +118,92 @@ class WeightLayout:
         return len(self._original) - len(self.reported) + ranks + unconstrained
 
     @cached_property
-    def _entries(self) -> tuple[Integers, Conversion]:
-        """The columns that are reported as they are, and the conversion of all the rest."""
-        row_of = (np.searchsorted(self.reported, self._original) + 1).tolist()
+    def _entries(self) -> tuple[list[int], list[int], Conversion]:
+        """The rows and columns of the weights that are reported as they are; and all the rest."""
+        original = self._original.tolist()
+        row_of = (self.reported.searchsorted(self._original) + 1).tolist()
         direct: list[int] = []
-        entries: Conversion = []
+        entries: Conversion = [(0, 0, Decimal(1))]
         for term, start in zip(self._terms, self._starts, strict=False):
             conversion = term.conversion()
             if conversion is None:
-                direct.extend(range(start, start + term.size))
+                direct += [j for j in range(start, start + term.size) if original[j] == j]
             for row, column, value in conversion or ():
                 if column:
                     entries.append((row and row_of[start + row - 1], start + column, value))
-        columns = np.array(direct, dtype=int)
-        return columns[self._original[columns] == columns], entries
+        return [row_of[j] for j in direct], [j + 1 for j in direct], entries
 
     @cached_property
-    def _table(self) -> Floats:
+    def _table(self) -> tuple[Integers, Integers, Floats]:
         """The rows, columns and values of `matrix` where there is no shift. Repeats add up."""
-        direct, entries = self._entries
-        ones = [np.searchsorted(self.reported, direct) + 1, direct + 1, np.ones(len(direct))]
-        return np.hstack([ones, np.array([(0, 0, 1), *entries], dtype=float).T])
+        direct_rows, direct_columns, entries = self._entries
+        rows, columns, values = zip(*entries, strict=True)
+        return (
+            np.array([*direct_rows, *rows]),
+            np.array([*direct_columns, *columns]),
+            np.array([*[1.0] * len(direct_rows), *map(float, values)]),
+        )
 
-    def _cells(self, shift: Floats) -> tuple[Floats, tuple[Integers, Integers]]:
-        shifted = np.flatnonzero(shift)
-        table = np.hstack([self._table, [0 * shifted, shifted + 1, -shift[shifted]]])
-        if not np.abs(table[2]).max() < 1e150:
+    @cached_property
+    def is_representable(self) -> bool:
+        """Whether the squares of `matrix` are within floating point."""
+        return bool(np.abs(self._table[2]).max() < 1e150)
+
+    def _cells(self) -> tuple[Integers, Integers, Floats]:
+        if not self.is_representable:
             raise BasisfitError(
                 "the weights of these powers are beyond floating point; lower the degree, or "
                 "centre and rescale the column"
             )
-        return table[2], (table[0].astype(int), table[1].astype(int))
+        return self._table
 
     def matrix(self, shift: Floats) -> Floats:
         """U, which takes working weights to (the constant's weight, the other reported weights).
 
         The target's own shift is still to be added to the first.
         """
-        values, places = self._cells(shift)
+        rows, columns, values = self._cells()
         matrix = np.zeros((1 + len(self.reported), 1 + len(shift)))
-        np.add.at(matrix, places, values)
+        matrix[0, 1:] -= shift
+        np.add.at(matrix, (rows, columns), values)
         return matrix
 
     def sparse_matrix(self, shift: Floats) -> csr_array:
         """`matrix`, for a design that may be wide."""
-        return csr_array(self._cells(shift), (1 + len(self.reported), 1 + len(shift)))
+        shifted = np.flatnonzero(shift)
+        pairs = zip(self._cells(), (0 * shifted, shifted + 1, -shift[shifted]), strict=True)
+        rows, columns, values = map(np.concatenate, pairs)
+        return csr_array((values, (rows, columns)), (1 + len(self.reported), 1 + len(shift)))
 
     def constant_row(self, shift: Floats) -> Floats:
         """The first row of `matrix`."""
-        values, (rows, columns) = self._cells(shift)
-        return np.bincount(columns, values * (rows == 0), 1 + len(shift)).astype(float)
+        rows, columns, values = self._cells()
+        row = np.bincount(columns, values * (rows == 0), 1 + len(shift)).astype(float)
+        row[1:] -= shift
+        return row
 
-    def convert(self, weights: DoubleDouble, shift: Floats, target_shift: Floats) -> Floats:
-        """`matrix` times the weights, with no digits lost to cancellation."""
-        direct, entries = self._entries
+    def convert(self, weights: Floats, shift: Floats, target_shift: Floats) -> Floats:
+        """`matrix` times the weights. Cancellation costs about what their own rounding does."""
+        if not self.is_representable:
+            return self.convert_exactly(DoubleDouble.of(weights), shift, target_shift)
+        rows, columns, values = self._table
         converted = np.zeros((1 + len(self.reported), len(target_shift)))
-        converted[np.searchsorted(self.reported, direct) + 1] = weights.high[direct + 1]
+        np.add.at(converted, rows, values[:, None] * weights[columns])
+        converted[0] += target_shift - shift @ weights[1:]
+        return converted
+
+    def convert_exactly(self, weights: DoubleDouble, shift: Floats, target_shift: Floats) -> Floats:
+        """`convert` with no digits lost to cancellation, for weights that have them to lose."""
+        direct_rows, direct_columns, entries = self._entries
+        converted = np.zeros((1 + len(self.reported), len(target_shift)))
+        converted[direct_rows] = weights.high[direct_columns]
         converted[0] = target_shift
-        shifts = [(0, int(j) + 1, Decimal(-shift[j])) for j in np.flatnonzero(shift)]
-        rows, columns, values = zip((0, 0, Decimal(1)), *shifts, *entries, strict=True)
-        written, read = (np.flatnonzero(np.bincount(places)) for places in (rows, columns))
+        shifts = [(0, j, Decimal(-own)) for j, own in enumerate(shift.tolist(), start=1) if own]
+        rows, columns, values = zip(*shifts, *entries, strict=True)
+        written, read = (np.array(sorted(set(places))) for places in (rows, columns))
         with localcontext(EXTENDED):
-            sums, exact = _decimals(converted[written]), _decimals(weights.high[read])
-            if weights.low.any():
-                exact += _decimals(weights.low[read])
+            sums = _decimals(converted[written])
+            exact = _decimals(weights.high[read]) + _decimals(weights.low[read])
             parts = exact[read.searchsorted(columns)] * np.fromiter(values, object)[:, None]
             np.add.at(sums, written.searchsorted(rows), parts)
         converted[written] = sums

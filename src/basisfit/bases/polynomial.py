@@ -16,6 +16,7 @@ from numpy.polynomial import chebyshev
 from basisfit._errors import BasisfitError
 from basisfit._limits import MOST_POLYNOMIAL_DEGREE, require_few_functions
 from basisfit._numerics.double_double import DoubleDouble
+from basisfit._numerics.qr import squared_norms
 from basisfit._plain import storable
 from basisfit._types import EPSILON, Floats, Integers
 from basisfit.bases.basis import Family
@@ -256,14 +257,17 @@ class PolynomialTerm(JointTerm):
         return f"{warning} Centred, {centred}".replace("+ -", "- ")
 
     def rounding(self, ranges: Ranges) -> Floats:
-        return 8 * EPSILON * (self.powers**2).sum(1).astype(float)  # |T′ₖ| ≤ k²
+        return 8 * EPSILON * squared_norms(self.powers.T)  # |T′ₖ| ≤ k²
 
     def conversion(self) -> Conversion:
-        index = {factors: row for row, factors in enumerate([(), *self._factors])}
-        entries = [(0, 0, Decimal(1))]
         with localcontext(EXTENDED):
-            axes = zip(self.centres, self.scales, strict=True)
+            axes = zip(self.centres.tolist(), self.scales.tolist(), strict=True)
             tables = [_in_powers(centre, scale, self.degree) for centre, scale in axes]
+            if len(tables) == 1:
+                own = enumerate(tables[0][: self.degree + 1])
+                return [(j, k, value) for k, row in own for j, value in enumerate(row)]
+            index = {factors: row for row, factors in enumerate([(), *self._factors])}
+            entries = [(0, 0, _ONE)]
             for column, factors in enumerate(self._factors, start=1):
                 choices = ([(i, j, v) for j, v in enumerate(tables[i][k])] for i, k in factors)
                 for chosen in itertools.product(*choices):

@@ -11,7 +11,7 @@ import numpy as np
 from basisfit._numerics.double_double import DoubleDouble
 from basisfit._numerics.qr import squared_norms
 from basisfit._numerics.threads import blocks
-from basisfit._types import Floats
+from basisfit._types import EPSILON, Floats
 from basisfit.rows.dataset import Dataset
 from basisfit.solvers.estimate import Estimate
 from basisfit.summary.digest import Digest
@@ -20,6 +20,10 @@ from basisfit.summary.digest import Digest
 _SMALL, _AFFORDABLE = 100_000, 10_000_000
 # where the condition number is above this, and so five digits or more were lost.
 _ILL_CONDITIONED = 1e5
+# The relative error in a reported value that is not worth a pass: its fourteenth digit.
+_NEGLIGIBLE = 1e-13
+# What evaluating a column and factorising it leave in it, as a share of its norm.
+_ROUNDING = 4 * EPSILON
 # Double-double makes a dozen temporaries of a block, which at this size all stay in cache.
 _BLOCK_CELLS = 1 << 15
 
@@ -32,8 +36,12 @@ def refined(digest: Digest, estimate: Estimate, dataset: Dataset, length: int) -
         return estimate
     design, summary, root = digest.design, digest.summary, estimate.covariances[0].dense_root()
     cells = length * summary.width * summary.outputs
-    condition = np.sqrt(squared_norms(summary.design) @ squared_norms(root.T))
-    if not dataset.in_memory or cells > (_AFFORDABLE if condition > _ILL_CONDITIONED else _SMALL):
+    if not dataset.in_memory or cells > _AFFORDABLE:
+        return estimate
+    if cells > _SMALL:
+        if squared_norms(summary.design) @ squared_norms(root.T) <= _ILL_CONDITIONED**2:
+            return estimate
+    elif _is_accurate(digest, estimate, root):
         return estimate
     gradient, rss = DoubleDouble.of(np.zeros_like(estimate.weights)), np.zeros(summary.outputs)
     for chunk in dataset.chunks():
@@ -51,9 +59,31 @@ def refined(digest: Digest, estimate: Estimate, dataset: Dataset, length: int) -
     if not _converges(summary.design, root, step, explained):
         return estimate
     weights = DoubleDouble.of(estimate.weights) + step
-    coef = design.layout.convert(weights, summary.design_shift, summary.target_shift)
+    coef = design.layout.convert_exactly(weights, summary.design_shift, summary.target_shift)
     rss = np.maximum(rss - squared_norms(explained), 0)
     return replace(estimate, weights=weights.high, coef=design.layout.named(coef), rss=rss)
+
+
+def _is_accurate(digest: Digest, estimate: Estimate, root: Floats) -> bool:
+    """Whether rounding is too slight to matter to σ or to any reported weight.
+
+    To first order, errors δΦ and δt move the residuals r by δt − δΦw at most, and the weights by
+    Φ⁺(δt − δΦw) + (ΦᵀΦ)⁻¹δΦᵀr. The sum of those norms is taken, as if no errors cancelled.
+    """
+    summary, layout = digest.summary, digest.design.layout
+    if estimate.undetermined or not layout.is_representable:
+        return False
+    sizes = np.sqrt(squared_norms(summary.factor))
+    sizes[1 : summary.width] += sizes[0] * np.abs(summary.design_shift)
+    errors = _ROUNDING * sizes
+    columns, residuals = errors[: summary.width], np.sqrt(estimate.rss)
+    moved = errors[summary.width :] + columns @ np.abs(estimate.weights)
+    tilted = residuals * (columns @ np.sqrt(squared_norms(root.T)))
+    gains = np.sqrt(squared_norms((layout.named(layout.matrix(summary.design_shift)) @ root).T))
+    bounds = gains[:, None] * (moved + tilted)
+    return bool(
+        ((bounds < _NEGLIGIBLE * np.abs(estimate.coef)) & (moved < _NEGLIGIBLE * residuals)).all()
+    )
 
 
 def _converges(design: Floats, root: Floats, step: Floats, explained: Floats) -> bool:

@@ -10,7 +10,6 @@ from scipy.linalg import block_diag
 from scipy.sparse import csr_array, hstack
 
 from basisfit._numerics.bands import Band
-from basisfit._numerics.double_double import DoubleDouble
 from basisfit._numerics.local_rows import LocalRows, SparseMatrix, stored
 from basisfit._numerics.qr import squared_norms, triangular_factor
 from basisfit._types import Floats, Mask
@@ -165,8 +164,7 @@ class BorderedProblem:
         weights = self._lift @ np.hstack([np.vstack([p.local, p.border]) for p in posteriors])
         weights[summary.columns] += self._start
         weights = gauge.settled(weights)
-        exact = DoubleDouble.of(weights)
-        converted = design.layout.convert(exact, summary.design_shift, summary.target_shift)
+        converted = design.layout.convert(weights, summary.design_shift, summary.target_shift)
 
         owners = np.r_[equations.local.terms[equations.local.owners], directions.penalised_owners]
         freedom = np.array([np.r_[p.row_freedom, p.border_freedom] for p in posteriors])

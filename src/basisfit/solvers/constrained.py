@@ -12,7 +12,6 @@ import numpy as np
 
 from basisfit._errors import BasisfitError, Note, listing
 from basisfit._limits import MOST_FUNCTIONS
-from basisfit._numerics.double_double import DoubleDouble
 from basisfit._numerics.qr import squared_norms
 from basisfit._types import Floats, Mask
 from basisfit.bases.design import Design
@@ -152,7 +151,7 @@ class ConstrainedProblem:
     def _reported(self, weights: Floats, binding: Mask) -> Floats:
         """The reported weights. One that rests on a bound, or is held at zero, is exactly that."""
         design, layout, shift = self.design, self.design.layout, self.summary.design_shift
-        coef = layout.convert(DoubleDouble.of(weights), shift, self.summary.target_shift)
+        coef = layout.convert(weights, shift, self.summary.target_shift)
         coef[np.abs(coef) <= QR_ROUNDING * (np.abs(layout.matrix(shift)) @ np.abs(weights))] = 0
         coef = layout.named(coef)
         for place, name in enumerate(design.names):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -97,17 +98,21 @@ def reduce_to_penalised(
 ) -> ReducedProblem:
     """Solve for the free directions by the pseudo-inverse, and project them out of the rest."""
     free, moves, start = with_constant(design, summary, directions)
+    factor = summary.design
 
     # Rank is decided on unit columns, against what rounding could have put in each.
-    columns, noise = summary.design @ free, directions.noise @ np.abs(free[1:])
+    columns, noise = factor @ free, directions.noise @ np.abs(free[1:])
     norms = np.sqrt(squared_norms(columns))
-    columns[:, norms <= noise] = 0  # scaled up, such a column would pass for a real one
+    columns *= norms > noise  # scaled up, any other column would pass for a real one
     norms = np.maximum(norms, np.maximum(noise, 1e-300))
     free, noise = free / norms, noise / norms + QR_ROUNDING
-    left, values, right = np.linalg.svd(columns / norms, full_matrices=False)
+    span, values, right = np.linalg.svd(columns / norms, full_matrices=False)
     thresholds = np.sqrt(right**2 @ noise**2)
-    real = values > thresholds
-    span, root, null = left[:, real], free @ (right[real].T / values[real]), free @ right[~real].T
+    real, null, null_tolerance = values > thresholds, free[:, :0], thresholds[:0]
+    if np.count_nonzero(real) < len(real):
+        null, null_tolerance = free @ right[~real].T, np.maximum(thresholds[~real], 1e-11)
+        span, values, right = span[:, real], values[real], right[real]
+    root = free @ (right.T / values)
 
     undetermined = np.zeros(design.intercept + len(design.layout.reported), dtype=bool)
     if null.size:
@@ -124,36 +129,37 @@ def reduce_to_penalised(
             shorten @ (conversion @ root),
         )
         # A null direction is null only to rounding, so what it does to the fit is taken back.
-        root = root - (shortest - root @ (span.T @ (summary.design @ shortest)))
+        root = root - (shortest - root @ (span.T @ (factor @ shortest)))
+    if directions.idle.size:
+        idle = np.vstack([-summary.offsets[: design.size] @ directions.idle, directions.idle])
+        null = np.hstack([null, idle])
+        null_tolerance = np.r_[null_tolerance, directions.noise @ np.abs(directions.idle)]
 
-    targets, penalised = summary.targets - summary.design @ start, summary.design @ moves
-    fitted, absorbed = span.T @ targets, span.T @ penalised
+    targets, remainder, reach = summary.targets - factor @ start, factor @ moves, np.zeros(0)
+    fitted = span.T @ targets
+    if moves.size:
+        # What the free part can fit by itself must not leave its rounding for a penalty to fit.
+        absorbed, reach = span.T @ remainder, squared_norms(remainder)
+        rounding = (1e3 * EPSILON) ** 2 * reach + (directions.noise @ np.abs(moves[1:])) ** 2
+        moves, remainder = moves - root @ absorbed, remainder - span @ absorbed
+        remainder[:, squared_norms(remainder) <= rounding] = 0
+
     floor, importance = output_scales(design, summary)
-
-    # What the free part can fit by itself must not leave its rounding for a penalty to fit.
-    remainder, reach = penalised - span @ absorbed, squared_norms(penalised)
-    rounding = (1e3 * EPSILON) ** 2 * reach + (directions.noise @ np.abs(moves[1:])) ** 2
-    remainder[:, squared_norms(remainder) <= rounding] = 0
-
-    idle = np.vstack([-summary.offsets[: design.size] @ directions.idle, directions.idle])
-    per_row = 100 / np.sqrt(summary.total_weight / summary.count)
-    tolerance = np.concatenate(
-        [np.maximum(thresholds[~real], 1e-11), directions.noise @ np.abs(directions.idle)]
-    )
+    total_weight = summary.total_weight
     return ReducedProblem(
         base=start + root @ fitted,
         root=root,
-        moves=moves - root @ absorbed,
+        moves=moves,
         design=remainder,
-        reach=reach + summary.total_weight,
+        reach=reach + total_weight,
         targets=targets - span @ fitted,
         prior=directions.prior,
         likelihood=Likelihood(summary.count - root.shape[1], variance),
         least_rss=summary.least_rss,
         floor=floor,
         importance=importance,
-        null=np.hstack([null, idle]),
-        null_tolerance=per_row * tolerance,
+        null=null,
+        null_tolerance=100 / math.sqrt(total_weight / summary.count) * null_tolerance,
         undetermined=undetermined,
         outputs=slice(None),
         tolerance=_ROUGH_TOLERANCE * design.is_rough,
@@ -165,9 +171,8 @@ def output_scales(design: Design, summary: Summary) -> tuple[Floats, Floats]:
     totals = summary.sums_of_squares(centred=design.intercept)[design.size :]
     floor = (2 * EPSILON) ** 2 * summary.sums_of_squares(centred=False)[design.size :]
     floor += (16 * EPSILON) ** 2 * totals + 1e-300
-    varying = totals > 100 * floor
-    if not varying.any():
-        return floor, np.ones_like(floor)
+    if len(floor) == 1 or not (varying := totals > 100 * floor).any():
+        return floor, np.ones(len(floor))
     return floor, varying * totals[varying.argmax()] / (totals + floor)
 
 
@@ -179,7 +184,8 @@ def with_constant(
     both = np.zeros((1 + len(directions.free), count + directions.penalised.shape[1]))
     both[0, 0], both[1:, 1:count], both[1:, count:] = 1, directions.free, directions.penalised
     if directions.free_constant:  # centre every other direction, to be orthogonal to the constant
-        both[0, 1:] = -np.r_[0, summary.offsets[: design.size]][columns] @ both[:, 1:]
+        offsets = np.concatenate([[0], summary.offsets[: design.size]])
+        both[0, 1:] = -offsets[columns] @ both[:, 1:]
         return both[:, :count], both[:, count:], np.zeros((len(both), summary.outputs))
     # The reported constant must vanish. Solving for the free direction that moves it most
     # keeps the others well conditioned, even for powers far from the origin.

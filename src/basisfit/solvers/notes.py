@@ -22,7 +22,7 @@ def about_columns(
     """Columns that were dropped, and weights that the rows do not determine."""
     reported = design.layout.reported
     dropped, loose = directions.dropped[reported], undetermined[design.intercept :]
-    if not (dropped.any() or loose.any()):
+    if not np.count_nonzero(dropped | loose):
         return
     names = np.array(design.names[design.intercept :], dtype=object)
     owners = np.repeat(range(len(design.terms)), [term.size for term in design.terms])[reported]
@@ -83,6 +83,8 @@ def about_variances(
     design: Design, infinite_lam: Sequence[str], least_lam: Sequence[str]
 ) -> Iterator[Note]:
     """Random terms whose variance is at either end of its range."""
+    if not (infinite_lam or least_lam):
+        return
     for term, label in zip(design.terms, design.labels, strict=True):
         if term.is_random and label in least_lam:
             yield Note(

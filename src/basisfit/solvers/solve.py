@@ -5,7 +5,6 @@ from itertools import compress
 
 import numpy as np
 
-from basisfit._numerics.double_double import DoubleDouble
 from basisfit._types import Floats
 from basisfit.bases.design import Design
 from basisfit.rows.survey import Ranges
@@ -68,10 +67,9 @@ def _widenings(objective: Objective, solutions: list[PenalisedSolution]) -> list
 def _estimate(objective: Objective, solutions: list[PenalisedSolution]) -> Estimate:
     design, summary, problem = objective.design, objective.summary, objective.reduced
     directions, penalty = objective.directions, objective.penalty
-    u = np.hstack([solution.u for solution in solutions])
+    u = np.concatenate([solution.u for solution in solutions], axis=1)
     weights = problem.weights(u)
-    exact = DoubleDouble.of(weights)
-    converted = design.layout.convert(exact, summary.design_shift, summary.target_shift)
+    converted = design.layout.convert(weights, summary.design_shift, summary.target_shift)
 
     freedom = np.array([solution.freedom for solution in solutions])
     edf = problem.rank + freedom.sum(1)
@@ -83,9 +81,9 @@ def _estimate(objective: Objective, solutions: list[PenalisedSolution]) -> Estim
     each = solutions[:1] if penalty.shared else solutions
     lams = np.array([solution.lam for solution in each]).T
     labels = tuple(term_edf) if penalty.on_weights else directions.prior.labels
-    infinite = np.min([solution.edges or [0] * len(lams) for solution in each], axis=0) > 0
+    infinite = [all(s.edges and s.edges[j] > 0 for s in each) for j in range(len(lams))]
     if penalty.on_weights:  # whose one λ is every term's
-        lams, infinite = lams.repeat(len(labels), axis=0), infinite.repeat(len(labels))
+        lams, infinite = lams.repeat(len(labels), axis=0), infinite * len(labels)
 
     infinite_lam, count = tuple(compress(labels, infinite)), summary.count
     at_bottom = any(-1 in solution.edges for solution in solutions)
@@ -100,7 +98,7 @@ def _estimate(objective: Objective, solutions: list[PenalisedSolution]) -> Estim
         weights=weights,
         coef=directions.coef(design, converted, u),
         covariances=tuple(
-            DenseCovariance(np.hstack([problem.root, problem.moves @ solution.root]))
+            DenseCovariance(np.concatenate([problem.root, problem.moves @ solution.root], axis=1))
             for solution in solutions
             if solution.root is not None
         ),
@@ -108,7 +106,7 @@ def _estimate(objective: Objective, solutions: list[PenalisedSolution]) -> Estim
         edf=edf,
         null=problem.null,
         null_tolerance=problem.null_tolerance,
-        undetermined=tuple(np.flatnonzero(undetermined).tolist()),
+        undetermined=tuple(undetermined.nonzero()[0].tolist()),
         lam=dict(zip(labels, lams, strict=True)),
         infinite_lam=infinite_lam,
         term_edf=term_edf,
@@ -117,7 +115,7 @@ def _estimate(objective: Objective, solutions: list[PenalisedSolution]) -> Estim
             *notes.about_columns(design, directions, problem.undetermined, count, u.size > 0),
             *notes.about_search(all(s.converged for s in solutions), at_bottom, unknowns, count),
             *notes.about_variances(design, infinite_lam, least_lam),
-            *penalty.notes(design, summary, directions, bool(infinite.any())),
+            *penalty.notes(design, summary, directions, any(infinite)),
             *notes.about_freedom(count, float(edf.max()), objective.variance),
         ),
     )

@@ -23,9 +23,12 @@ def typical_values(design: Design, rows: Rows) -> Floats:
         return np.zeros(design.size + rows.targets.shape[1])
     step = -(-len(rows) // _SHIFT_ROWS)
     few = rows.take(np.arange(0, len(rows), step)) if step > 1 else rows
-    values = np.concatenate([design.evaluate(few.batch)[:, 1:], few.targets], axis=1)
-    # Measured from one of the rows, a constant column's mean is that constant exactly.
-    weights = np.ones(len(few)) if few.precisions is None else few.precisions
+    return _mean(np.concatenate([design.evaluate(few.batch)[:, 1:], few.targets], axis=1), few)
+
+
+def _mean(values: Floats, rows: Rows) -> Floats:
+    """Measured from one of the rows, a constant column's mean is that constant exactly."""
+    weights = np.ones(len(values)) if rows.precisions is None else rows.precisions
     anchor = values[weights.argmax()]
     return anchor + (weights / weights.sum()) @ (values - anchor)
 
@@ -40,21 +43,38 @@ def fill_block(design: Design, rows: Rows, shift: Floats, out: Floats) -> None:
 
 def by_householder(design: Design, rows: Rows) -> Summary:
     """Summarise rows in memory."""
+    factor, shift = (_at_once if 0 < len(rows) <= _SHIFT_ROWS else _in_blocks)(design, rows)
+    return Summary(factor, shift, rows.targets.shape[1], rows.count, rows.log_weight)
+
+
+def _at_once(design: Design, rows: Rows) -> tuple[Floats, Floats]:
+    """Where every row has a part in the shift, the basis need be evaluated only once."""
+    block = _block(design, rows, np.zeros(design.size + rows.targets.shape[1]))
+    shift = _mean(block[:, 1:], rows)
+    block[:, 1:] -= shift
+    return _factor(block, rows), shift
+
+
+def _in_blocks(design: Design, rows: Rows) -> tuple[Floats, Floats]:
     shift = typical_values(design, rows)
     width = 1 + len(shift)
     pieces = blocks(len(rows), max(block_length(width), min(4 * width, 2**23 // width)))
 
-    def block_factor(piece: slice) -> Floats:
-        part = rows.take(piece)
-        block = np.empty((len(part), width), order="F")
-        fill_block(design, part, shift, block)
-        if (precisions := part.precisions) is not None:
-            block *= np.sqrt(precisions)[:, None]
-        return triangular_factor(block)
-
     def task_factor(task: slice) -> Floats:
-        return reduce(merge_factors, map(block_factor, pieces[task]))
+        parts = map(rows.take, pieces[task])
+        return reduce(merge_factors, (_factor(_block(design, p, shift), p) for p in parts))
 
     factors = ordered_map(task_factor, blocks(len(pieces), BLOCKS_PER_TASK))
-    factor = reduce(merge_factors, factors) if pieces else np.zeros((width, width))
-    return Summary(factor, shift, rows.targets.shape[1], rows.count, rows.log_weight)
+    return reduce(merge_factors, factors) if pieces else np.zeros((width, width)), shift
+
+
+def _block(design: Design, rows: Rows, shift: Floats) -> Floats:
+    block = np.empty((len(rows), 1 + len(shift)), order="F")
+    fill_block(design, rows, shift, block)
+    return block
+
+
+def _factor(block: Floats, rows: Rows) -> Floats:
+    if (precisions := rows.precisions) is not None:
+        block *= np.sqrt(precisions)[:, None]
+    return triangular_factor(block)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -32,7 +33,7 @@ class Summary:
     count: float
     log_weight: float = 0.0
 
-    @property
+    @cached_property
     def width(self) -> int:
         """The number of working weights: one for the constant and one for each function."""
         return len(self.factor) - self.outputs
@@ -79,10 +80,12 @@ class Summary:
 
     def sums_of_squares(self, centred: bool) -> Floats:
         """Of each column of Φ and T, about its mean or about zero."""
+        return self._sums_of_squares[bool(centred)].copy()
+
+    @cached_property
+    def _sums_of_squares(self) -> tuple[Floats, Floats]:
         about_mean = squared_norms(self.factor[1:, 1:])
-        if centred:
-            return about_mean
-        return about_mean + (self.factor[0, 1:] + self.factor[0, 0] * self.shift) ** 2
+        return about_mean + (self.factor[0, 1:] + self.factor[0, 0] * self.shift) ** 2, about_mean
 
     def image(self, weights: Floats) -> Floats:
         """Columns with the inner products of √w · [1 | Φ − shift] · weights."""
