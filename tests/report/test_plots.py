@@ -113,6 +113,30 @@ def test_residuals_are_standardised_with_their_weights():
     assert points(quantiles) == pytest.approx(np.array([normal, np.sort(expected)]))
 
 
+def test_the_path_of_a_smooth_shows_the_fits_at_three_lambdas():
+    curves, score = bf.fit("y ~ spline(x, size=20)", DATA).plot(kind="path")
+    lams = [line.get_xdata()[0] for line in score.lines[:3]]
+    assert lams[0] * 100 <= lams[2] <= lams[1] / 100
+    for line, lam in zip(curves.lines, lams, strict=True):
+        there = bf.fit("y ~ spline(x, size=20)", DATA, penalty=bf.Smooth(lam))
+        assert line.get_ydata() == pytest.approx(there.predict(line.get_xdata()), abs=1e-6)
+
+
+def test_a_week_is_ticked_with_its_days():
+    day = np.arange("2024-01-01", "2024-06-01", dtype="datetime64[D]")
+    y = 5 * np.is_busday(day, "Sun") + np.random.default_rng(0).normal(0, 0.1, len(day))
+    ax = bf.fit("y ~ season(day)", {"day": day, "y": y}).plot(kind="terms")
+    x, height = points(ax)
+    assert ax.get_xticklabels()[round(x[height.argmax()])].get_text() == "Sun"
+
+
+def test_two_levels_that_clearly_differ_are_drawn_apart():
+    rows = {"g": DATA["g"], "y": Y + 9 * (DATA["g"] == "_low")}
+    (bars,) = drawn(bf.fit("y ~ random(g)", rows).plot(kind="terms"), LineCollection)
+    low, high = (segment[:, 1] for segment in bars.get_segments())
+    assert low.max() < -4 < 4 < high.min()
+
+
 def test_path_is_ridge_at_each_lambda():
     weights, score = bf.fit("y ~ x", DATA, penalty=bf.Ridge(2)).plot(kind="path")
     (lam, slope), centred = weights.lines[0].get_data(), X - X.mean()

@@ -1,6 +1,6 @@
 """The solution as λ varies."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
@@ -39,6 +39,7 @@ class Path:
     score_error: Floats | None
     rule: str
     chosen: float
+    _weights: Floats = field(default_factory=lambda: np.zeros(0), repr=False)  # the working ones
 
 
 def trace(objective: Objective, estimate: Estimate, output: int | None) -> Path:
@@ -58,11 +59,12 @@ def trace(objective: Objective, estimate: Estimate, output: int | None) -> Path:
         problem, lam, criterion, curve.multiples if curve else None
     )
     weights = problem.weights(u)
+    working = weights.copy()
     weights[:, 0] += summary.target_shift[problem.outputs]
     converted = design.layout.matrix(summary.design_shift) @ weights
     coef = np.array(list(map(partial(objective.directions.coef, design), converted, u)))
     if output is not None and coef.shape[2] > 1:
-        coef = coef[:, :, output, None]
+        coef, working = coef[:, :, output, None], working[:, :, output, None]
     return Path(
         lam=multiples * lam[0],
         coef=coef[:, :, 0] if coef.shape[2] == 1 else coef,
@@ -71,4 +73,5 @@ def trace(objective: Objective, estimate: Estimate, output: int | None) -> Path:
         score_error=curve.errors if curve else None,
         rule="gcv" if rule.is_given else rule.name,
         chosen=float(lam[0]),
+        _weights=working,
     )

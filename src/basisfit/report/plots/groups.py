@@ -27,7 +27,12 @@ def random_effects(scene: Scene, output: int, position: int, ax: Axes) -> None:
     order = np.argsort(state.estimate.weights[part.places[1:], output], kind="stable")
     ranks = np.linspace(0, term.size - 1, min(term.size, _MOST_LEVELS)).round().astype(int)
     units = eye_array(1 + term.size, format="csr")[1 + order[ranks]]
-    found = distribution(state, *part.moments(units), "{}")
+    means, leverage, outside = part.moments(units)
+    # Few levels leave their population's mean in doubt, which would hide how clearly they differ.
+    is_few = 1 < term.size <= _MOST_NAMED
+    if is_few:
+        leverage = part.moments(units.toarray() - units.mean(0))[1]
+    found = distribution(state, means, leverage, outside, "{}")
     mean, sd = found.mean.reshape(len(ranks), -1)[:, output], group_deviations(state)[label][output]
 
     ax.axhline(0, color=marks.ROWS, linewidth=0.8)
@@ -39,7 +44,7 @@ def random_effects(scene: Scene, output: int, position: int, ax: Axes) -> None:
             end.reshape(len(ranks), -1)[:, output] for end in found.mean_interval(LEVEL)
         )
         ax.vlines(ranks, lower, upper, marks.CURVE, linewidth=size / 3, alpha=0.5)
-        captions.append(f"{LEVEL:.0%} intervals")
+        captions.append(f"{LEVEL:.0%} intervals{' beside their mean' * is_few}")
     groups = marks.plain("/".join(variable.label for variable in term.categories), 30)
     if term.size <= _MOST_NAMED and term.local_form:
         marks.scale(ax, Input.of_levels(groups, tuple(term.local_form.levels[j] for j in order)))

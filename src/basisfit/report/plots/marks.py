@@ -25,6 +25,11 @@ PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 HELD = "other inputs held at typical values"
 
 _SLANTED: dict[str, Any] = {"rotation": 50, "ha": "right", "rotation_mode": "anchor"}
+# By a period in days: its name, and its ticks. Day 0, 1 January 1970, was a Thursday.
+_CALENDAR = {
+    7.0: ("week", range(7), "Thu Fri Sat Sun Mon Tue Wed"),
+    365.25: ("year", (0, 59, 120, 181, 243, 304), "Jan Mar May Jul Sep Nov"),
+}
 _MOST_TICKS = 20  # as many slanted labels as a panel's width holds
 _MOST_VECTOR_POINTS = 500  # more are drawn as an image, which keeps SVG and PDF files small
 
@@ -112,6 +117,8 @@ def axis_name(axis: Input) -> str:
     """The column's name, and the period if it is folded."""
     if not axis.folded:
         return axis.name
+    if axis.is_date and axis.high in _CALENDAR:
+        return f"{plain(axis.name, 20)}, through the {_CALENDAR[axis.high][0]}"
     factor, unit = _phase_unit(axis)
     return f"{plain(axis.name, 20)} modulo {axis.high * factor:g}{unit}"
 
@@ -138,6 +145,9 @@ def scale(ax: Axes, axis: Input, vertical: bool = False) -> None:
         locator = dates.AutoDateLocator(minticks=3, maxticks=8)
         ticked.set_major_locator(locator)
         ticked.set_major_formatter(dates.ConciseDateFormatter(locator))
+    elif axis.is_date and axis.high in _CALENDAR:
+        _, days, words = _CALENDAR[axis.high]
+        ticked.set_ticks(days, words.split())
     elif axis.least:
         decade = 10 ** math.floor(math.log10(axis.least))
         (ax.set_yscale if vertical else ax.set_xscale)("symlog", linthresh=decade)
