@@ -65,7 +65,8 @@ def test_groups_may_be_written_as_numbers_or_beside_their_category(rng):
     ):
         assert_allclose(fit.predict(rows), expected, atol=1e-4)
         assert not fit.notes
-    assert [note.code for note in bf.fit("y ~ spline(x, by=code)", rows).notes] == ["by-number"]
+    with pytest.warns(bf.BasisfitWarning, match=r"by-number.*by=cat\(code\)"):
+        bf.fit("y ~ spline(x, by=code)", rows)
 
 
 def test_an_update_with_a_new_level_gives_the_fit_of_all_rows(rng):

@@ -79,6 +79,28 @@ def test_ahead_advises_trend_and_refuses_what_it_cannot_supply(run):
     assert (status, "needs 't', 'x'" in error) == (1, True)
 
 
+def test_a_forecast_is_drawn_and_a_failure_writes_nothing(run):
+    bf.fit("log(y) ~ trend(t)", rows_at(range(1990, 2020)).eval("y = exp(y)")).save("m.json")
+    call = "predict", "m.json", "--ahead", "3", "--original", "--level", "0.8", "-o", "f.csv"
+    assert (run(*call, "--plot", "f.txt")[0], Path("f.csv").exists()) == (1, False)
+    assert run(*call, "--plot", "f.svg")[0] == 0
+    assert "80% of new rows" in Path("f.svg").read_text("utf-8")
+    assert list(pd.read_csv("f.csv").t) == [2020, 2021, 2022]
+    assert "give --ahead" in run("predict", "m.json", "f.csv", "--plot", "f.svg")[2]
+
+
+def test_version_and_short_help(run):
+    assert run("--version")[:2] == (0, f"basisfit {bf.__version__}\n")
+    assert run("predict", "-h")[:2] == run("predict", "--help")[:2]
+
+
+def test_the_manual_lists_every_command(run):
+    page = (Path(__file__).parents[2] / "docs/command-line.md").read_text("utf-8")
+    commands = [line.split()[0] for line in run("--help")[1].split("Commands:\n")[1].splitlines()]
+    assert "fit" in commands
+    assert [name for name in commands if f"`{name} " not in page] == []
+
+
 def test_backtest_prints_draws_and_writes(run):
     rows_at(pd.date_range("2001", periods=60)).to_csv("rows.csv", index=False)
     call = "backtest", "rows.csv", "y ~ t", "--horizon", "7d", "--cutoffs", "2001-02-01,2001-02-10"

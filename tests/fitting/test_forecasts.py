@@ -7,6 +7,7 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.integrate import trapezoid
 from scipy.stats import norm
@@ -59,6 +60,21 @@ def test_a_trend_is_the_gaussian_process_that_it_describes():
     assert_allclose(found.mean, gains @ y, atol=0.02)
     variances = np.diag(kernel(new, new) - gains @ cross.T)
     assert_allclose(found.mean_sd / fit.sigma, np.sqrt(variances), rtol=0.01)
+
+    def sd(times, weights):
+        cross = weights @ kernel(times, t)
+        explained = cross @ np.linalg.solve(kernel(t, t) + np.eye(len(t)), cross)
+        return fit.sigma * np.sqrt(weights @ kernel(times, times) @ weights - explained)
+
+    for a, b in [(18, 17), (22, 20), (61, 60), (20, 3), (80, 32), (-4, -2), (-4, 20)]:
+        expected = sd(np.array([a, b]), np.array([1, -1]))
+        assert_allclose(fit.difference({"t": [a]}, {"t": [b]}).sd, expected, rtol=0.03)
+    for a, b in [(16, 18), (20, 23), (12, 20), (16, 80), (-3, 0)]:
+        middles = np.linspace(a, b, 801)[1::2]
+        expected = sd(middles, np.full(400, (b - a) / 400))
+        assert_allclose(fit.integral(a, b).sd, expected, rtol=0.05)
+    expected = sd(np.array([41, 40]), np.array([1, -1]))
+    assert_allclose(fit.derivative({"t": [40]}).sd, expected, rtol=0.03)
 
 
 def test_bands_widen_as_a_random_walk_does_and_cover():
@@ -176,6 +192,55 @@ def test_a_spline_of_time_far_past_its_rows_advises_trend():
             method({"ds": ["2021-01-01"]})
 
 
+def test_numbers_are_a_time_if_so_named_or_so_used():
+    rows = series().assign(fiscal_year=range(120), runtimes=range(120))
+    with pytest.warns(bf.BasisfitWarning, match=r"of 119; .* trend\(fiscal_year\)"):
+        bf.fit("y ~ spline(fiscal_year, size=10)", rows).predict([150])
+    fit = bf.fit("y ~ spline(runtimes, size=10)", rows)
+    fit.predict([150])
+    with pytest.warns(bf.BasisfitWarning, match="far-ahead"):
+        fit.forecast(30)
+    assert "far-ahead" in str(bf.backtest("y ~ spline(runtimes, size=10)", rows))
+
+
+def test_a_forecast_lists_its_dates_and_is_drawn():
+    rows = series()
+    fit, dates = bf.fit(MODEL, rows), pd.date_range("2020-01-01", periods=12, freq="MS")
+    table, expected = fit.forecast("1y").table(), fit.predictive({"ds": dates})
+    assert_array_equal(table["ds"], dates)
+    assert_allclose(table["upper"], expected.interval()[1])
+    ax = fit.plot(ahead="1y", ax=Figure().subplots())
+    assert_array_equal(ax.lines[1].get_xdata()[1:], dates)
+    assert_allclose(ax.lines[1].get_ydata()[1:], expected.mean)
+    assert_allclose(ax.collections[0].get_offsets()[-35:, 1], rows.y[-35:])
+    assert ax.collections[1].get_paths()[0].vertices[:, 1].max() == pytest.approx(
+        max(table["upper"])
+    )
+    with pytest.raises(bf.BasisfitError, match=r"^ahead holds 0 steps.*12mo"):
+        fit.forecast(12)
+
+
+@pytest.mark.parametrize(
+    ("times", "horizon"),
+    [
+        (pd.date_range("2000", periods=161, freq="MS"), 365),
+        (pd.date_range("2000", periods=161, freq="6h"), 5),
+        (pd.date_range("2000", periods=43, freq="YS"), 5 * 365),
+        (np.arange(1960, 2003), 5),
+    ],
+)
+def test_the_default_horizon_suits_the_rows(times, horizon):
+    tested = bf.backtest("y ~ t", {"t": times, "y": np.sin(np.arange(len(times)))})
+    assert tested.by_horizon()["horizon"][-1] == horizon
+    assert f"forecasts {horizon} " in str(tested)
+
+
+def test_a_difference_names_the_input_that_it_lacks():
+    fit = bf.fit("y ~ ds + g", series().assign(g=["a", "b"] * 60))
+    with pytest.raises(bf.BasisfitError, match="one has no 'ds'; give each"):
+        fit.difference({"g": "a"}, {"g": "b"})
+
+
 @pytest.mark.parametrize(
     ("model", "options", "message"),
     [
@@ -250,7 +315,7 @@ def test_a_backtest_leaves_out_incomplete_rows_and_undoes_a_transform():
         (MODEL, {"cutoffs": ["2030-01-01"]}, "2030-01-01, no row follows"),
         (MODEL, {"cutoffs": 0}, "at least 1"),
         (MODEL, {"horizon": -3}, "positive"),
-        ("y ~ trend(t)", {}, "holds numbers"),
+        ("y ~ trend(t)", {"horizon": "1y"}, "holds numbers"),
         ("y ~ 1", {}, "give time"),
         ("y ~ t", {"time": "when"}, "no column 'when'"),
     ],

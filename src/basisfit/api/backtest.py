@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, Literal
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from basisfit._numerics.threads import single_threaded_blas
@@ -14,6 +15,7 @@ from basisfit.fitting.method import Method
 from basisfit.fitting.request import as_formula, open_requests
 from basisfit.formula.condition import parse_condition
 from basisfit.io.batch import Kind
+from basisfit.model.ahead import shown_time
 from basisfit.model.predictive import probability
 from basisfit.model.table import Table, as_array
 from basisfit.noise import noise_family
@@ -66,7 +68,11 @@ class Backtest(Table):
         array([1.1, 2.1])
         """
         done, scores = self._horizons.replay, self.scores
+        cutoffs = [shown_time(t, done.is_date) for t in np.unique(done.forecasts.cutoffs)]
+        unit = "days" if done.is_date else f"in {done.time}"
         remarks = [
+            f"forecasts {done.horizon:g} {unit} ahead, from {len(cutoffs)} cutoff(s): "
+            + " to ".join(dict.fromkeys([cutoffs[0], cutoffs[-1]])),
             f"in all: rmse {scores['rmse']:.4g} in {done.target}, and the {100 * done.level:g}% "
             f"band covers {scores['coverage']:.1%} of {scores['rows']:,} rows",
             f"naive, repeating {self._horizons.baseline}: rmse {scores['naive_rmse']:.4g}",
@@ -103,7 +109,7 @@ def backtest(
     data: object,
     y: object = None,
     *,
-    horizon: object = "365d",
+    horizon: object = None,
     cutoffs: int | Sequence[Any] = 4,
     time: str | None = None,
     level: float = 0.95,
@@ -121,8 +127,9 @@ def backtest(
     ----------
     model, data, y, penalty, noise, sigma, weights, counts, where
         As for `fit`. The columns that the model uses are held in memory.
-    horizon : str or float
-        A duration such as ``"365d"``, or a number in the time's units.
+    horizon : str or float, optional
+        A duration such as ``"365d"``, or a number in the time's units. By default an eighth of the
+        rows' span, and for dates with several rows to a year at most 365 days.
     cutoffs : int or list
         The times themselves, or how many: one horizon apart, the last a horizon before the end.
     time : str, optional

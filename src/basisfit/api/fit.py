@@ -21,9 +21,11 @@ from basisfit.api.questions import FitQuestions
 from basisfit.export import ExportOptions, export
 from basisfit.fitting import updating
 from basisfit.model import file, prediction
-from basisfit.model.ahead import Cautions
+from basisfit.model.ahead import Cautions, times_ahead
 from basisfit.model.predictive import Predictive
+from basisfit.model.table import as_array
 from basisfit.report import html, plots, text
+from basisfit.report.plots.forecast import forecast_drawing
 from basisfit.rows.cluster.partitioned import is_dask
 from basisfit.rows.sample import Sample
 from basisfit.rows.survey import survey
@@ -41,7 +43,6 @@ _HARMLESS = frozenset(
         "where",
         "no-season",
         "sum-of-curves",
-        "by-number",
         "batches",
     }
 )
@@ -104,6 +105,30 @@ class Fit(FitLaboratory, FitQuestions):
         """
         cautions = Cautions(self._state)
         found = prediction.predictive_at(self._state, new, cautions.see)
+        announced(cautions)
+        return found
+
+    def forecast(self, ahead: str | float, *, every: str | float | None = None) -> Predictive:
+        """`predictive` at the times after the last row. Its ``table()`` lists them.
+
+        Parameters
+        ----------
+        ahead : str or float
+            How far: a duration such as ``"365d"``, or a number in the time's units.
+        every : str or float, optional
+            The step. By default that of the rows, by the calendar for months and years.
+
+        Examples
+        --------
+        >>> import basisfit as bf
+        >>> fit = bf.fit("y ~ year", {"year": [2020, 2021, 2022, 2023], "y": [0.1, 0.9, 2.1, 2.9]})
+        >>> table = fit.forecast(2).table()
+        >>> table["year"], table["mean"]
+        (array([2024., 2025.]), array([3.9 , 4.86]))
+        """
+        state, (column, times) = self._state, times_ahead(self._state, ahead, every)
+        cautions, rows = Cautions(state, column), as_array(times, state.schema.kinds[column])
+        found = prediction.predictive_at(state, {column: rows}, cautions.see)
         announced(cautions)
         return found
 
@@ -324,6 +349,7 @@ class Fit(FitLaboratory, FitQuestions):
         y: object = None,
         *,
         kind: str = "fit",
+        ahead: str | float | None = None,
         ax: Any = None,
         partial_residuals: bool = True,
         weights: object = None,
@@ -336,6 +362,8 @@ class Fit(FitLaboratory, FitQuestions):
         data, y, weights, sigma : optional
             The rows to show, as for `fit`. By default, a sample of the fitted rows.
         kind : {"fit", "terms", "difference", "basis", "residuals", "path", "projection"}
+        ahead : str or float, optional
+            Draw the `forecast` this far, after the last stretch of the rows.
         ax : matplotlib axes, optional
             Where to draw. By default, on a new figure.
         partial_residuals : bool
@@ -354,7 +382,12 @@ class Fit(FitLaboratory, FitQuestions):
         if data is not None and kind in ("residuals", "projection"):
             self._state.schema.require_weights(weights, sigma)
         sample = self._sample_of(data, y, weights, sigma=sigma)
-        return plots.plot(plots.Scene(self._state, sample, partial_residuals), kind, ax)
+        scene = plots.Scene(self._state, sample, partial_residuals)
+        if ahead is None:
+            return plots.plot(scene, kind, ax)
+        if kind != "fit":
+            raise BasisfitError(f"ahead draws a forecast, which has no kind={kind!r}; drop one")
+        return forecast_drawing(scene, *times_ahead(self._state, ahead)).on(ax)
 
     def path(self, output: int | None = None) -> Path:
         """The weights, edf and score as λ varies.

@@ -16,6 +16,7 @@ from basisfit._numerics.local_rows import LocalRows
 from basisfit._plain import to_plain
 from basisfit._types import EPSILON, Floats, Integers, Mask
 from basisfit.bases.options import is_flat, sorted_levels
+from basisfit.bases.remainder import ProcessRemainder
 from basisfit.formula.variable import Variable
 from basisfit.formula.writer import WeightedSum, Writer
 from basisfit.io.batch import Batch
@@ -343,8 +344,9 @@ class Term(ABC):
         """For a random term: at rows of a level that it lacks, what that level's function is."""
         return np.zeros(batch.length)
 
-    def unspanned(self, batch: Batch) -> dict[str, Floats]:
-        """By the margin of a block: its prior variance, at λ = 1, that the functions leave out."""
+    @property
+    def remainders(self) -> Mapping[str, ProcessRemainder]:
+        """By the margin of a block: what the functions leave out of its prior."""
         return {}
 
     def require_support(self, survey: Survey) -> None:

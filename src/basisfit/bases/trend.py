@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -18,6 +18,7 @@ from basisfit._types import Floats, Integers
 from basisfit.bases import options
 from basisfit.bases.basis import Family
 from basisfit.bases.bspline import SplineTerm
+from basisfit.bases.remainder import ProcessRemainder
 from basisfit.bases.term import OneInputTerm, PenaltyBlock, Term
 from basisfit.formula.variable import Variable
 from basisfit.formula.writer import WeightedSum, Writer
@@ -103,6 +104,7 @@ class _AtKnots(NamedTuple):
 
     values: Floats
     remainder: Floats
+    variogram: Callable[[Floats], Floats] | None = None
 
 
 @storable("trend")
@@ -208,13 +210,22 @@ class TrendTerm(OneInputTerm):
         ends = np.cumsum([part.values.shape[1] for part in self._parts.values()])
         return list(map(PenaltyBlock, np.split(np.eye(self.size), ends), self._parts))
 
-    def unspanned(self, batch: Batch) -> dict[str, Floats]:
-        # Among the rows, what the functions leave out has been counted as noise.
-        knots, (columns, shares) = self._hats.breaks, self._hats.entries(batch)
-        outside = (knots < self._inner[0]) | (knots > self._inner[-1])
+    @cached_property
+    def remainders(self) -> Mapping[str, ProcessRemainder]:
+        knots, ends = self._hats.breaks, (self._inner[0], self._inner[-1])
+        outside = (knots < ends[0]) | (knots > ends[1])
         return {
-            name: np.maximum(((part.remainder * outside)[columns] * shares).sum(1), 0)
+            name: ProcessRemainder(
+                self.variable,
+                partial(_in_spans, part.variogram, ends[1] - ends[0]),
+                self._hats.entries,
+                part.values,
+                part.remainder * outside,
+                ends,
+                self._step,
+            )
             for name, part in self._parts.items()
+            if part.variogram
         }
 
     def with_constant(self) -> Term:
@@ -255,4 +266,8 @@ def _process(variogram: Callable[[Floats], Floats], times: Floats, chosen: Integ
     root = np.linalg.cholesky(covariances[:, chosen])
     values = solve_triangular(root, covariances, lower=True, check_finite=False).T
     values[np.abs(values) < 1e-10] = 0  # rounding, where a process has no memory
-    return _AtKnots(values, np.maximum(variances - (values**2).sum(1), 0))
+    return _AtKnots(values, np.maximum(variances - (values**2).sum(1), 0), variogram)
+
+
+def _in_spans(variogram: Callable[[Floats], Floats], span: float, distance: Floats) -> Floats:
+    return variogram(distance / span)

@@ -7,11 +7,12 @@ import io
 import signal
 import sys
 import warnings
-from typing import Any, NoReturn
+from typing import Annotated, Any, NoReturn
 
 import typer
 from typer.core import TyperGroup
 
+from basisfit import __version__
 from basisfit._errors import BasisfitError, BasisfitWarning, printable
 
 # Each command's module, and its line in --help, which so need not wait for NumPy.
@@ -62,10 +63,26 @@ app = typer.Typer(
     cls=_LoadingGroup,
     help="Fit curves and surfaces as weighted sums of basis functions, with error bars.",
     no_args_is_help=True,
+    context_settings={"help_option_names": ["-h", "--help"]},
     **_PLAIN,
 )
 for _name, (_, _line) in _COMMANDS.items():
     app.command(_name, help=_line)(lambda: None)
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        print(f"basisfit {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    pass
 
 
 def main() -> None:

@@ -29,10 +29,14 @@ def backtest(
     data: Data,
     formula: Annotated[str, Argument(help="Such as 'y ~ trend(date) + season(date)'.")],
     horizon: Annotated[
-        str, Option(help="How far ahead: 365d, 12h, or a number in the time's units.")
-    ] = "365d",
+        str | None,
+        Option(
+            help="How far ahead: 365d, 12h, or a number in the time's units. By default a year, "
+            "or an eighth of the rows' span."
+        ),
+    ] = None,
     cutoffs: Annotated[
-        str, Option(help="How many, or the times with commas: 2023-01-01,2024-01-01 or 1990,")
+        str, Option(help="How many; or their times, each with a comma: 2022-01-01,2023-01-01,")
     ] = "4",
     time: Annotated[str | None, Option(help="The column of times, if it is in doubt.")] = None,
     level: Level = 0.95,

@@ -26,11 +26,13 @@ from basisfit.cli.showing import write_table
 from basisfit.io.batch import Kind
 from basisfit.io.writing import write_csv
 from basisfit.model.ahead import Cautions, times_ahead
-from basisfit.model.file import replacing
+from basisfit.model.file import replacing, write_atomically
 from basisfit.model.prediction import predictive
 from basisfit.model.predictive import probability
 from basisfit.model.state import State
 from basisfit.model.table import as_array
+from basisfit.report.plots import Scene, rendered
+from basisfit.report.plots.forecast import forecast_drawing
 
 
 @reads_data
@@ -40,7 +42,8 @@ def predict(
         str | None, Argument(help="A CSV, xlsx or Parquet file, a quoted glob, or - for stdin.")
     ] = None,
     ahead: Annotated[
-        str | None, Option(help="In place of DATA: this far past the last row, such as 365d.")
+        str | None,
+        Option(help="In place of DATA: this far past the last row, such as 365d or 12mo."),
     ] = None,
     every: Annotated[
         str | None, Option(help="The step of --ahead, such as 1mo; by default that of the rows.")
@@ -48,17 +51,24 @@ def predict(
     level: Level = 0.95,
     original: Original = False,
     output: Annotated[Path | None, Option("--output", "-o", help="Write to this file.")] = None,
+    plot: Annotated[
+        Path | None, Option(help="With --ahead, draw the forecast to a PNG, SVG or PDF file.")
+    ] = None,
 ) -> None:
     """Write CSV: the inputs, then mean, sd, lower, upper and extrapolated."""
     file: Any = data
-    if (file is None) == (ahead is None) or (every and not ahead):
-        raise BasisfitError("give either a file of rows, or --ahead 365d with any --every")
-    require_distinct([output], [model, file and file.path])
+    if (file is None) == (ahead is None):
+        raise BasisfitError("give either a file of rows after the model, or --ahead 365d")
+    if ahead is None and (every or plot):
+        raise BasisfitError("--every and --plot are for a forecast; give --ahead in place of DATA")
+    require_distinct([output, plot], [model, file and file.path])
     probability("--level", level)
     loaded = load_predictor(model)
     if ahead is not None:
         file = _rows_ahead(loaded, number_or_word(ahead), number_or_word(every))
     if isinstance(loaded, Fits):
+        if plot is not None:
+            raise BasisfitError("--plot draws one fit's forecast; take it out with basisfit pick")
         write_table(levels.predictions(loaded._states, file, level, original), output)
         _say_how_to_read(loaded._states.state(next(iter(loaded))), original)
         return
@@ -67,7 +77,13 @@ def predict(
     rows = schema.open_inputs(file)
     absent = [name for name in schema.optional if name not in rows.source.names]
     written = missing = 0
-    cautions = Cautions(state)
+    time, picture = None, b""
+    if ahead is not None:
+        time, times = times_ahead(state, number_or_word(ahead), number_or_word(every), "--")
+        if plot is not None:  # made first, so that a failure replaces no file
+            drawing = forecast_drawing(Scene(state, None), time, times, level, original)
+            picture = rendered(drawing, plot.suffix)
+    cautions = Cautions(state, time)
     with replacing(output) if output else nullcontext(sys.stdout.buffer) as stream:
         with progress_of(rows.source):
             for chunk in map(cautions.see, rows.chunks()):
@@ -79,6 +95,8 @@ def predict(
         if not written:
             say("note: the data has no rows")
         stream.flush()
+    if plot is not None:
+        write_atomically(plot, picture)
     say_notes([*rows.source.notes, *cautions.notes])
     if absent:
         say(f"note: the data has no {listing(absent)}, so each row is predicted as of a new level")
@@ -90,7 +108,7 @@ def predict(
 def _rows_ahead(loaded: Fit | Fits, ahead: object, every: object) -> dict[str, np.ndarray]:
     """With a fit for each level, each goes on from its own last row."""
     if isinstance(loaded, Fit):
-        column, times = times_ahead(loaded._state, ahead, every)
+        column, times = times_ahead(loaded._state, ahead, every, "--")
         return {column: as_array(times, loaded._state.schema.kinds[column])}
     parts = [_rows_ahead(fit, ahead, every) for fit in loaded.values()]
     (column,), each = parts[0], [own for part in parts for own in part.values()]

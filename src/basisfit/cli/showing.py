@@ -42,6 +42,8 @@ def show_fit(fit: Fit | Fits, as_json: bool, findings: Sequence[Finding] | None 
         print_json({**values, "remarks": remarks, "check": findings})
     else:
         print(report(fit._state, findings or (), fit._sample))
+        if findings is not None and not findings:
+            print("\nThe checks of the residuals found nothing against this model.")
     print(end="", flush=True)
     if as_json or not _streams_meet():
         say_notes(fit.notes)

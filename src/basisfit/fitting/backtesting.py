@@ -13,8 +13,7 @@ from basisfit.fitting.method import Method
 from basisfit.fitting.pipeline import fit_request
 from basisfit.fitting.request import Request
 from basisfit.io.batch import Kind
-from basisfit.io.dates import iso_dates
-from basisfit.model.ahead import Cautions, stretch
+from basisfit.model.ahead import Cautions, shown_time, stretch
 from basisfit.model.prediction import predictive
 from basisfit.model.state import State
 from basisfit.rows.computed import plus_offsets
@@ -27,6 +26,7 @@ from basisfit.rows.source import Source
 _FEWEST_TIMES = 4
 # In horizons. A row this near a cutoff is at it, but for the rounding of dates.
 _ROUNDING = 1e-9
+_YEAR = 365.0  # in whole days, so that a cutoff keeps its time of day
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,10 +79,12 @@ def replay(
     if source.kind(time) is Kind.TEXT:
         raise BasisfitError(f"column {time!r} holds text; the time must be dates or numbers")
     is_date, target = source.kind(time) is Kind.DATE, schema.targets[0]
-    reach = stretch("horizon", horizon, time, is_date)
     original = original and target.is_computed
     rows, known = _in_order(request, source, time)
     times = np.asarray(rows.batch[time])
+    if horizon is None:
+        horizon = _usual_horizon(times, is_date)
+    reach = stretch("horizon", horizon, time, is_date)
     values = plus_offsets(known.targets, known.batch, schema.offsets)[:, 0]
 
     parts, notes = [], {note.code: note for note in source.notes}
@@ -92,14 +94,14 @@ def replay(
         before, after = (LevelSource(source, split, span) for span in split.spans)
         try:
             state = fit_request(request, before, method).state
-            cautions = Cautions(state)
+            cautions = Cautions(state, time)
             chunks = list(map(cautions.see, state.schema.open_inputs(after).chunks()))
             if not chunks or start == stop:
                 raise BasisfitError("no row follows within the horizon; choose other cutoffs")
             found = predictive(state, chunks)
             lower, upper = found.interval(level, original=original)
         except BasisfitError as error:
-            raise BasisfitError(f"at the cutoff {_shown(cutoff, is_date)}, {error}") from None
+            raise BasisfitError(f"at the cutoff {shown_time(cutoff, is_date)}, {error}") from None
         mean = found.quantile(0.5, original=True) if original else found.mean
         if original:
             values = np.asarray(rows.batch[schema.target_columns[0]])
@@ -159,7 +161,7 @@ def _cutoffs(given: Any, times: Floats, horizon: float, is_date: bool) -> Floats
     if not len(cutoffs):
         raise BasisfitError("cutoffs is empty; give a count, or at least one time")
     if len(np.unique(times[times <= cutoffs[0]])) < _FEWEST_TIMES:
-        first, last, cutoff = (_shown(t, is_date) for t in (times[0], times[-1], cutoffs[0]))
+        first, last, cutoff = (shown_time(t, is_date) for t in (*times[[0, -1]], cutoffs[0]))
         raise BasisfitError(
             f"the cutoff {cutoff} leaves too little to fit, as the rows run from {first} to "
             f"{last}; shorten the horizon, or give fewer or later cutoffs"
@@ -167,8 +169,12 @@ def _cutoffs(given: Any, times: Floats, horizon: float, is_date: bool) -> Floats
     return cutoffs
 
 
-def _shown(time: float, is_date: bool) -> str:
-    return iso_dates(np.array([time]))[0] if is_date else f"{time:.10g}"
+def _usual_horizon(times: Floats, is_date: bool) -> float:
+    """An eighth of the span in whole steps, so four cutoffs test the later half; a year at most."""
+    gaps = np.diff(np.unique(times))
+    gap = float(np.median(gaps)) if len(gaps) else 1.0
+    horizon = float(f"{gap * max((times[-1] - times[0]) / 8 // gap, 1):.12g}")
+    return min(horizon, _YEAR) if is_date and 2 * gap < _YEAR else horizon
 
 
 def _periods(state: State, time: str) -> tuple[float, ...]:

@@ -1,6 +1,7 @@
 """Times past the last row: which they are, and what to say of a prediction there."""
 
 import math
+import re
 from collections.abc import Iterator
 
 import numpy as np
@@ -25,6 +26,9 @@ _USUAL_STEPS = np.r_[
 # The rows' spacing is taken for a usual step within this share, which covers February.
 _NEAR = 0.1
 _MOST_TIMES = 10_000_000  # about a gigabyte of CSV
+_TIME_NAME = re.compile(
+    r"(?<![a-z])(time|timestamp|date|year|quarter|month|week|day|hour|minute)s?(?![a-z])", re.I
+)
 
 
 def stretch(option: str, value: object, column: str, is_date: bool) -> float:
@@ -40,20 +44,25 @@ def stretch(option: str, value: object, column: str, is_date: bool) -> float:
     return duration_in_days(length)
 
 
-def times_ahead(state: State, ahead: object, every: object = None) -> tuple[str, Floats]:
-    """The model's one input, and its values after the last row, spaced as the rows are."""
+def times_ahead(
+    state: State, ahead: object, every: object = None, dashes: str = ""
+) -> tuple[str, Floats]:
+    """The model's one input, and its values after the last row, spaced as the rows are.
+
+    ``dashes`` go before an option's name, for the command line.
+    """
     schema = state.schema
     needed = [name for name in schema.input_columns if name not in schema.optional]
     if len(needed) != 1 or needed[0] not in schema.numeric_columns:
         raise BasisfitError(
-            f"--ahead can supply only a time, and this model needs {listing(needed) or 'none'}; "
-            "give a file of the future rows in its place"
+            f"{dashes}ahead can supply only a time, and this model needs "
+            f"{listing(needed) or 'none'}; give the future rows in its place"
         )
     column, is_date = needed[0], schema.kinds[needed[0]] is Kind.DATE
     low, last = state.digest.ranges[column]
-    reach = stretch("--ahead", ahead, column, is_date)
+    reach = stretch(f"{dashes}ahead", ahead, column, is_date)
     if every is not None:
-        step = stretch("--every", every, column, is_date)
+        step = stretch(f"{dashes}every", every, column, is_date)
     else:
         known = [
             t.spacing for t in state.design.terms if t.spacing and t.variables[0].key == column
@@ -64,12 +73,18 @@ def times_ahead(state: State, ahead: object, every: object = None) -> tuple[str,
     # Twelve months may have 366 days, and are still meant by 365d.
     count = math.floor((reach + bool(months)) / step + 1e-9) if step else 0
     if not 1 <= count <= _MOST_TIMES:
+        unit = "; a bare number is of days, unlike 12mo or 5y" * (is_date and reach == ahead)
         raise BasisfitError(
-            f"--ahead {ahead} holds {count:,} steps of {step:g}{' days' * is_date}; change it, or "
-            f"the step with --every, to give from 1 to {_MOST_TIMES:,}"
+            f"{dashes}ahead holds {count:,} steps of {step:g}{' days' * is_date}; change it, or "
+            f"the step with {dashes}every, to give from 1 to {_MOST_TIMES:,}{unit}"
         )
     steps = np.arange(1, count + 1)
     return column, _months_after(last, months * steps) if months else last + step * steps
+
+
+def shown_time(time: float, is_date: bool) -> str:
+    """For a message."""
+    return iso_dates(np.array([time]))[0] if is_date else f"{time:.10g}"
 
 
 def _rounded(step: float, is_date: bool) -> float:
@@ -87,22 +102,27 @@ def _months_after(last: float, months: np.ndarray) -> Floats:
 
 
 class Cautions:
-    """What makes predictions doubtful beyond what their band shows, gathered as the rows pass."""
+    """What makes predictions doubtful beyond what their band shows, gathered as the rows pass.
 
-    def __init__(self, state: State) -> None:
-        self._state = state
+    A column of numbers is a time if it is the one given as ``time``, or is named like one.
+    """
+
+    def __init__(self, state: State, time: str | None = None) -> None:
+        self._state, self._time = state, time
         self.notes: tuple[Note, ...] = ()
 
     def see(self, chunk: Chunk) -> Chunk:
         """Look at some rows, and hand them on."""
-        self.notes = tuple(dict.fromkeys([*self.notes, *_cautions(self._state, chunk.rows.batch)]))
+        found = _cautions(self._state, chunk.rows.batch, self._time)
+        self.notes = tuple(dict.fromkeys([*self.notes, *found]))
         return chunk
 
 
-def _cautions(state: State, batch: Batch) -> Iterator[Note]:
+def _cautions(state: State, batch: Batch, time: str | None) -> Iterator[Note]:
     for term in state.design.factors if batch.length else ():
-        for variable in term.domains:
-            if variable.is_computed or state.schema.kinds[variable.key] is not Kind.DATE:
+        for variable in (v for v in term.domains if not v.is_computed):
+            is_date, name = state.schema.kinds[variable.key] is Kind.DATE, variable.formula
+            if not (is_date or variable.key == time or _TIME_NAME.search(variable.key)):
                 continue
             low, last = state.digest.ranges[variable.key]
             far = (last - low) * min(_FAR_SHARE, _FAR_FUNCTIONS / term.size)
@@ -110,9 +130,8 @@ def _cautions(state: State, batch: Batch) -> Iterator[Note]:
                 yield Note(
                     "far-ahead",
                     f"{term.label} is not made to predict far past its last row, of "
-                    f"{iso_dates(np.array([last]))[0]}; for a forecast write "
-                    f"trend({variable.formula}) in its place, and season({variable.formula}) for "
-                    "what repeats",
+                    f"{shown_time(last, is_date)}; for a forecast write trend({name}) in its "
+                    f"place, and season({name}{', PERIOD' * (not is_date)}) for what repeats",
                 )
     if state.phases.unseen(batch).any():
         yield Note(

@@ -1,6 +1,6 @@
 """The value inside a `Fit`, which is also exactly what a model file holds."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -11,6 +11,8 @@ from basisfit._numerics.local_rows import Functionals
 from basisfit._plain import storable
 from basisfit._types import Floats
 from basisfit.bases.design import Design
+from basisfit.bases.remainder import ProcessRemainder
+from basisfit.bases.term import Term
 from basisfit.io.batch import Batch
 from basisfit.model.chi_square import ChiSquare
 from basisfit.model.noise import Noise
@@ -203,11 +205,23 @@ class State:
     def unseen_leverage(self, batch: Batch, places: Iterable[int] | None = None) -> Floats:
         """What the terms, or those at ``places``, add at levels or times that they do not span."""
         design, lam = self.design, self.estimate.lam
+        places = range(len(design.terms)) if places is None else list(places)
         leverage = np.zeros((batch.length, self.summary.outputs))
-        for place in range(len(design.terms)) if places is None else places:
+        for place in places:
             term, label = design.terms[place], design.labels[place]
             if term.is_random and label in lam:
                 leverage += term.unseen(batch)[:, None] ** 2 / lam[label]
-            for margin, variances in term.unspanned(batch).items():
-                leverage += variances[:, None] / lam.get(f"{label}: {margin}", np.inf)
+        terms = [design.terms[place] for place in places]
+        return leverage + self.unspanned(terms, lambda remainder: remainder.at(batch))
+
+    def unspanned(
+        self, terms: Iterable[Term], variance: Callable[[ProcessRemainder], Floats]
+    ) -> Floats | float:
+        """The leverage that these terms' remainders add to a quantity, shape (rows, outputs)."""
+        design, lam = self.design, self.estimate.lam
+        leverage: Floats | float = 0.0
+        for term in terms:
+            for margin, remainder in term.remainders.items():
+                key = f"{design.labels[design.terms.index(term)]}: {margin}"
+                leverage = leverage + variance(remainder)[:, None] / lam.get(key, np.inf)
         return leverage

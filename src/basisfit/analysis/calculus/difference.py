@@ -1,11 +1,13 @@
 """The curve at some rows, less the curve at others."""
 
+from collections.abc import Mapping
 from dataclasses import replace
+from operator import methodcaller
 from typing import NamedTuple
 
 import numpy as np
 
-from basisfit._errors import BasisfitError
+from basisfit._errors import BasisfitError, listing
 from basisfit._numerics.threads import blocks
 from basisfit._types import Floats, Mask
 from basisfit.analysis.calculus.parts import Part, distribution, require_one_curve
@@ -67,6 +69,7 @@ def moments_between(state: State, first: Batch, second: Batch) -> Moments:
         outside[rows] |= undetermined
         for label, variance in unseen.items():
             leverage[rows] += variance[:, None] / state.estimate.lam[label]
+        leverage[rows] += state.unspanned(state.design.terms, methodcaller("change", a, b))
         for k, own in enumerate(components):
             freedom[rows, k] = own.freedom_of_rows(contrasts, unseen, leverage[rows, k])
     return Moments(mean + whole.known(first) - whole.known(second), leverage, outside, freedom)
@@ -92,7 +95,14 @@ def _levels(batch: Batch, key: str) -> np.ndarray:
 
 def _read(state: State, rows: object) -> tuple[Batch, np.ndarray]:
     """The complete rows, and each given row's position among them: −1 if it is incomplete."""
-    chunks = list(state.schema.open_inputs(rows).chunks())
+    schema = state.schema
+    needed = {*schema.input_columns} - {*schema.optional}
+    if isinstance(rows, Mapping) and {*rows} - {*schema.optional} < needed:
+        raise BasisfitError(
+            f"a difference is of two rows, and one has no {listing(sorted(needed - {*rows}))}; "
+            "give each a value of every input, or plot a fit with by= to see it all along"
+        )
+    chunks = list(schema.open_inputs(rows).chunks())
     if not chunks:
         raise BasisfitError("a difference needs rows on both sides, and one side has none")
     places = [chunk.spread(chunk.position + np.arange(len(chunk.rows)), -1) for chunk in chunks]

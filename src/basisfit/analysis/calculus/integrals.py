@@ -1,6 +1,7 @@
 """The area under the curve, or under one term, along a column."""
 
 from collections.abc import Iterator
+from operator import methodcaller
 
 import numpy as np
 
@@ -57,6 +58,7 @@ def integral(
         # Averages are on the scale of a row, for which "undetermined" is defined.
         averages = np.divide(areas, np.abs(length), out=np.zeros_like(areas), where=length != 0)
         mean, variance, undetermined = part.moments(averages)
+        variance = variance + state.unspanned(part.design.terms, methodcaller("mean", *ends))
         means[rows], leverage[rows] = (mean + part.offset) * length, variance * length**2
         for variable in part.design.offsets:
             known = _term_areas(LinearTerm(variable), column, others, low, high, *np.zeros((2, 1)))

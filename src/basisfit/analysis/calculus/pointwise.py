@@ -51,8 +51,11 @@ def derivative(state: State, new: object, column: str | None, term: str | None) 
         moving = (v for v in part.design.offsets if column in v.columns)
         return sum((v.derivative(batch, column) for v in moving), np.zeros(batch.length))[:, None]
 
-    chunks = state.schema.open_inputs(new).chunks()
-    return _at_rows(part, chunks, slopes, known, f"slope of {{}} along {column}", high - low or 1.0)
+    def unseen(batch: Batch) -> Floats | float:
+        return state.unspanned(part.design.terms, lambda remainder: remainder.slope(batch, column))
+
+    chunks, label = state.schema.open_inputs(new).chunks(), f"slope of {{}} along {column}"
+    return _at_rows(part, chunks, slopes, known, label, high - low or 1.0, unseen)
 
 
 def _level(state: State, chunks: Sequence[Chunk]) -> Predictive:
@@ -74,8 +77,8 @@ def _at_rows(
     functionals: FunctionalsAt,
     known: Callable[[Batch], Floats],
     label: str,
-    span: float = 1.0,
-    unseen: Callable[[Batch], Floats | float] = lambda _: 0.0,
+    span: float,
+    unseen: Callable[[Batch], Floats | float],
 ) -> Predictive:
     outputs = part.state.summary.outputs
     means, leverages, flags = [], [], [np.zeros(0, dtype=bool)]
