@@ -167,7 +167,8 @@ class Family(Basis, ABC):
 
     def on(self, variables: Sequence[Variable]) -> Self:
         """The same options on these variables."""
-        return self.with_options(variables=tuple(variables))
+        variables = tuple(variables)
+        return self if variables is self.variables else self.with_options(variables=variables)
 
     @property
     def alone(self) -> Self:

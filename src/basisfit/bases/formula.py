@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 from basisfit._errors import BasisfitError, listing
@@ -73,9 +73,14 @@ class Formula:
 
 def parse(text: str, parameters: Collection[str] = ()) -> Formula:
     """Parse a formula in which these names are parameters, or say where it goes wrong."""
-    if equation := parse_equation(text, FAMILIES):
+    return _parsed(text, tuple(parameters), tuple(FAMILIES))
+
+
+@lru_cache(maxsize=16)  # a loop over many small samples repeats its formula
+def _parsed(text: str, parameters: tuple[str, ...], keywords: tuple[str, ...]) -> Formula:
+    if equation := parse_equation(text, keywords):
         return Formula((Variable(equation.left),), Basis([]), False, equation)
-    return from_tree(_with_parameters(parse_model(text, FAMILIES), parameters))
+    return from_tree(_with_parameters(parse_model(text, keywords), parameters))
 
 
 def _with_parameters(tree: ModelTree, names: Collection[str]) -> ModelTree:

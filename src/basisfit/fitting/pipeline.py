@@ -50,8 +50,8 @@ def fit_request(request: Request, source: Source, method: Method) -> Fitted:
     with passes_over(request, source, method.needs_length):
         dataset, look = first_look(request, source, method.needs_length)
         state, sample = fit_rows(request, dataset, look, method)
-    schema, notes = as_saved(state.schema, source), (*source.notes, *request.notes, *state.notes)
-    schema = replace(schema, optional=state.design.optional_columns)
+    schema = as_saved(state.schema, source, state.design.optional_columns)
+    notes = (*source.notes, *request.notes, *state.notes)
     return Fitted(replace(state, schema=schema, notes=notes), sample)
 
 

@@ -128,7 +128,8 @@ def open_requests(
         schema = schema if sigma is None else _with_sigma(schema, sigma, columns)
         schema = _with_gaps(schema, request.plan)
         require_numbers(source, schema.roles)
-        requests[place] = replace(request, schema=schema)
+        if schema is not request.schema:
+            requests[place] = replace(request, schema=schema)
     return source, requests
 
 
@@ -336,10 +337,11 @@ def _sums_in_one_call(families: Sequence[Family]) -> Iterator[Note]:
             yield Note("sum-of-curves", f"{message}; for a surface write {' * '.join(parts[:2])}")
 
 
-def as_saved(schema: Schema, source: Source) -> Schema:
+def as_saved(schema: Schema, source: Source, optional: tuple[str, ...]) -> Schema:
     """Forget weights, sigma and counts that were given as values: later data has no such column."""
     return replace(
         schema,
+        optional=optional,
         weighted_apart=bool(source.extras.keys() - {"y", "counts"}),
         weights=None if "weights" in source.extras else schema.weights,
         counts=None if "counts" in source.extras else schema.counts,

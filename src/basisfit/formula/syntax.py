@@ -10,7 +10,6 @@ Between terms + adds and * crosses. Everywhere else they are arithmetic, as are 
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Any
 
 from basisfit._errors import BasisfitError
@@ -51,11 +50,6 @@ class ModelTree:
 
 def parse_model(text: str, keywords: Collection[str]) -> ModelTree:
     """Parse a formula in which these keywords name families of terms."""
-    return _parsed(text, tuple(keywords))
-
-
-@lru_cache(maxsize=16)  # a loop over many small samples repeats its formula
-def _parsed(text: str, keywords: tuple[str, ...]) -> ModelTree:
     return _ModelParser(Tokens(text, terms=keywords)).model()
 
 

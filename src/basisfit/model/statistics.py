@@ -21,7 +21,7 @@ def _reported(state: State) -> tuple[Functionals, Floats]:
     else:
         functionals = layout.named(layout.matrix(shift))
     known = np.ones((functionals.shape[0], 1))
-    known[list(state.estimate.undetermined)] = np.nan
+    known.put(state.estimate.undetermined, np.nan)
     return functionals, known
 
 

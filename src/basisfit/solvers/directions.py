@@ -70,7 +70,7 @@ def _flat_columns(design: Design, summary: Summary, ranges: Ranges) -> tuple[Mas
     magnitudes = np.sqrt(summary.sums_of_squares(centred=False)[: design.size])
     noise = 2 * EPSILON * magnitudes + design.rounding(ranges) * np.sqrt(summary.total_weight)
     flat = norms <= noise
-    has_flat = bool(flat.any())
+    has_flat = np.count_nonzero(flat) > 0
     for term, columns in zip(design.terms, design.slices, strict=True):
         if design.intercept and term.is_flat(ranges):
             flat[columns] = True
@@ -90,13 +90,14 @@ def term_directions(
 
     With ``places``, of those terms only, and with rows for their columns only.
     """
-    places = range(len(design.terms)) if places is None else places
-    chosen, owner_of = np.zeros(len(design.terms), dtype=bool), _owners(design)
-    chosen[list(places)] = True
-    inside = chosen[owner_of]
     dropped, noise = _flat_columns(design, summary, ranges)
-    usable = np.zeros(design.size, dtype=bool)
-    usable[design.layout.reported] = inside[design.layout.reported]
+    usable, owner_of = np.zeros(design.size, dtype=bool), _owners(design)
+    usable[design.layout.reported] = True
+    if places is None:
+        places, inside = range(len(design.terms)), np.full(design.size, True)
+    else:
+        inside = np.isin(owner_of, places)
+        usable &= inside
     dropped &= usable
     blocks = [blocks_of(term) if place in places else [] for place, term in enumerate(design.terms)]
     constraints = dict(design.layout.constraints)
@@ -115,7 +116,7 @@ def term_directions(
         if not (charged or dropped[design.slices[place]].any()):
             constraints[place], carriers = np.vstack([*constraints.get(place, ()), ones]), [place]
 
-    axes, kept = np.eye(inside.sum()), usable & ~dropped
+    axes, kept = np.eye(np.count_nonzero(inside)), usable & ~dropped
     free, owners = axes[:, kept[inside]], owner_of[kept]
     penalised, prior, penalised_owners = axes[:, :0], Prior((), axes[:0, :0]), owners[:0]
     if any(place in constraints or blocks[place] for place in places):
@@ -129,10 +130,8 @@ def term_directions(
         free, owners = _block_diagonal(frees)
         penalised, penalised_owners = _block_diagonal(penaliseds)
         prior = _joined(priors)
-    owners, constant = (
-        np.concatenate([owners, np.array(carriers, int)]),
-        design.intercept or bool(carriers),
-    )
+    if carriers:
+        owners = np.concatenate([owners, carriers])
     return Directions(
         free,
         penalised,
@@ -142,7 +141,7 @@ def term_directions(
         dropped,
         axes[:, dropped[inside]],
         noise,
-        constant,
+        design.intercept or bool(carriers),
     )
 
 

@@ -79,10 +79,11 @@ class Digest:
                 f"{self.missing:,} {'row was' if self.missing == 1 else 'rows were'} left out for "
                 "a missing value; missing='error' refuses such rows instead",
             )
-        for term, label in zip(self.design.terms, self.design.labels, strict=True):
+        for place, term in enumerate(self.design.terms):
             for variable, (start, end) in term.domains.items():
                 low, high = self.ranges[variable.key]
                 if low < start or high > end:
+                    label = self.design.labels[place]
                     yield Note(
                         "outside-domain",
                         f"{variable.label!r} runs from {low:g} to {high:g}, but {label} is laid "
