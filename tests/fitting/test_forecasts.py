@@ -235,6 +235,22 @@ def test_the_default_horizon_suits_the_rows(times, horizon):
     assert f"forecasts {horizon} " in str(tested)
 
 
+def test_months_written_as_numbers_are_not_advised_a_period():
+    rows = series().eval("ds = ds.dt.year * 100 + ds.dt.month")
+    with pytest.raises(bf.BasisfitError, match="write them like 2024-01"):
+        bf.fit(MODEL, rows)
+
+
+def test_a_backtest_of_a_few_steps_has_a_line_for_each():
+    tested = bf.backtest("y ~ t", {"t": range(40), "y": np.sin(np.arange(40))}, horizon=5)
+    assert list(tested.by_horizon()["horizon"]) == [1, 2, 3, 4, 5]
+
+
+def test_days_since_1970_are_mentioned_only_where_a_weight_is_per_day():
+    assert "per day" in str(bf.fit("y ~ ds + season(ds)", series()))
+    assert "per day" not in str(bf.fit(MODEL, series()))
+
+
 def test_a_difference_names_the_input_that_it_lacks():
     fit = bf.fit("y ~ ds + g", series().assign(g=["a", "b"] * 60))
     with pytest.raises(bf.BasisfitError, match="one has no 'ds'; give each"):

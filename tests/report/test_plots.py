@@ -94,12 +94,30 @@ def test_contours_follow_the_surface():
         assert (heights.min() + heights.max()) / 2 == pytest.approx(middle, abs=1e-3)
 
 
+def test_a_surface_is_pale_where_there_are_no_rows():
+    ax = bf.fit("y ~ a*b", DATA, where="a + b < 3").plot()
+    (pale,) = ax.collections[1].get_paths()
+    assert list(pale.contains_points([(1.8, 1.8), (1.3, 1.3)])) == [True, False]
+
+
+@pytest.mark.parametrize(("factor", "scales"), [(2, 1), (1000, 2)])
+def test_devices_share_a_scale_unless_one_would_be_flat(factor, scales):
+    rows = {**DATA, "y": Y * np.where(DATA["g"] == "_low", factor, 1)}
+    axes = bf.fit("y ~ x", rows, by="g").plot()
+    assert len({ax.get_ylim() for ax in axes}) == scales
+    assert ("own scale" in axes[0].get_title(loc="right")) == (scales > 1)
+
+
 def test_levels_show_their_means_and_names_stay_text():
     ax = bf.fit("y ~ g", DATA).plot()
     names = [text.get_text() for text in ax.get_xticklabels()]
     assert ax.lines[0].get_ydata() == pytest.approx([Y[DATA["g"] == n].mean() for n in names])
     grouped = bf.fit("y ~ x + g", DATA).plot()
-    assert [text.get_text() for text in grouped.get_legend().get_texts()] == names
+    assert [text.get_text() for text in grouped.get_legend().get_texts()] == [
+        *names,
+        "95% for the fit",
+        "95% of new rows",
+    ]
     ax.figure.canvas.draw()
     grouped.figure.canvas.draw()
 

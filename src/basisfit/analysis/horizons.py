@@ -84,7 +84,8 @@ class Horizons:
     def by_horizon(self) -> dict[str, list[float]]:
         """`scores` of the rows up to each ``horizon``, and past the one before."""
         own, horizon = self.replay.forecasts, self.replay.horizon
-        edges = horizon * np.arange(1, _BINS + 1) / _BINS
+        count = int(np.clip(round(horizon / self._gap), 1, _BINS))
+        edges = horizon * np.arange(1, count + 1) / count
         edges = np.minimum(np.ceil(edges), horizon) if horizon >= _BINS else edges
         bins = np.searchsorted(edges[:-1] * (1 + 1e-9), own.times - own.cutoffs)
         lines = [{"horizon": edges[k], **self.scores(bins == k)} for k in np.unique(bins)]

@@ -69,9 +69,9 @@ class Backtest(Table):
         """
         done, scores = self._horizons.replay, self.scores
         cutoffs = [shown_time(t, done.is_date) for t in np.unique(done.forecasts.cutoffs)]
-        unit = "days" if done.is_date else f"in {done.time}"
+        unit = "days ahead" if done.is_date else f"ahead in {done.time}"
         remarks = [
-            f"forecasts {done.horizon:g} {unit} ahead, from {len(cutoffs)} cutoff(s): "
+            f"forecasts {done.horizon:g} {unit}, from {len(cutoffs)} cutoff(s): "
             + " to ".join(dict.fromkeys([cutoffs[0], cutoffs[-1]])),
             f"in all: rmse {scores['rmse']:.4g} in {done.target}, and the {100 * done.level:g}% "
             f"band covers {scores['coverage']:.1%} of {scores['rows']:,} rows",

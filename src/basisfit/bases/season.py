@@ -111,6 +111,12 @@ class Season(Family):
             given = self.period if isinstance(self.period, tuple) else [self.period]
             return sorted({options.length_along("period", p, variable, look) for p in given})[::-1]
         if not look.is_date(variable):
+            years, months = np.divmod(look.distinct_points([variable]), 100)
+            if np.isin(years, range(1800, 2200)).all() and np.isin(months, range(1, 13)).all():
+                raise BasisfitError(
+                    f"{variable.label!r} seems to hold months written like 202401, which as "
+                    "numbers jump at each new year; write them like 2024-01"
+                )
             raise BasisfitError(
                 f"{self!r} needs a period, since {variable.label!r} holds numbers and not dates; "
                 f"write season({variable.formula}, 12) for a pattern that repeats every 12"

@@ -13,6 +13,7 @@ from basisfit.fitting.method import Method
 from basisfit.fitting.pipeline import fit_request
 from basisfit.fitting.request import Request
 from basisfit.io.batch import Kind
+from basisfit.io.dates import SECONDS_PER_DAY
 from basisfit.model.ahead import Cautions, shown_time, stretch
 from basisfit.model.prediction import predictive
 from basisfit.model.state import State
@@ -174,6 +175,8 @@ def _usual_horizon(times: Floats, is_date: bool) -> float:
     gaps = np.diff(np.unique(times))
     gap = float(np.median(gaps)) if len(gaps) else 1.0
     horizon = float(f"{gap * max((times[-1] - times[0]) / 8 // gap, 1):.12g}")
+    if is_date:  # in whole days, or else seconds
+        horizon = horizon // 1 or round(horizon * SECONDS_PER_DAY) / SECONDS_PER_DAY or horizon
     return min(horizon, _YEAR) if is_date and 2 * gap < _YEAR else horizon
 
 

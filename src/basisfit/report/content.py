@@ -162,7 +162,7 @@ def remarks(state: State, sample: Sample | None) -> Iterator[str]:
     if len(state.outputs) > _MOST_OUTPUTS:
         yield f"Weights are shown for the first {_MOST_OUTPUTS} outputs; coef and --json have all."
     for name, kind in state.schema.kinds.items():
-        if kind is Kind.DATE:
+        if kind is Kind.DATE and _has_rates(state, name):
             also = "; its parameters are in days too" * bool(state.design.searched)
             yield f"{name} counts days since 1970-01-01 UTC, so its weights are per day{also}."
     for target in state.schema.targets:
@@ -173,6 +173,15 @@ def remarks(state: State, sample: Sample | None) -> Iterator[str]:
         yield f"Predictions include the offset {known}; R2 is of what it leaves."
     if state.outputs[1:] == ():
         yield from filter(None, _remarks_on_terms(state))
+
+
+def _has_rates(state: State, column: str) -> bool:
+    """Whether the column is in any term but a trend or a season, whose weights are not read."""
+    return any(
+        column in variable.columns and not (term.needs_prior or term.seasons)
+        for term in state.design.terms
+        for variable in (*term.variables, *term.computed)
+    )
 
 
 def _weights(state: State, output: int, weights: Table) -> TextTable:

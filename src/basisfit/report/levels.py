@@ -41,7 +41,8 @@ def levels_drawing(states: LevelStates, sample_of: Callable[[str], Sample | None
         own = fit_drawing(Scene(states.state(level), sample_of(level))).panels[0]
         panels.append(partial(_titled, marks.plain(f"{states.by} {level}", 30), own))
     count = len(states.levels)
-    return Drawing(panels, f"the first {MOST_PANELS} of {count:,}" * (count > MOST_PANELS))
+    remark = f"the first {MOST_PANELS} of {count:,}" * (count > MOST_PANELS)
+    return Drawing(panels, remark, alike=True)
 
 
 def _heading(states: LevelStates) -> str:

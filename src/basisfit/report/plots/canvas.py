@@ -19,17 +19,22 @@ if TYPE_CHECKING:
 MOST_PANELS = 12  # four rows of three fill a page
 PANEL_SIZE = (4.6, 3.4)  # inches; three abreast fit a laptop screen
 ALONE_SIZE = (7.0, 4.3)  # inches; the width of a page of text
+_MOST_SQUASHED = 12  # leaves a panel's curve some twenty pixels high
 
 Panel = Callable[["Axes"], None]
 
 
 @dataclass(frozen=True)
 class Drawing:
-    """Panels that have yet to be given axes, and a remark on any that were left out."""
+    """Panels that have yet to be given axes, and a remark on any that were left out.
+
+    Panels that are ``alike`` are there to be compared, and get one vertical scale if they can.
+    """
 
     panels: Sequence[Panel]
     remark: str = ""
     columns: int | None = None
+    alike: bool = False
 
     def on(self, ax: Any) -> Any:
         """Draw on the user's axes, or on a new pyplot figure. Returns the axes, or their array."""
@@ -98,6 +103,13 @@ class Drawing:
                 if entries in explained:
                     legend.remove()
                 explained.add(entries)
+        if self.alike:
+            ends = np.array([ax.get_ylim() for ax in axes])
+            if np.ptp(ends) <= _MOST_SQUASHED * np.ptp(ends, axis=1).min():
+                for ax in axes:
+                    ax.set_ylim(ends.min(), ends.max())
+            else:
+                caption(axes[0], "each on its own scale")
         caption(axes[0], self.remark)
         return axes[0] if len(axes) == 1 else np.array(axes, dtype=object)
 

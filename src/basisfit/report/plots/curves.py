@@ -38,14 +38,13 @@ def along(quantity: Quantity, axis: Input, groups: Input | None, ax: Axes) -> No
         offset = (group - (len(names) - 1) / 2) * room
         colour = COLOURS[group]
         if axis.levels:
-            entries += _levels(ax, quantity, grid + offset, found, colour)[: 1 if groups else None]
+            drawn = _levels(ax, quantity, grid + offset, found, colour)
         else:
             x = marks.coordinates(axis, grid)
-            entries += curve_with_bands(ax, quantity, x, found, colour, bool(groups))[
-                : 1 if groups else None
-            ]
-        if groups:
-            entries[-1] = (entries[-1][0], name)
+            drawn = curve_with_bands(ax, quantity, x, found, colour, bool(groups))
+        # The first group's bands explain those of all.
+        entries.insert(group, (drawn[0][0], name) if groups else drawn[0])
+        entries += drawn[1:] * (group == 0)
         if quantity.observed is None or scene.sample is None:
             in_view.append(quantity.own(found.mean))
             continue

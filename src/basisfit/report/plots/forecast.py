@@ -62,11 +62,12 @@ def _forecast(
         marks.dots(ax, marks.coordinates(axis, positions[shown]), quantity.observed[shown])
         marks.caption(ax, scene.sampling)
         entries.append((marks.swatch(), "data"))
+    width = float(np.clip(400 / len(grid), 0.6, 1.4))
     for part, colour, name in [
         (slice(last + 1), marks.CURVE, "fit"),
         (slice(last, None), marks.ACCENT, "forecast"),
     ]:
-        entries.append((ax.plot(x[part], curve[part], color=colour, linewidth=1.4)[0], name))
+        entries.append((ax.plot(x[part], curve[part], color=colour, linewidth=width)[0], name))
     if not scene.state.why_no_intervals:
         lower, upper = (quantity.own(e)[last:] for e in found.interval(level, original=original))
         band = ax.fill_between(x[last:], lower, upper, color=marks.ACCENT, alpha=0.2, linewidth=0)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from basisfit._types import Floats
 from basisfit.io.batch import Batch
 from basisfit.report.plots import marks
 from basisfit.report.plots.quantity import Quantity
@@ -44,6 +45,9 @@ def contours(quantity: Quantity, across: Input, up: Input, ax: Axes) -> None:
     bar.set_label(marks.plain(quantity.name), **marks.PLAIN)
     if quantity.observed is not None and scene.sample is not None:
         batch = scene.sample.rows.batch
+        if (outside := _outside_rows(batch, across, up)).max() > 1:
+            ax.contourf(x, y, outside, [1, np.inf], colors="white", alpha=0.6)
+            marks.caption(ax, "pale where there are no rows")
         x, y = (marks.coordinates(axis, axis.positions(batch)) for axis in (across, up))
         if batch.length > _MOST_COLOURED_ROWS:
             marks.dots(ax, x, y, "white")
@@ -54,3 +58,20 @@ def contours(quantity: Quantity, across: Input, up: Input, ax: Axes) -> None:
     marks.scale(ax, across)
     marks.scale(ax, up, vertical=True)
     marks.label(ax, marks.axis_name(across), marks.axis_name(up))
+
+
+def _outside_rows(batch: Batch, across: Input, up: Input) -> Floats:
+    """How many cells each point of the mesh lies outside the rows' convex hull."""
+    from scipy.spatial import ConvexHull
+
+    cells = np.arange(SIDE)
+    rows = np.column_stack(
+        [np.interp(a.positions(batch), a.grid(SIDE), cells) for a in (across, up)]
+    )
+    rows = rows[~np.isnan(rows).any(1)]
+    if not len(rows):
+        return np.zeros((SIDE, SIDE))
+    # Each row as a small triangle, so that even rows on a line have a hull.
+    corners = np.concatenate([rows + corner for corner in [(0, 0), (0.1, 0), (0, 0.1)]])
+    sides = ConvexHull(corners).equations
+    return (np.dstack([*np.meshgrid(cells, cells), np.ones((SIDE, SIDE))]) @ sides.T).max(2)
