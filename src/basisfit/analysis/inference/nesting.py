@@ -71,7 +71,7 @@ def _is_special_case(smaller: State, larger: State) -> bool:
 
     Those must still move the curve there, as the rate of a decay of size 0 does not.
     """
-    own, theirs = smaller.design.terms[-1], larger.design.terms[-1]
+    own, theirs = (next(reversed(state.design.terms), None) for state in (smaller, larger))
     if not (isinstance(own, EquationTerm) and isinstance(theirs, EquationTerm)):
         return False
     extra = [name for name in theirs.names if name not in own.names]

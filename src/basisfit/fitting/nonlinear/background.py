@@ -25,7 +25,10 @@ def background_of(design: Design, lam: float, rows: Rows) -> Background:
     if design.intercept:
         matrix[:, 1:] -= matrix[:, 1:].mean(0)
     else:
-        matrix[:, 0] = 0
+        # A working polynomial holds a constant, so keep just the sums in which that cancels.
+        constants = design.layout.constant_row(np.zeros(design.size))
+        pivot = np.abs(constants).argmax()
+        matrix -= np.outer(matrix[:, pivot], constants / constants[pivot])
     if rows.precisions is not None:
         matrix *= np.sqrt(rows.precisions)[:, None]
     penalty = _penalty_rows(design, matrix) if lam else matrix[:0]
