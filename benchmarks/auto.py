@@ -65,7 +65,7 @@ def measured(learner, folder, name):
             kinds = {c: pd.CategoricalDtype(sorted({*x[c], *new[c]})) for c in text}
             x, new = x.astype(kinds), new.astype(kinds)
         fit = learner()
-        fit(x[:20].iloc[:, :2], y[:20])  # so that no import is timed
+        fit(x.iloc[:60, :2], y[:60])  # so that no import is timed
         start = time.process_time()
         model = fit(x, y)
         seconds, covered = time.process_time() - start, np.nan

@@ -21,7 +21,7 @@ from basisfit.formula.variable import Variable
 from basisfit.rows.survey import Look
 
 # Limits on the cost of the search: its rows, and those times its bumps squared.
-_ROWS, _WORK = 2_500, 8e7
+_ROWS, _WORK = 2_500, 1.1e8
 # With fewer rows to each bump, the widths would be chosen to pass through them.
 _ROWS_PER_BUMP = 2
 # It ends at this many evaluations, or when two steps gain less than this in −2 ln evidence.
@@ -31,7 +31,7 @@ _NARROWEST, _WIDEST = 0.03, 100.0
 # An input is left out if its width is above this, and a tenth of the block's sd over σ/√N.
 _IDLE_WIDTH, _IDLE_RATIO = 15.0, 10.0
 # The prior sd of each ln width, which keeps many widths from fitting the noise.
-_WIDTH_SD = 1.5
+_WIDTH_SD = 1.0
 # From a block that leaves no noise, to one that does nothing.
 _LOG_LAM = (-18.0, 8.0)
 # Keeps the kernel's matrix positive where bumps nearly coincide.
@@ -39,7 +39,7 @@ _JITTER = 1e-7
 # The fit has five bumps for each degree of freedom that it is expected to use, within limits.
 _LEAST_SIZE, _MOST_SIZE, _SIZE_PER_EDF = 50, 800, 5
 # There is no search unless so many bumps, at the typical width or a third of it, gain this much.
-_GLANCE, _HINT = 120, 1.0
+_GLANCE, _HINT = 120, 3.0
 # What each width must gain, as in AIC.
 _PRICE = 2.0
 
@@ -56,8 +56,9 @@ def gaussian_block(
     rows = some_of(np.arange(len(look.sample)), _ROWS)
     coordinates = [standard_axis(column, look).evaluate(look.sample.batch) for column in columns]
     size = min(int(np.sqrt(_WORK / len(rows))), len(rows) // _ROWS_PER_BUMP)
+    share = len(rows) / len(look.sample)  # of a gain, that these rows can show
     glance = _BlockEvidence(coordinates, after_pairs, rows, min(size, _GLANCE))
-    if all(glance.best_gain(glance.typical + shift) < _HINT for shift in (0, -1)):
+    if all(glance.best_gain(glance.typical + shift) < _HINT * share for shift in (0, -1)):
         return None
     evidence = _BlockEvidence(coordinates, residuals, rows, size)
     start = np.r_[evidence.typical, 0.0]
@@ -88,7 +89,7 @@ def gaussian_block(
         return None
     if after_pairs is not residuals:
         gain = _BlockEvidence(coordinates, after_pairs, rows, size).best_gain(found.x[:-1])
-        if gain < CLEAR_GAIN:
+        if gain < 2 * CLEAR_GAIN * share:
             return None
     wanted = _SIZE_PER_EDF * evidence.edf * np.sqrt(look.survey.length / len(rows))
     size = int(np.clip(round(wanted, -1), _LEAST_SIZE, _MOST_SIZE))
