@@ -33,6 +33,13 @@ print(list(map(min, zip(*turns))))
 FEW_ROWS = 200_000
 
 
+def holds(met, target):
+    """Name a missed target on stderr, so that the tables can go into the docs as they are."""
+    if not met:
+        print(f"missed: {target}", file=sys.stderr)
+    return met
+
+
 def run(*command, repeats=3):
     """The least seconds, the greatest resident megabytes, and what the command printed."""
     found = []
@@ -70,26 +77,25 @@ def fit_file(path, formula, rows, repeats):
 
 def files():
     """A spline from a CSV against reading it alone, and then memory as the file grows."""
-    print("\n| CSV rows | Formula | Time | Times `read_csv` | Target | Peak memory |")
-    print("|--:|---|--:|--:|--:|--:|")
+    print("\n| CSV rows | Formula | Time | Times `read_csv` | Peak memory |")
+    print("|--:|---|--:|--:|--:|")
     passed, allowed = True, 1.7
     with tempfile.TemporaryDirectory() as folder:
         append_rows(path := Path(folder, "rows.csv"), rows := 20_000_000)
         reading = python(f"import polars; polars.read_csv({str(path)!r})", repeats=5)[0]
         for formula in (SPLINE, WITH_DOMAIN):
             seconds, peak = fit_file(path, formula, rows, repeats=5)
-            met = seconds <= allowed * reading
+            met = holds(seconds <= allowed * reading, f"{formula} from a file, {allowed}×")
             print(
                 f"| {rows:,} | `{formula}` | {seconds:.2f} s | {seconds / reading:.2f}× of "
-                f"{reading:.2f} s{' (missed)' * (not met)} | at most {allowed}× | {peak:.0f} MB |"
+                f"{reading:.2f} s | {peak:.0f} MB |"
             )
             passed &= met
         seconds, alone = json.loads(python(IMPORTED.format(path=str(path)), repeats=1)[2])
-        met = seconds <= allowed * alone
+        met = holds(seconds <= allowed * alone, f"a file, both imported, {allowed}×")
         print(
             f"| {rows:,} | `{SPLINE}`, both imported already | {seconds:.2f} s | "
-            f"{seconds / alone:.2f}× of {alone:.2f} s{' (missed)' * (not met)} "
-            f"| at most {allowed}× | |"
+            f"{seconds / alone:.2f}× of {alone:.2f} s | |"
         )
         passed &= met
         # Enough rows to load polars and numba, and so the cost of starting, whatever the file.
@@ -98,13 +104,13 @@ def files():
         seconds, peak, _ = run(COMMAND, "fit", start, SPLINE, "--json", repeats=5)
         print(
             f"| {FEW_ROWS:,} | `{SPLINE}` | {seconds:.2f} s | {seconds / reading:.2f}× of "
-            f"{reading:.2f} s, for {rows:,} | | {peak:.0f} MB |"
+            f"{reading:.2f} s, for {rows:,} | {peak:.0f} MB |"
         )
         for more in (10_000_000, 60_000_000):
             append_rows(path, more)
             seconds, peak = fit_file(path, SPLINE, rows := rows + more, repeats=1)
-            print(f"| {rows:,} | `{SPLINE}` | {seconds:.2f} s | | under 700 MB | {peak:.0f} MB |")
-            passed &= peak < 700
+            print(f"| {rows:,} | `{SPLINE}` | {seconds:.2f} s | | {peak:.0f} MB |")
+            passed &= holds(peak < 700, "under 700 MB")
     return passed
 
 
@@ -122,11 +128,10 @@ def cubic(x, y):
     np.testing.assert_allclose(*(call() for call in calls), rtol=1e-9)
     turns = [[timeit.timeit(call, number=10) / 10 for call in calls] for _ in range(50)]
     ours, theirs = np.min(turns, axis=0)
-    met = theirs >= 0.33 * ours
+    met = holds(theirs >= 0.33 * ours, "a cubic, 0.33×")
     print(
         f"| A cubic and its errors, 100 rows, imported | {ours * 1e3:.2f} ms | statsmodels `OLS`, "
-        f"{theirs * 1e3:.2f} ms | {theirs / ours:.2f}× as fast{' (missed)' * (not met)} "
-        "| at least 0.33× |"
+        f"{theirs * 1e3:.2f} ms | {theirs / ours:.2f}× as fast |"
     )
     return met
 
@@ -137,7 +142,7 @@ def small():
 
     x = np.linspace(0, 1, 100)
     y = np.sin(6 * x) + np.random.default_rng(0).normal(0, 0.1, 100)
-    print("\n| Small job | Ours | Compared with | Ratio | Target |\n|---|--:|---|--:|--:|")
+    print("\n| Small job | Ours | Compared with | Ratio |\n|---|--:|---|--:|")
     passed = True
     with tempfile.TemporaryDirectory() as folder:
         np.savetxt(
@@ -153,16 +158,16 @@ def small():
                 for _ in range(20)
             ]
             ours, bare = np.min(turns, axis=0)
-            met = ours <= allowed * bare
+            met = holds(ours <= allowed * bare, f"{job}, {allowed}×")
             print(
                 f"| {job} | {ours * 1e3:.0f} ms | `import {imports}`, {bare * 1e3:.0f} ms "
-                f"| {ours / bare:.2f}×{' (missed)' * (not met)} | at most {allowed}× |"
+                f"| {ours / bare:.2f}× |"
             )
             passed &= met
     passed &= cubic(x, y)
     for formula in ("y ~ spline(x, size=20)", SPLINE):
         times = timeit.repeat(lambda f=formula: bf.fit(f, {"x": x, "y": y}), number=1, repeat=50)
-        print(f"| `{formula}`, 100 rows, imported | {min(times) * 1e3:.1f} ms | | | |")
+        print(f"| `{formula}`, 100 rows, imported | {min(times) * 1e3:.1f} ms | | |")
     return passed
 
 

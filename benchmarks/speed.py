@@ -61,27 +61,24 @@ def in_child(name, scale):
 
 def table(names, tenfold):
     """Print a row for each job, and say whether every answer agreed and every target was met."""
-    print(
-        "| Job | Rows | Peer | Ours | Peer's | Ratio | Target | Differ by | Memory | 10× the rows |"
-    )
-    print("|---|--:|---|--:|--:|--:|--:|--:|--:|--:|")
+    print("| Job | Rows | Peer | Ours | Peer's | Ratio | Differ by | Memory | 10× the rows |")
+    print("|---|--:|---|--:|--:|--:|--:|--:|--:|")
     passed = True
     for name in names:
         work, found = WORKLOADS[name], in_child(name, 1)
         ratio, larger = found["peer"] / found["ours"], ""
-        met = ratio >= (work.target or 0)
         if tenfold:
             more = in_child(name, 10)
             larger = f"{more['ours'] * 1e3:,.0f} ms, {more['megabytes']:.0f} MB"
         print(
             f"| {work.job} | {work.rows:,} | {work.peer} | {found['ours'] * 1e3:,.1f} ms "
-            f"| {found['peer'] * 1e3:,.0f} ms | {ratio:.1f}×{' (missed)' * (not met)} "
-            f"| {f'{work.target}×' if work.target else ''} "
+            f"| {found['peer'] * 1e3:,.0f} ms | {ratio:.1f}× "
             f"| {found['gap']:.0e}{' (DISAGREE)' * (not found['agree'])} "
             f"| {found['megabytes']:.0f} MB | {larger} |",
             flush=True,
         )
-        passed &= met and found["agree"]
+        passed &= processes.holds(ratio >= (work.target or 0), f"{work.job}, {work.target}×")
+        passed &= found["agree"]
     return passed
 
 

@@ -91,7 +91,7 @@ def normal_equations(design, y):
 SCIPY = "argsort + scipy `make_lsq_spline`"
 
 
-@workload("Spline of 64", SCIPY, 12, 2_000_000)
+@workload("Spline of 64", SCIPY, 20, 2_000_000)
 def spline(rows):
     x, y = curve(rows)
     return Race(
@@ -101,7 +101,7 @@ def spline(rows):
     )
 
 
-@workload("Degree 20", "numpy `Chebyshev.fit`", 50, 2_000_000)
+@workload("Degree 20", "numpy `Chebyshev.fit`", 80, 2_000_000)
 def polynomial(rows):
     x, y = curve(rows)
     return Race(
@@ -111,7 +111,7 @@ def polynomial(rows):
     )
 
 
-@workload("32 harmonics", "numpy normal equations", 20, 1_000_000)
+@workload("32 harmonics", "numpy normal equations", 55, 1_000_000)
 def fourier(rows):
     x, y = curve(rows)
     return Race(
@@ -143,7 +143,7 @@ def additive(rows):
     )
 
 
-@workload("256 Gaussians in 8 inputs, ridge", "scikit-learn `rbf_kernel` + `Ridge`", 2, 300_000)
+@workload("256 Gaussians in 8 inputs, ridge", "scikit-learn `rbf_kernel` + `Ridge`", 3.5, 300_000)
 def gaussian(rows):
     from sklearn.linear_model import Ridge
     from sklearn.metrics.pairwise import rbf_kernel
@@ -161,7 +161,7 @@ def gaussian(rows):
     )
 
 
-@workload("100 columns, with standard errors", 'scikit-learn `Ridge("cholesky")`', 1.5, 500_000)
+@workload("100 columns, with standard errors", 'scikit-learn `Ridge("cholesky")`', 2, 500_000)
 def dense(rows):
     from sklearn.linear_model import Ridge
 
@@ -178,7 +178,7 @@ def dense(rows):
     )
 
 
-@workload("Lasso, 200 columns, 100 λ, 10 folds", "scikit-learn `LassoCV`", 10, 200_000)
+@workload("Lasso, 200 columns, 100 λ, 10 folds", "scikit-learn `LassoCV`", 35, 200_000)
 def lasso(rows):
     from sklearn.linear_model import LassoCV
 
@@ -191,7 +191,7 @@ def lasso(rows):
     )
 
 
-@workload("LMS, 32 columns", "scikit-learn `SGDRegressor.partial_fit`", 2.5, 1_000_000)
+@workload("LMS, 32 columns", "scikit-learn `SGDRegressor.partial_fit`", 4, 1_000_000)
 def lms(rows):
     from sklearn.linear_model import SGDRegressor
 
@@ -210,7 +210,7 @@ def lms(rows):
     )
 
 
-@workload("RLS, 32 columns", "padasip", 12, 50_000)
+@workload("RLS, 32 columns", "padasip", 20, 50_000)
 def rls(rows):
     from padasip.filters import FilterRLS
 
@@ -298,7 +298,7 @@ def mixed(rows):
     )
 
 
-@workload("1,000 outputs on a spline of 20", "numpy `lstsq`, no noise covariance", None, 10_000)
+@workload("1,000 outputs on a spline of 20", "numpy `lstsq`, no noise covariance", 1, 10_000)
 def many_outputs(rows):
     from scipy.interpolate import BSpline
 
