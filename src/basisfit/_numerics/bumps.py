@@ -11,19 +11,23 @@ from basisfit._types import Floats
 _SERIES = tuple((-math.log(2)) ** power / math.factorial(power) for power in range(13))
 # In these units, a bump is 2 to the power of minus the squared distance.
 _UNIT = math.sqrt(math.log(4))
+# From this many centres, the inner loop is better run over them, as they stay in cache.
+_LONG_ROW = 128
 
 
 def compiled_bumps(points: Floats, centres: Floats, lowest: float) -> Floats:
-    """exp(−½‖point − centre‖²), shape (points, centres), in Fortran order.
+    """exp(−½‖point − centre‖²), shape (points, centres).
 
     It is 0 where the exponent is below ``lowest``, which must be above −700.
     """
     axes = points.shape[1]
     by_axis, middles = (np.zeros((axes + -axes % 4, len(own))) for own in (points, centres))
     by_axis[:axes], middles[:axes] = points.T / _UNIT, centres.T / _UNIT
-    values = np.empty((len(centres), len(points)))
-    _bumps(by_axis, middles, -lowest / math.log(2), values)
-    return values.T
+    by_rows = len(centres) >= _LONG_ROW
+    inner, outer = (middles, by_axis) if by_rows else (by_axis, middles)
+    values = np.empty((outer.shape[1], inner.shape[1]))
+    _bumps(inner, outer, -lowest / math.log(2), values)
+    return values if by_rows else values.T
 
 
 @kernel

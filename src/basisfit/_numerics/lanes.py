@@ -14,6 +14,8 @@ from basisfit._types import Floats
 
 # Eight doubles fill a cache line, and the widest vector register (AVX-512).
 LANES = 8
+# This many sums of `LANES`, and what they multiply, just fill the sixteen registers of AVX2.
+TILE = 6
 
 
 def aligned_zeros(*shape: int) -> Floats:
@@ -36,9 +38,15 @@ def turn_lanes(u: Any, u_at: int, x: Any, x_at: int, turn: tuple[float, float, f
     x.flat[xs], u.flat[us] = new + a * old, b * old + c * new
 
 
+def add_tile(totals: Any, matrix: Any, i: int, j: int) -> None:
+    """Add to ``totals`` the `TILE` by `LANES` elements of matrixᵀmatrix that start at (i, j)."""
+    rows, columns = slice(i, i + TILE), slice(j, j + LANES)
+    totals[rows, columns] += matrix[:, rows].T @ matrix[:, columns]
+
+
 @functools.cache
 def teach_numba() -> None:
-    """Register the types and the code of both instructions."""
+    """Register the types and the code of each instruction."""
     from numba import types
     from numba.extending import lower_builtin, type_callable
 
@@ -48,10 +56,15 @@ def teach_numba() -> None:
     def turning(u: Any, u_at: Any, x: Any, x_at: Any, turn: Any) -> Any:
         return types.void(u, types.intp, x, types.intp, turn)
 
+    def tiling(totals: Any, matrix: Any, i: Any, j: Any) -> Any:
+        return types.void(totals, matrix, types.intp, types.intp)
+
     type_callable(add_lanes)(lambda _: adding)
     type_callable(turn_lanes)(lambda _: turning)
+    type_callable(add_tile)(lambda _: tiling)
     lower_builtin(add_lanes, types.VarArg(types.Any))(_adding_code)
     lower_builtin(turn_lanes, types.VarArg(types.Any))(_turning_code)
+    lower_builtin(add_tile, types.VarArg(types.Any))(_tiling_code)
 
 
 def _adding_code(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -73,6 +86,30 @@ def _turning_code(context: Any, builder: Any, signature: Any, arguments: Any) ->
     kept = builder.fmul(old, _packed(builder, [b] * LANES))
     builder.store(_plus_product(builder, kept, c, new), u_address, align=8)
     builder.store(_plus_product(builder, new, a, old), x_address, align=8)
+    return context.get_dummy_value()
+
+
+def _tiling_code(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    from numba.core import cgutils
+
+    totals, matrix = (
+        context.make_array(signature.args[k])(context, builder, arguments[k]) for k in (0, 1)
+    )
+    (count, stride), (i, j) = cgutils.unpack_tuple(builder, matrix.shape), arguments[2:]
+    places = [builder.add(i, i.type(k)) for k in range(TILE)]
+    zeros = _address(builder, matrix, j, LANES).type.pointee(None)
+    sums = [cgutils.alloca_once_value(builder, zeros) for _ in places]
+    with cgutils.for_range(builder, count) as loop:
+        row = builder.mul(loop.index, stride)
+        lanes = builder.load(_address(builder, matrix, builder.add(row, j), LANES), align=8)
+        for place, total in zip(places, sums, strict=True):
+            factor = builder.load(builder.gep(matrix.data, [builder.add(row, place)]))
+            builder.store(_plus_product(builder, builder.load(total), factor, lanes), total)
+    for place, total in zip(places, sums, strict=True):
+        row = builder.mul(place, builder.extract_value(totals.shape, 1))
+        address = _address(builder, totals, builder.add(row, j), LANES)
+        more = builder.fadd(builder.load(address, align=8), builder.load(total))
+        builder.store(more, address, align=8)
     return context.get_dummy_value()
 
 

@@ -5,17 +5,15 @@ import math
 import numpy as np
 
 from basisfit._numerics.kernel import kernel, uniform, worth_compiling
-from basisfit._numerics.lanes import LANES, aligned_zeros
+from basisfit._numerics.lanes import LANES, TILE, add_tile, aligned_zeros
 from basisfit._types import Floats
 from basisfit.bases.design import Design, block_length
 from basisfit.rows.rows import Rows
 from basisfit.summary.gram import Gram
 from basisfit.summary.householder import fill_block
 
-# This many rows of a tile's seven columns are 28 kB, which stay in the first-level cache.
-_STRIP = 512
-# A strip of this many columns, 250 kB, stays in the second while all the later ones pass by it.
-_PANEL = 60
+# A tile reads up to three cache lines in each row, and so many rows stay in the first-level cache.
+_STRIP = 128
 
 
 def dense_gram(design: Design, rows: Rows, shift: Floats) -> Gram:
@@ -42,8 +40,9 @@ def _by_blas(design: Design, rows: Rows, shift: Floats) -> Floats:
 
 def _by_tiles(design: Design, rows: Rows, shift: Floats) -> Floats:
     width, shift = 1 + len(shift), uniform(shift)
-    # Tiles overhang the last column. An odd number of cache lines spreads columns over the cache.
-    strip, totals = aligned_zeros(width + 3, _STRIP + LANES), np.zeros((width + 3, width + 3))
+    # Tiles overhang the last column. An odd number of cache lines spreads rows over the cache.
+    padded = LANES * (math.ceil((width + TILE) / LANES) | 1)
+    strip, totals = aligned_zeros(_STRIP, padded), aligned_zeros(padded, padded)
     for part in rows.pieces(_STRIP * math.ceil(2 * block_length(width) / _STRIP)):
         matrices, precisions = (design.columns(part.batch), part.targets), part.precisions
         by_rows = tuple(m.strides[1] < m.strides[0] for m in matrices)
@@ -63,44 +62,29 @@ def _add_products(
     strip: Floats,
     totals: Floats,
 ) -> None:
-    """Add the lower triangle of AᵀA, for A = roots · [1 | sides − shift], four columns by three.
+    """Add the lower triangle of AᵀA, for A = roots · [1 | sides − shift].
 
-    A side that is not ``by_rows`` is transposed. A tile's twelve sums and what they multiply
-    just fill sixteen vector registers.
+    A side that is not ``by_rows`` is transposed.
     """
     for start in range(0, len(roots), _STRIP):
         root = roots[start : start + _STRIP]
         count, width = len(root), 1
         for row in range(count):
-            strip[0, row] = root[row]
+            strip[row, 0] = root[row]
         for side in range(2):
-            values, out, origins = sides[side], strip[width:], shift[width - 1 :]
+            values, origins = sides[side], shift[width - 1 :]
             if by_rows[side]:
                 for row in range(count):
-                    given, factor = values[start + row], root[row]
+                    given, out, factor = values[start + row], strip[row, width:], root[row]
                     for j in range(len(given)):
-                        out[j, row] = (given[j] - origins[j]) * factor
+                        out[j] = (given[j] - origins[j]) * factor
             else:
                 for j in range(len(values)):
-                    given, origin = values[j, start:], origins[j]
+                    given, column, origin = values[j, start:], strip[:, width + j], origins[j]
                     for row in range(count):
-                        out[j, row] = (given[row] - origin) * root[row]
+                        column[row] = (given[row] - origin) * root[row]
             width += values.shape[1] if by_rows[side] else len(values)
-        for panel in range(0, width, _PANEL):
-            for i in range(panel, width, 4):
-                for j in range(panel, min(i + 4, width, panel + _PANEL), 3):
-                    ax = ay = az = bx = by = bz = cx = cy = cz = dx = dy = dz = 0.0
-                    for row in range(count):
-                        x, y, z = strip[j, row], strip[j + 1, row], strip[j + 2, row]
-                        a = strip[i, row]
-                        ax, ay, az = ax + a * x, ay + a * y, az + a * z
-                        b = strip[i + 1, row]
-                        bx, by, bz = bx + b * x, by + b * y, bz + b * z
-                        c = strip[i + 2, row]
-                        cx, cy, cz = cx + c * x, cy + c * y, cz + c * z
-                        d = strip[i + 3, row]
-                        dx, dy, dz = dx + d * x, dy + d * y, dz + d * z
-                    tile = ((ax, ay, az), (bx, by, bz), (cx, cy, cz), (dx, dy, dz))
-                    for p in range(4):
-                        for q in range(3):
-                            totals[i + p, j + q] += tile[p][q]
+        filled = strip[:count]
+        for i in range(0, width, TILE):
+            for j in range(0, min(i + TILE, width), LANES):
+                add_tile(totals, filled, i, j)
