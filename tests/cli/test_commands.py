@@ -35,6 +35,16 @@ def strict_json(text):
     return json.loads(text, parse_constant=pytest.fail)
 
 
+def test_several_readings_are_inverted_and_a_mistyped_option_is_named(run):
+    assert "found nothing against" in run("fit", "rows.csv", "y ~ x", "-o", "m.json")[1]
+    rows = pd.read_csv("rows.csv")
+    slope, intercept = np.polyfit(rows.x, rows.y, 1)
+    table = pd.read_csv(io.StringIO(run("invert", "m.json", "3.5", "4")[1]))
+    assert_allclose(table.x, (np.array([3.5, 4]) - intercept) / slope)
+    status, _, error = run("invert", "m.json", "4", "--orignal")
+    assert (status, "'--orignal' is neither" in error) == (2, True)
+
+
 def test_fit_prints_full_precision_json_and_show_repeats_it(run):
     status, out, _ = run("fit", "rows.csv", "y ~ x", "--json", "-o", "m.json")
     rows, fitted = pd.read_csv("rows.csv"), strict_json(out)

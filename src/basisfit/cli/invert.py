@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
-from typer import Argument, Option
+from typer import Argument, BadParameter, Option
 
 from basisfit._errors import BasisfitError, listing
 from basisfit._numerics.threads import single_threaded_blas
@@ -36,10 +36,21 @@ At = Annotated[
 Repeats = Annotated[float, Option(help="How many readings a value is the mean of.")]
 
 
+def _reading(text: str) -> float:
+    """A mistyped option arrives here too, since a reading may start with a dash."""
+    try:
+        return float(text)
+    except ValueError:
+        raise BadParameter(f"{text!r} is neither a number nor an option") from None
+
+
 @reads_data
 def invert(
     model: Model,
-    value: Annotated[float | None, Argument(help="The reading.")] = None,
+    value: Annotated[
+        list[float] | None,
+        Argument(help="The reading. Several give CSV.", parser=_reading, metavar="VALUE"),
+    ] = None,
     data: Annotated[str | None, Option(help="A file of readings, in place of one.")] = None,
     column: Column = None,
     at: At = None,
@@ -59,21 +70,21 @@ def invert(
 ) -> None:
     """Find every x that gives a reading, or the one x for each reading in a file."""
     file: Any = data
-    if (value is None) == (data is None):
-        raise BasisfitError("give one reading after the model, or a file of them with --data")
-    if output is not None and (data is None or as_json):
+    if bool(value) == (data is not None):
+        raise BasisfitError("give a reading after the model, or a file of them with --data")
+    if output is not None and (len(value or ()) == 1 or as_json):
         raise BasisfitError("-o writes CSV for a file of readings; give --data, without --json")
     if keep and data is None:
         raise BasisfitError("--keep copies a column from a file of readings; give --data")
     loaded = load_predictor(model)
     schema, by = columns_of(loaded)
     held = held_inputs(at, schema, by)
-    if value is not None:
+    if value and not value[1:]:
         state = loaded._state if isinstance(loaded, Fit) else _level_named(loaded, held)
-        _one_reading(state, value, column, held, level, repeats, original, as_json)
+        _one_reading(state, value[0], column, held, level, repeats, original, as_json)
         return
-    require_distinct([output], [model, file.path])
-    readings = read_readings(schema, file, column, held, original, by, keep or ())
+    require_distinct([output], [model, file and file.path])
+    readings = read_readings(schema, value or file, column, held, original, by, keep or ())
     with single_threaded_blas():
         if isinstance(loaded, Fit):
             table = calibrate(loaded._state, readings, repeats, level)
