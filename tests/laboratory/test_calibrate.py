@@ -171,3 +171,10 @@ def test_a_great_many_readings_get_what_each_would_alone(terms):
     np.testing.assert_allclose(many["x"], x, atol=1e-10)
     for name in ("sd", "lower", "upper"):
         np.testing.assert_allclose(many[name][1::1499], few[name], rtol=1e-7)
+
+
+def test_a_file_of_readings_may_spell_its_names_in_another_case(tmp_path):
+    temp = np.arange(19) % 4
+    fit = bf.fit("y ~ x + temp", {"x": X, "temp": temp, "y": 2 * X + 3 * temp})
+    (path := tmp_path / "readings.csv").write_text("Sample,TEMP,Y\n7,1,11\n8,2,18\n")
+    assert fit.calibrate(path)["x"] == pytest.approx([4, 6])

@@ -12,6 +12,7 @@ import numpy as np
 from basisfit._errors import BasisfitError, Note, listing
 from basisfit._types import Floats, Integers
 from basisfit.io.batch import Batch, Column, Kind
+from basisfit.io.naming import ColumnRequest, respell
 from basisfit.model.schema import Schema
 from basisfit.model.table import as_array
 from basisfit.rows.levels import gathered, grouped
@@ -79,14 +80,18 @@ def read_readings(
     wanted = dict.fromkeys([*texts, *apart], Kind.TEXT)
     source = open_source(data, dict.fromkeys(keep) | wanted, others=True, unnamed=[["reading"]])
     free = [name for name in schema.numeric_columns if name not in (at or {})]
-    if column is None and len(absent := [n for n in free if n not in source.names] or free) == 1:
+    sought = ColumnRequest(
+        dict.fromkeys([*keep, *wanted, *free, *schema.target_columns, "reading"])
+    )
+    spelt = dict(zip(respell(source.names, sought, "the data"), source.names, strict=True))
+    if column is None and len(absent := [n for n in free if n not in spelt] or free) == 1:
         (column,) = absent
-    others = [*texts, *(name for name in free if name != column and name in source.names)]
-    name = _readings_column(schema, [name for name in source.names if name not in others + apart])
-    if source.kind(name) is Kind.TEXT:
+    others = [*texts, *(name for name in free if name != column and name in spelt)]
+    name = _readings_column(schema, [name for name in spelt if name not in others + apart])
+    if source.kind(spelt[name]) is Kind.TEXT:
         raise BasisfitError(f"column {name!r} holds text, but readings must be numbers")
-    batch = gathered(source, list(dict.fromkeys([name, *others, *keep])))
-    beside = {other: batch[other] for other in others}
+    batch = gathered(source, [spelt[one] for one in dict.fromkeys([name, *others, *keep])])
+    beside = {other: batch[spelt[other]] for other in others}
     if each:
         kinds = {name: schema.kinds.get(name, Kind.TEXT) for name in each}
         held = gathered(open_source(each, kinds), list(each))
@@ -100,7 +105,8 @@ def read_readings(
         raise BasisfitError(f"{column!r} is being solved for; leave it out of at")
     original = original or name in schema.target_columns
     kept = {name: as_array(batch[name], source.kind(name)) for name in keep}
-    return Readings(np.array(batch[name]), original, column, given, beside, source.notes, kept)
+    values = np.array(batch[spelt[name]])
+    return Readings(values, original, column, given, beside, source.notes, kept)
 
 
 def _readings_column(schema: Schema, names: list[str]) -> str:
