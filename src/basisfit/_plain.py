@@ -10,7 +10,7 @@ import functools
 import math
 import types
 import typing
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from enum import Enum
 from typing import Any, TypeVar
 
@@ -29,6 +29,11 @@ _UPGRADES: dict[str, Upgrade] = {}
 _NOT_FINITE = ("nan", "inf", "-inf")
 # Our aliases are compared whole, as what they are made of differs between releases of numpy.
 _DTYPES: dict[Any, type] = {Floats: np.float64, Integers: np.int64, Mask: np.bool_}
+_SPELLINGS: dict[type, set[type]] = {
+    np.float64: {float, int, str},
+    np.int64: {int},
+    np.bool_: {bool},
+}
 
 
 def storable(tag: str) -> Callable[[Stored], Stored]:
@@ -95,7 +100,7 @@ def from_plain(plain: Any, expected: Any) -> Any:
     if origin in (typing.Union, types.UnionType):
         return _first_that_fits(plain, arguments)
     if expected in _DTYPES and isinstance(plain, dict):
-        return np.array(plain.get("values"), _DTYPES[expected]).reshape(plain.get("shape", ()))
+        return _array(plain.get("values"), _DTYPES[expected]).reshape(plain.get("shape", ()))
     if origin is tuple and isinstance(plain, list):
         kinds = [arguments[0]] * len(plain) if arguments[-1] is Ellipsis else arguments
         return tuple(from_plain(item, kind) for item, kind in zip(plain, kinds, strict=True))
@@ -111,6 +116,27 @@ def from_plain(plain: Any, expected: Any) -> Any:
         if isinstance(plain, dict):
             return _dataclass(plain, expected)
     raise TypeError(f"expected {getattr(expected, '__name__', expected)}")
+
+
+def arrays_in(value: Any) -> Iterator[np.ndarray]:
+    """Each array that a storable value holds, however deep."""
+    if isinstance(value, np.ndarray):
+        yield value
+    elif isinstance(value, dict):
+        yield from arrays_in(tuple(value.values()))
+    elif isinstance(value, tuple):
+        for item in value:
+            if not isinstance(item, str):
+                yield from arrays_in(item)
+    elif type(value) in _TAGS:
+        yield from arrays_in(tuple(getattr(value, f.name) for f in dataclasses.fields(value)))
+
+
+def _array(values: Any, dtype: type) -> np.ndarray:
+    """NumPy alone would take null for NaN, and 1.5 for the position 1."""
+    if not _SPELLINGS[dtype].issuperset(map(type, values)):
+        raise TypeError(f"expected an array of {dtype.__name__}")
+    return np.array(values, dtype)
 
 
 def _first_that_fits(plain: Any, choices: tuple[Any, ...]) -> Any:

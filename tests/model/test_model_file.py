@@ -3,6 +3,8 @@ import hashlib
 import json
 import os
 from dataclasses import dataclass
+from functools import reduce
+from operator import getitem
 from pathlib import Path
 
 import numpy as np
@@ -98,6 +100,49 @@ def test_an_old_record_is_upgraded_wherever_it_lies():
     assert loaded["type"][0].counts[0].tolist() == [7]
 
 
+def test_an_equation_with_nothing_to_search_for_is_not_damaged(tmp_path):
+    bf.fit("y = a*x", {"x": [1, 2, 3], "y": [2, 4, 6]}).save(tmp_path / "model.json")
+    assert_allclose(bf.load(tmp_path / "model.json").predict([5]), [10])
+
+
+def forge(path, document):
+    body = json.dumps(document["content"], separators=(",", ":"))
+    path.write_text(json.dumps(document | {"sha256": hashlib.sha256(body.encode()).hexdigest()}))
+
+
+@pytest.mark.parametrize(
+    ("terms", "place", "value"),
+    [
+        ("spline(a)", "estimate covariances", []),
+        ("spline(a)", "estimate covariances 0 root values 9", None),
+        ("spline(a)", "estimate covariances 0 root values 9", "inf"),
+        ("spline(a)", "estimate widenings", [{"shape": [1, 1], "values": [0]}]),
+        ("spline(a)", "estimate edf shape", [1, 1]),
+        ("spline(a)", "estimate term_edf", {}),
+        ("spline(a)", "estimate lam spline(a) values 0", "nan"),
+        ("gaussian(a, size=4)", "digest design terms 0 centres values 0", "inf"),
+        ("poly(a, degree=auto)", "degrees 0 score", {"shape": [0], "values": []}),
+        ("a + random(g)", "digest summary columns values 0", -1),
+        ("a + random(g)", "digest summary columns values 0", 0.5),
+        ("a + random(g)", "digest summary functions rows values 0", 10**9),
+        ("a + random(g)", "digest summary band length", 10**30),
+    ],
+)
+def test_parts_that_disagree_are_refused_despite_a_right_checksum(
+    tmp_path, rng, terms, place, value
+):
+    a, g = rng.uniform(size=800), np.arange(800) % 400
+    rows = {"a": a, "g": g.astype(str), "y": np.sin(6 * a) + g % 3 + rng.normal(size=800)}
+    bf.fit(f"y ~ {terms}", rows).save(path := tmp_path / "model.json")
+    forge(path, document := json.loads(path.read_text()))
+    assert bf.load(path).n == 800
+    *parents, last = (int(key) if key.isdigit() else key for key in place.split())
+    reduce(getitem, parents, document["content"])[last] = value
+    forge(path, document)
+    with pytest.raises(bf.BasisfitError, match="is damaged"):
+        bf.load(path)
+
+
 JUNK = st.sampled_from(
     [None, True, -1, 0, 10**9, 0.5, "nan", "state", "x", [], [1], {}, {"type": "linear"}]
 )
@@ -114,8 +159,7 @@ def test_a_forged_file_loads_or_gets_our_own_error(saved, data):
             keys = list(child) if isinstance(child, dict) else range(len(child))
             parent, key = child, data.draw(st.sampled_from(keys))
     parent[key] = data.draw(JUNK)
-    body = json.dumps(document["content"], separators=(",", ":"))
-    path.write_text(json.dumps(document | {"sha256": hashlib.sha256(body.encode()).hexdigest()}))
+    forge(path, document)
     with contextlib.suppress(bf.BasisfitError), np.errstate(all="ignore"):
         fit = bf.load(path)
         assert fit.predict({"a": [0.5], "b": [0.5], "g": ["q"]}).size == 1

@@ -119,7 +119,9 @@ class BorderedSummary(Summary):
     @property
     def is_sound(self) -> bool:
         parts = (self.band.values, self.cross, self.functions.values)
-        agree = self.functions.shape == (self.band.size, self.width)
+        agree = self.functions.matrix.shape == (self.band.size, self.width)
+        agree &= self.band.bandwidth <= self.band.length <= self.band.size
+        agree &= bool(((self.columns >= 0) & (self.columns < self.width)).all())
         agree &= self.cross.shape == (self.band.size, len(self._places))
         return agree and self.corner.is_sound and all(np.isfinite(part).all() for part in parts)
 
