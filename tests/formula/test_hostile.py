@@ -78,3 +78,8 @@ def test_random_effects_with_no_row_to_spare_are_reported():
     fit = bf.fit("y ~ cat(t) + random(h, x) + random(g)", rows)
     assert fit.formula in str(fit)
     assert fit.predictive(rows).mean == pytest.approx(ROWS["y"])
+
+
+def test_a_basis_of_the_noise_that_names_no_column_is_checked_too():
+    with pytest.raises(bf.BasisfitError, match="takes 'x' as a category"):
+        bf.fit("y ~ x", ROWS, noise="varying(cat())")

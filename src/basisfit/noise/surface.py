@@ -1,6 +1,7 @@
 """Functions of the inputs that a noise model fits for itself."""
 
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Self
 
 import numpy as np
@@ -106,6 +107,9 @@ def given_design(basis: Basis, schema: Schema, look: Look) -> Design:
                     f"the noise's basis uses {variable.label!r}, which is not an input of the "
                     f"model (those are {inputs}); add it to the formula, or use one of those"
                 )
+    planned = plan(basis, schema.inputs, schema.kinds, intercept=True)
+    for family in chain(*planned):  # now with the columns of those that named none
+        for variable in family.variables:
             if not (family.takes_gaps or set(variable.columns).isdisjoint(schema.gaps)):
                 raise BasisfitError(
                     f"the model takes rows that lack {variable.label!r}, and the noise's "
@@ -116,5 +120,4 @@ def given_design(basis: Basis, schema: Schema, look: Look) -> Design:
                     f"the noise's basis takes {variable.label!r} as a category, but the model "
                     "takes it as a number; treat it the same way in both"
                 )
-    planned = plan(basis, schema.inputs, schema.kinds, intercept=True)
     return freeze(planned, replace(look, notes=[]), intercept=True)
