@@ -59,7 +59,7 @@ def test_a_command_waits_for_another_writer_and_keeps_the_rows_of_both(command):
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs signals")
-@pytest.mark.parametrize("name", ["SIGTERM", "SIGKILL"])
+@pytest.mark.parametrize("name", ["SIGTERM", "SIGHUP", "SIGKILL"])
 def test_a_kill_while_saving_leaves_the_old_model_and_no_lasting_draft(name):
     code = (
         "import os, basisfit.cli; "
@@ -69,6 +69,22 @@ def test_a_kill_while_saving_leaves_the_old_model_and_no_lasting_draft(name):
     assert bf.load("m.json").n == 60
     if name == "SIGKILL":  # which no program can answer
         bf.load("m.json").save("m.json")
+    assert sorted(os.listdir()) == ["m.json", "rows.csv"]
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs signals")
+def test_an_interrupt_ends_the_wait_for_more_input():
+    code = (
+        "import signal, threading, basisfit.cli, basisfit.io.storage as storage\n"
+        "from basisfit.io.engine import pl\n"
+        "signal.signal(signal.SIGINT, signal.default_int_handler); pl.Series\n"
+        "old, stop = storage._stdin, (threading.get_ident(), signal.SIGINT)\n"
+        "storage._stdin = lambda: threading.Timer(1, signal.pthread_kill, stop).start() or old()\n"
+        "basisfit.cli.main()"
+    )
+    command = [sys.executable, "-c", code, "update", "m.json", "-"]
+    with subprocess.Popen(command, stdin=PIPE) as job:
+        assert job.wait(60) == 130
     assert sorted(os.listdir()) == ["m.json", "rows.csv"]
 
 

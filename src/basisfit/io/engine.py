@@ -1,8 +1,10 @@
 """polars, as ``pl``: imported at its first use, since a small fit never repays loading it."""
 
 import os
+import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from basisfit._errors import BasisfitError
@@ -19,9 +21,16 @@ class _Polars:
                 "a forked process cannot read Parquet or large text once its parent has; start it "
                 "with multiprocessing.get_context('spawn') or 'forkserver', or pass it the rows"
             )
-        import polars
+        return getattr(_imported(), name)
 
-        return getattr(polars, name)
+
+@cache
+def _imported() -> Any:
+    import polars
+
+    if os.name == "posix":  # polars' handler of Ctrl-C would resume a wait for standard input
+        signal.siginterrupt(signal.SIGINT, True)
+    return polars
 
 
 if TYPE_CHECKING:
