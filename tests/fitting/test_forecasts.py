@@ -353,3 +353,12 @@ def test_real_series_are_forecast_better_than_by_prophet(public_data):
     assert np.exp(np.log(ratios).mean()) <= 0.85
     assert max(ratios) <= 1.2
     assert 0.9 <= np.mean(coverages) <= 0.98
+
+
+def test_a_backtest_gives_every_note_on_reading_its_file(tmp_path):
+    rows = "".join(f"{t},{t + t % 3}\n" for t in range(20))
+    (path := tmp_path / "rows.csv").write_text(f"Run 7\nt,y\n{rows}Total,209\n")
+    notes = bf.backtest("y ~ t", path, horizon=2, cutoffs=2).notes
+    above, below = (note.message for note in notes if note.code == "reading")
+    assert "Run 7" in above
+    assert "Total" in below

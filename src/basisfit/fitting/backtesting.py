@@ -88,7 +88,7 @@ def replay(
     reach = stretch("horizon", horizon, time, is_date)
     values = plus_offsets(known.targets, known.batch, schema.offsets)[:, 0]
 
-    parts, notes = [], {note.code: note for note in source.notes}
+    parts, notes = [], dict[str, Note]()
     for cutoff in _cutoffs(cutoffs, times, reach, is_date):
         start, stop = np.searchsorted(times, cutoff + reach * np.array([_ROUNDING, 1 + _ROUNDING]))
         split = replace(rows, spans={"before": slice(start), "after": slice(start, stop)})
@@ -122,7 +122,7 @@ def replay(
         values,
         Forecasts(*np.hstack(parts)),
         _periods(state, time),
-        tuple(notes.values()),
+        tuple(dict.fromkeys([*source.notes, *notes.values()])),
     )
 
 
