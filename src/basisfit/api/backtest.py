@@ -1,6 +1,6 @@
 """`backtest`, and the table that it gives."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -12,6 +12,7 @@ from basisfit.api.fitting import Model, Sigma
 from basisfit.bases.basis import Basis
 from basisfit.fitting.backtesting import replay
 from basisfit.fitting.method import Method
+from basisfit.fitting.named_values import checked_bounds, checked_points, checked_start
 from basisfit.fitting.request import as_formula, open_requests
 from basisfit.formula.condition import parse_condition
 from basisfit.io.batch import Kind
@@ -120,12 +121,15 @@ def backtest(
     weights: ArrayLike | None = None,
     counts: ArrayLike | None = None,
     where: str | None = None,
+    start: Mapping[str, Any] | None = None,
+    bounds: Mapping[str, Sequence[Any]] | None = None,
+    through: Sequence[Mapping[str, Any]] | None = None,
 ) -> Backtest:
     """Fit the rows up to each cutoff, and forecast those of the next ``horizon``.
 
     Parameters
     ----------
-    model, data, y, penalty, noise, sigma, weights, counts, where
+    model, data, y, penalty, noise, sigma, weights, counts, where, start, bounds, through
         As for `fit`. The columns that the model uses are held in memory.
     horizon : str or float, optional
         A duration such as ``"365d"``, or a number in the time's units. By default an eighth of the
@@ -146,9 +150,11 @@ def backtest(
     >>> bf.backtest("y ~ t", rows, horizon=2, cutoffs=[5])["mean"].round(2)
     array([5.96, 6.95])
     """
-    level, method = probability("level", level), Method(penalty, noise_family(noise, sigma))
+    level = probability("level", level)
+    named = checked_start(start), checked_bounds(bounds), checked_points(through)
+    method = Method(penalty, noise_family(noise, sigma), *named)
     source, (request,) = open_requests(
-        [as_formula(model)],
+        [as_formula(model, True, method.start, method.bounds)],
         data if where is None else Subset(data, parse_condition(where)),
         y,
         weights,

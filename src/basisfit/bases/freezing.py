@@ -8,6 +8,7 @@ from basisfit._limits import require_few_functions
 from basisfit.bases.basis import Basis, Family
 from basisfit.bases.categorical import with_shared_references
 from basisfit.bases.design import Design
+from basisfit.bases.layout import WeightLayout
 from basisfit.bases.product import ProductTerm
 from basisfit.bases.term import Term
 from basisfit.formula.variable import Variable
@@ -63,6 +64,8 @@ def freeze_term(factors: tuple[Family, ...], look: Look) -> Term:
 def _stand_in_for_intercept(terms: list[Term]) -> None:
     """With no intercept for a reference level, the simplest term that can gives it a function."""
     for term in sorted(terms, key=lambda term: (bool(term.variables), len(term.factorised()) > 1)):
+        if term.needs_prior and WeightLayout(terms, intercept=False).spans_constant:
+            continue  # the layout could not tell that a trend's constant repeats a spline's
         if whole := term.with_constant():
             terms[terms.index(term)] = whole
             return
