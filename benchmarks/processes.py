@@ -114,6 +114,28 @@ def files():
     return passed
 
 
+def bare_cubic(x, y):
+    """Only the arithmetic of our fit: Chebyshev columns, QR, SVD, and the change to powers."""
+    low, high = x.min(), x.max()
+    slope, offset = 2 / (high - low), (high + low) / (low - high)
+    block = np.ones((5, len(x)))
+    block[1], block[4] = x * slope + offset, y
+    powers = np.zeros((4, 4))
+    powers[0, 0], powers[1, :2] = 1, (offset, slope)
+    for k in (2, 3):
+        block[k] = 2 * block[1] * block[k - 1] - block[k - 2]
+        powers[k] = 2 * np.convolve(powers[k - 1, :3], powers[1, :2]) - powers[k - 2]
+    shift = block[1:].mean(1)
+    block[1:] -= shift[:, None]
+    powers[1:, 0] -= shift[:3]
+    factor = np.linalg.qr(block.T, "r")
+    left, values, right = np.linalg.svd(factor[:4, :4])
+    root = powers.T @ right.T / values
+    coef = root @ (left.T @ factor[:4, 4])
+    coef[0] += shift[3]
+    return coef, np.linalg.norm(root, axis=1) * abs(factor[4, 4]) / np.sqrt(len(x) - 4)
+
+
 def cubic(x, y):
     """A cubic and its errors, against statsmodels with the matrix of powers made beforehand."""
     from statsmodels.regression.linear_model import OLS
@@ -123,17 +145,27 @@ def cubic(x, y):
     powers = np.vander(x, 4, increasing=True)
     calls = (
         lambda: bf.fit("y ~ poly(x, 3)", {"x": x, "y": y}).stderr,
+        lambda: bare_cubic(x, y)[1],
         lambda: OLS(y, powers).fit().bse,
     )
-    np.testing.assert_allclose(*(call() for call in calls), rtol=1e-9)
+    for call in calls[:-1]:
+        np.testing.assert_allclose(call(), calls[-1](), rtol=1e-9)
     turns = [[timeit.timeit(call, number=10) / 10 for call in calls] for _ in range(50)]
-    ours, theirs = np.min(turns, axis=0)
-    met = holds(theirs >= 0.33 * ours, "a cubic, 0.33×")
-    print(
-        f"| A cubic and its errors, 100 rows, imported | {ours * 1e3:.2f} ms | statsmodels `OLS`, "
-        f"{theirs * 1e3:.2f} ms | {theirs / ours:.2f}× as fast |"
+    ours, bare, theirs = np.min(turns, axis=0)
+    many = {"x": np.tile(x, 1000), "y": np.tile(y, 1000), "curve": np.arange(1000).repeat(len(x))}
+    at_once = timeit.repeat(
+        lambda: bf.fit("y ~ poly(x, 3)", many, by="curve").coefficients(), number=1, repeat=5
     )
-    return met
+    for job, seconds in (
+        ("A cubic and its errors, 100 rows, imported", ours),
+        ("Its arithmetic alone, in bare NumPy", bare),
+        ("Each of 1,000 such cubics, with `by=`", min(at_once) / 1000),
+    ):
+        print(
+            f"| {job} | {seconds * 1e3:.2f} ms | statsmodels `OLS`, {theirs * 1e3:.2f} ms "
+            f"| {theirs / seconds:.2f}× as fast |"
+        )
+    return holds(theirs >= 0.33 * ours, "a cubic, 0.33×")
 
 
 def small():

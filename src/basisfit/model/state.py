@@ -120,7 +120,7 @@ class State:
     @cached_property
     def residual_df(self) -> Floats:
         """N − edf for each output; NaN where too little is left to estimate the noise."""
-        left = np.broadcast_to(self.summary.count - self.estimate.edf, self.summary.outputs)
+        left = np.full(self.summary.outputs, self.summary.count - self.estimate.edf)
         return np.where(left < LEAST_FREEDOM, np.nan, left)
 
     @cached_property
@@ -199,8 +199,8 @@ class State:
         """The variance at unit noise of each row times the working weights: (rows, outputs)."""
         count = functionals.shape[0]
         variances = [c.variances(functionals, places) for c in self.estimate.covariances]
-        columns = np.column_stack(variances or [np.full(count, np.nan)])
-        return np.broadcast_to(columns, (count, self.summary.outputs))
+        columns, outputs = np.array(variances or [np.full(count, np.nan)]).T, self.summary.outputs
+        return columns if len(variances) == outputs else np.broadcast_to(columns, (count, outputs))
 
     def unseen_leverage(self, batch: Batch, places: Iterable[int] | None = None) -> Floats:
         """What the terms, or those at ``places``, add at levels or times that they do not span."""
