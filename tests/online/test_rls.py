@@ -162,3 +162,15 @@ def test_intervals_cover_under_forgetting():
             covered.append((lower < y) & (y < upper))
         learner.update(x, y)
     assert np.mean(covered) == pytest.approx(0.9, abs=0.02)
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+def test_rows_that_earlier_ones_leave_open_are_predicted_by_the_shortest_weights(intercept):
+    rng = np.random.default_rng(0)
+    x, y = rng.normal(size=(9, 8)) * 10.0 ** np.arange(-2, 2, 0.5), rng.normal(size=(9, 2))
+    x[:4, 0], x[:, 3] = 0.1, 2 * x[:, 1]
+    found = bf.Online(bf.Linear(), intercept=intercept).update(x, y)
+    for n in range(1, 9):
+        centre, level = intercept * x[:n].mean(0), intercept * y[:n].mean(0)
+        weights = np.linalg.lstsq(x[:n] - centre, y[:n] - level, rcond=1e-12)[0]
+        np.testing.assert_allclose(found[n], level + (x[n] - centre) @ weights, rtol=1e-8)

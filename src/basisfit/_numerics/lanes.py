@@ -44,6 +44,10 @@ def add_tile(totals: Any, matrix: Any, i: int, j: int) -> None:
     totals[rows, columns] += matrix[:, rows].T @ matrix[:, columns]
 
 
+def prefetch(array: Any, at: int) -> None:
+    """Start to fetch an element's cache line from memory. Any place is safe, even past the end."""
+
+
 @functools.cache
 def teach_numba() -> None:
     """Register the types and the code of each instruction."""
@@ -59,12 +63,17 @@ def teach_numba() -> None:
     def tiling(totals: Any, matrix: Any, i: Any, j: Any) -> Any:
         return types.void(totals, matrix, types.intp, types.intp)
 
+    def fetching(array: Any, at: Any) -> Any:
+        return types.void(array, types.intp)
+
     type_callable(add_lanes)(lambda _: adding)
     type_callable(turn_lanes)(lambda _: turning)
     type_callable(add_tile)(lambda _: tiling)
+    type_callable(prefetch)(lambda _: fetching)
     lower_builtin(add_lanes, types.VarArg(types.Any))(_adding_code)
     lower_builtin(turn_lanes, types.VarArg(types.Any))(_turning_code)
     lower_builtin(add_tile, types.VarArg(types.Any))(_tiling_code)
+    lower_builtin(prefetch, types.VarArg(types.Any))(_fetching_code)
 
 
 def _adding_code(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -110,6 +119,17 @@ def _tiling_code(context: Any, builder: Any, signature: Any, arguments: Any) -> 
         address = _address(builder, totals, builder.add(row, j), LANES)
         more = builder.fadd(builder.load(address, align=8), builder.load(total))
         builder.store(more, address, align=8)
+    return context.get_dummy_value()
+
+
+def _fetching_code(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    from llvmlite import ir
+
+    array = context.make_array(signature.args[0])(context, builder, arguments[0])
+    address, flag = builder.gep(array.data, [arguments[1]]), ir.IntType(32)
+    kind = ir.FunctionType(ir.VoidType(), [address.type, flag, flag, flag])
+    fetch = builder.module.declare_intrinsic("llvm.prefetch", [address.type], kind)
+    builder.call(fetch, [address, flag(0), flag(3), flag(1)])  # to read, to keep, as data
     return context.get_dummy_value()
 
 

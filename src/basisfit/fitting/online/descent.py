@@ -11,6 +11,7 @@ import numpy as np
 
 from basisfit._errors import BasisfitError, listing
 from basisfit._numerics.kernel import kernel, uniform
+from basisfit._numerics.lanes import LANES, prefetch
 from basisfit._numerics.threads import blocks
 from basisfit._plain import storable
 from basisfit._types import Floats
@@ -23,6 +24,8 @@ from basisfit.rows.survey import Ranges
 
 # A step diverges if it enlarges its own row's error, to this many times the largest target.
 _DIVERGED = 20.0
+# Memory is asked for cells this far ahead, 4 kB, since the processor's own guess stops at a page.
+_AHEAD = 512
 
 
 class Diverged(BasisfitError):
@@ -166,6 +169,8 @@ def _descend(
         for i in range(done):
             # Each row waits for the last one's step, and less so if one loop applies and uses it.
             row, last, mean, square = features[i], features[max(i - 1, 0)], 0.0, float(intercept)
+            for j in range(0, size, LANES):
+                prefetch(features, i * size + j + _AHEAD)
             for j in range(size):
                 slopes[j] = slope = slopes[j] + step * last[j]
                 mean += slope * row[j]

@@ -19,6 +19,7 @@ from basisfit._numerics.qr import squared_norms
 from basisfit._plain import storable
 from basisfit._types import Floats, Integers
 from basisfit.fitting.online.rotation import rotate
+from basisfit.solvers.prior import graded_qr
 
 # The floor, and what is put back there, as a share of the most information a column has had.
 _FLOOR = 1e-3
@@ -88,6 +89,17 @@ class Triangle:
         live, solved = _solved(self.unit, self.gauges, self.regressors)
         weights = np.zeros((self.regressors, len(self.unit) - self.regressors))
         weights[live] = solved[:, self.regressors :]
+        return weights
+
+    def shortest_solution(self) -> Floats:
+        """Of all least-squares weights the shortest, leaving the first, the constant's, aside."""
+        live, first = np.flatnonzero(self.gauges[_INFORMATION, : self.regressors]), self.unit[0]
+        rows, regressors = self.unit[live[live > 0]], slice(1, self.regressors)
+        weights = np.zeros((self.regressors, len(self.unit) - self.regressors))
+        if len(rows):
+            q, r, order = graded_qr(rows[:, regressors].T)
+            weights[1:] = q @ lapack.dtrtrs(r, rows[order, self.regressors :], trans=True)[0]
+        weights[0] = first[self.regressors :] - first[regressors] @ weights[1:]
         return weights
 
     @property

@@ -26,14 +26,15 @@ class History:
         """Whether the parts agree, as they may not in a file."""
         return self.sums.shape == (_STRETCHES,) and 0 < self.n <= _STRETCHES * self.length
 
-    def extended(self, errors: Floats) -> History:
-        """With these rows' errors, shape (rows, outputs). Outputs are averaged."""
-        sums, length, n = self.sums.copy(), self.length, self.n + len(errors)
+    def extended(self, targets: Floats, predictions: Floats) -> History:
+        """With these rows, each of shape (rows, outputs). Outputs are averaged."""
+        sums, length, n = self.sums.copy(), self.length, self.n + len(targets)
         while n > _STRETCHES * length:
             sums, length = np.r_[sums[::2] + sums[1::2], np.zeros(_STRETCHES // 2)], 2 * length
         for stretch in range(self.n // length, (n - 1) // length + 1):
-            own = errors[max(stretch * length - self.n, 0) : (stretch + 1) * length - self.n]
-            sums[stretch] += np.vdot(own, own) / errors.shape[1]
+            own = slice(max(stretch * length - self.n, 0), (stretch + 1) * length - self.n)
+            errors = targets[own] - predictions[own]
+            sums[stretch] += np.vdot(errors, errors) / errors.shape[1]
         return History(sums, length, n)
 
     def curve(self) -> tuple[Floats, Floats]:

@@ -45,7 +45,7 @@ class Progress:
             require_ordinary_magnitudes(ranges)
         with np.errstate(all="ignore"):  # each rule checks its own result
             memory, predictions = self.memory.learn(chunk, self.ranges)
-            history = self.history.extended(chunk.rows.targets - predictions)
+            history = self.history.extended(chunk.rows.targets, predictions)
         predictions = plus_offsets(predictions, chunk.rows.batch, self.schema.offsets)
         return Progress(self.schema, memory, self.notes, ranges, history), predictions
 

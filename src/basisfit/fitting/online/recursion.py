@@ -14,6 +14,7 @@ from basisfit._plain import storable
 from basisfit._types import EPSILON, Floats
 from basisfit.bases.design import Design, block_length
 from basisfit.bases.options import roomy
+from basisfit.fitting.online.descent import is_plain
 from basisfit.fitting.online.givens import Triangle
 from basisfit.fitting.online.rules import RLS
 from basisfit.fitting.online.widening import Reach, first_beyond, reach_of, with_ranges
@@ -25,7 +26,7 @@ from basisfit.summary.householder import fill_block
 from basisfit.summary.summary import Summary
 
 # Up to this many weights, a row that earlier rows leave open is predicted as `fit` would.
-# That costs an SVD for each such row, so wider models hold the open weights at zero instead.
+# That costs a factorisation for each such row, so wider models hold open weights at zero.
 _MOST_SOLVED_AFRESH = 100
 # When it forgets, a polynomial is worked within this many standard deviations of the mean.
 _WINDOW = 8
@@ -141,8 +142,11 @@ class Recursion:
             if (place := done + place) < count and self.n + place:
                 lead = slice(done, place)
                 before, _ = before.extended(block[lead], forget, predictions[lead])
-                summary = replace(self, triangle=before, n=self.n + place).summary
-                weights = Objective(design, summary, ranges(place)).reduced.base
+                if is_plain(design):  # the working weights are the user's own
+                    weights = before.shortest_solution()
+                else:
+                    summary = replace(self, triangle=before, n=self.n + place).summary
+                    weights = Objective(design, summary, ranges(place)).reduced.base
                 predictions[place] = weights[0] + block[place, 1 : len(weights)] @ weights[1:]
             done = place + 1
         predictions += self.shift[design.size :]
