@@ -19,15 +19,18 @@ def triangular_factor(matrix: Floats) -> Floats:
 def merge_factors(first: Floats, second: Floats) -> Floats:
     """The R of one triangular factor stacked on another."""
     size = len(first)
-    return _upper_part(lapack.dtpqrt(size, min(size, 32), first, second)[0])
+    return _signed(lapack.dtpqrt(size, min(size, 16 if size < 256 else 32), first, second)[0])
 
 
 def _upper_part(packed: Floats) -> Floats:
-    """R from beneath LAPACK's reflectors, with each row's sign set by its diagonal."""
+    """R from beneath LAPACK's reflectors."""
     places = np.arange(len(packed))
-    factor = np.where(places[:, None] <= places, packed, 0.0)
-    factor[factor.diagonal() < 0] *= -1
-    return factor
+    return _signed(np.where(places[:, None] <= places, packed, 0.0))
+
+
+def _signed(factor: Floats) -> Floats:
+    """With each row's sign set by its diagonal."""
+    return np.multiply(factor, np.where(factor.diagonal() < 0, -1.0, 1.0)[:, None], order="C")
 
 
 def invert_triangular(factor: Floats) -> Floats:
@@ -38,3 +41,10 @@ def invert_triangular(factor: Floats) -> Floats:
 def squared_norms(matrix: Floats) -> Floats:
     """The sum of squares down each column."""
     return np.einsum("i...,i...->...", matrix, matrix)
+
+
+def times(matrix: Floats, stack: Floats) -> Floats:
+    """``matrix @ stack`` in one product, where NumPy would make one for each matrix of a stack."""
+    if stack.ndim == 2:
+        return matrix @ stack
+    return np.tensordot(stack, matrix, (1, 1)).swapaxes(1, 2)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from basisfit._numerics.qr import times
 from basisfit._types import Floats
 from basisfit.solvers.evidence import maximise_evidence
 from basisfit.solvers.least_squares import ReducedProblem
@@ -136,7 +137,9 @@ class Fold:
 
     def residuals(self, weights: Floats) -> Floats:
         """Stand-ins for the held-out residuals; ``weights`` may have a leading axis."""
-        return self.held_out.targets[:, self.training.outputs] - self.held_out.design @ weights
+        return self.held_out.targets[:, self.training.outputs] - times(
+            self.held_out.design, weights
+        )
 
     def squared_error(self, weights: Floats) -> Floats:
         """The held-out sum of squares of each output."""

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from basisfit._numerics.qr import squared_norms
+from basisfit._numerics.qr import squared_norms, times
 from basisfit._types import EPSILON, Floats, Mask
 from basisfit.bases.design import Design
 from basisfit.solvers.covariance import Places
@@ -73,7 +73,7 @@ class ReducedProblem:
 
     def weights(self, u: Floats) -> Floats:
         """The working weights; ``u`` may have a leading axis."""
-        return self.base + self.moves @ u
+        return self.base + times(self.moves, u)
 
     def rss(self, u: Floats) -> Floats:
         """The residual sum of squares of each output."""

@@ -21,6 +21,8 @@ MOST_MAGNIFICATION = 4e6
 # Rows are shared among threads this many at a time, or fewer where each is costly.
 TASK_ROWS = 1 << 18
 ZERO_PIVOT = 3e-14  # about 100 ε: what rounding leaves of a dependent column of norm 1
+# A factor whose reciprocal condition number is above this has full rank, and needs no pivoting.
+_CLEAR_OF_ZERO = 1e-4
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,15 +44,18 @@ class Gram:
 
 
 class Cholesky:
-    """The pivoted Cholesky factorisation of a `Gram`, and what it says of its own accuracy."""
+    """The Cholesky factorisation of a `Gram`, and what it says of its own accuracy."""
 
     def __init__(self, gram: Gram, shift: Floats, outputs: int) -> None:
         self._gram, self._shift, self._outputs = gram, shift, outputs
         self._width = width = len(gram.matrix) - outputs
         self._scale = np.sqrt(np.where(gram.squared_scale > 0, gram.squared_scale, 1))
         scaled = gram.matrix / np.outer(self._scale, self._scale)
-        self._design, self._pivots = _pivoted_cholesky(scaled[:width, :width], ZERO_PIVOT)
-        self._leading = self._design[:, self._pivots]
+        self._design, is_singular = lapack.dpotrf(scaled[:width, :width])
+        self._leading, self._pivots = self._design, np.arange(width)
+        if is_singular or not lapack.dtrcon(self._design)[0] > _CLEAR_OF_ZERO:
+            self._design, self._pivots = _pivoted_cholesky(scaled[:width, :width], ZERO_PIVOT)
+            self._leading = self._design[:, self._pivots]
         self._targets = solve_triangular(self._leading, scaled[self._pivots, width:], trans="T")
         self._unexplained = scaled[width:, width:] - self._targets.T @ self._targets
 
@@ -58,7 +63,12 @@ class Cholesky:
     def summary(self) -> Summary:
         """The factor, put back in the order of the columns."""
         width, gram = self._width, self._gram
-        factor = triangular_factor(np.hstack([self._design, self._targets]) * self._scale)
+        factor = np.zeros_like(gram.matrix)
+        upper = factor[: len(self._design)]
+        upper[:, :width], upper[:, width:] = self._design, self._targets
+        upper *= self._scale
+        if self._leading is not self._design:
+            factor = triangular_factor(upper)
         residual, is_singular = lapack.dpotrf(self._unexplained)
         if is_singular:
             residual = triangular_factor(_pivoted_cholesky(self._unexplained, 0.0)[0])
