@@ -73,8 +73,8 @@ def _shares(state: State, output: int, places: Sequence[int]) -> Floats:
     if (plain := readable(state)) is not state:
         is_read = np.array([state.design.terms[place].is_readable for place in places])
         shares = np.zeros(len(places))
-        own = [place for place, term in enumerate(plain.design.terms) if term.size]
-        shares[is_read] = _shares(plain, output, own)
+        kept = [place for place, term in enumerate(plain.design.terms) if term.size]
+        shares[is_read] = _shares(plain, output, kept)
         shares[~is_read] = max(statistics.r_squared(state)[output] - shares.sum(), 0) / sum(
             ~is_read
         )
