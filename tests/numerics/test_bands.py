@@ -20,6 +20,7 @@ def whole(band, cross, rest):
     return np.block([[band.matrix.toarray(), cross], [np.zeros((len(rest), band.size)), rest]])
 
 
+@pytest.mark.usefixtures("either_path")
 @pytest.mark.parametrize("count", [0, 9, 150, 1500])
 @pytest.mark.parametrize("shape", SHAPES)
 def test_the_reduced_rows_keep_the_gram_matrix_whatever_their_rank(rng, shape, count):
@@ -33,7 +34,7 @@ def test_the_reduced_rows_keep_the_gram_matrix_whatever_their_rank(rng, shape, c
 
 
 @pytest.mark.parametrize("shape", SHAPES)
-def test_a_prior_solves_and_variances_agree_with_dense_algebra(rng, shape):
+def test_a_prior_solves_and_variances_agree_with_dense_algebra(rng, shape, either_path):
     size = shape[0] * shape[1]
     data, prior = random_rows(rng, 50, *shape), random_rows(rng, 30 * size, *shape)
     border = rng.normal(size=(50, 2))

@@ -3,7 +3,7 @@
 The columns fall into runs of one length that no row straddles: a run for each level of a
 category, say. Where a row may fill its whole run, the factor is block diagonal and the runs are
 worked on side by side. Otherwise the windows of the rows overlap, and LAPACK takes a panel of
-columns at a time. Nothing is compiled, and no step squares the condition number.
+columns at a time, or a compiled loop one. No step squares the condition number.
 """
 
 from __future__ import annotations
@@ -16,6 +16,7 @@ import numpy as np
 from scipy.linalg import lapack
 from scipy.sparse import csr_array
 
+from basisfit._numerics.band_loops import fill_roots, is_long, rotate_in
 from basisfit._numerics.local_rows import LocalRows, triangularise
 from basisfit._numerics.qr import squared_norms
 from basisfit._numerics.threads import blocks
@@ -26,6 +27,8 @@ from basisfit._types import Floats
 _PANEL = 32
 # Dense temporaries are kept to about this many numbers, 8 MB.
 _CELLS = 1 << 20
+# Up to this many columns in a window and its border, rotations beat LAPACK's panels.
+_WIDEST_ROTATED = 24
 
 
 @dataclass(frozen=True, eq=False)
@@ -164,7 +167,8 @@ class Staircase(Band):
             triangles, cross = triangularise(rows.starts, size, rows.values, border)
             rows = LocalRows(np.arange(size).repeat(bandwidth), triangles.reshape(-1, bandwidth))
             set_aside, border = border, cross.reshape(len(rows), wide)
-        diagonals, cross, corner = _by_panels(rows, border, size)
+        is_rotated = is_long(size) and bandwidth + wide <= _WIDEST_ROTATED
+        diagonals, cross, corner = (_by_rotations if is_rotated else _by_panels)(rows, border, size)
         values = LocalRows(np.arange(size), diagonals).windowed(bandwidth, length).values
         return Staircase(values, length), cross, np.vstack([set_aside, corner])
 
@@ -189,6 +193,10 @@ class Staircase(Band):
         This is Takahashi's recurrence for the band of the inverse, from the last panel back. It
         is run on square roots, or a stiff penalty's differences would cancel to nothing.
         """
+        if is_long(self.size) and self.bandwidth <= _WIDEST_ROTATED // 4:
+            roots = np.zeros((self.size, self.bandwidth, self.bandwidth))
+            fill_roots(self._diagonals, roots)
+            return roots
         reach, panels = self.bandwidth - 1, -(-self.size // _PANEL)
         padded = np.zeros((panels * _PANEL, self.bandwidth))
         padded[: self.size], padded[self.size :, 0] = self._diagonals, 1
@@ -214,7 +222,8 @@ class Staircase(Band):
         too_long = np.unique(row[column - column[begins][piece] >= self.bandwidth])
 
         roots = self._panel_roots
-        panel, local = column[begins][piece] // _PANEL, ~np.isin(row, too_long)
+        panel = column[begins][piece] // (roots.shape[1] - self.bandwidth + 1)
+        local = ~np.isin(row, too_long)
         places = (piece[local], (column + panel * (self.bandwidth - 1))[local])
         shape = (int(begins.sum()), roots.shape[0] * roots.shape[1])
         pieces, stacked = csr_array((value[local], places), shape), roots.reshape(shape[1], -1)
@@ -227,6 +236,16 @@ class Staircase(Band):
             dense = functionals[too_long[some]].toarray()
             variances[too_long[some]] = squared_norms(self.solve(dense.T, transposed=True))
         return variances
+
+
+def _by_rotations(rows: LocalRows, border: Floats, size: int) -> tuple[Floats, Floats, Floats]:
+    """As `_by_panels`, a row at a time."""
+    order, bandwidth = np.argsort(rows.starts, kind="stable"), rows.bandwidth
+    both = np.hstack([rows.values, border]).take(order, axis=0)
+    factor = np.zeros((size, both.shape[1]))
+    rotate_in(rows.starts[order].astype(np.intp), both, bandwidth, factor)
+    corner = np.linalg.qr(both[:, bandwidth:], mode="r")
+    return factor[:, :bandwidth], factor[:, bandwidth:].copy(), corner
 
 
 def _by_panels(rows: LocalRows, border: Floats, size: int) -> tuple[Floats, Floats, Floats]:

@@ -1,7 +1,11 @@
 """Rates that are constant in stretches, by the taut string."""
 
+from typing import Any
+
 import numpy as np
 
+from basisfit._numerics.band_loops import is_long
+from basisfit._numerics.kernel import kernel, uniform
 from basisfit._types import Floats
 
 
@@ -11,14 +15,20 @@ def fused_rates(counts: Floats, exposures: Floats, costs: Floats) -> Floats:
     They are the slopes of a string pulled taut within ±``costs`` of the summed counts, against the
     summed exposures. The sums start again at each corner, as exposures may differ by 10³⁰.
     """
-    rooms = [*costs.tolist(), 0.0]
-    pairs = list(zip(counts.tolist(), exposures.tolist(), strict=True))
-    rates, start, offset, last = np.empty(len(pairs)), 0, 0.0, len(pairs) - 1
+    rates, parts = np.empty(len(counts)), (counts, exposures, np.append(costs, 0.0))
+    if is_long(len(counts)):
+        _compiled_pull(*map(uniform, parts), rates)
+    else:
+        _pull(*(part.tolist() for part in parts), rates)
+    return rates
+
+
+def _pull(counts: Any, exposures: Any, rooms: Any, rates: Floats) -> None:
+    start, offset, last = 0, 0.0, len(rates) - 1
     while start <= last:
         rise, run, least, most, floor_at, ceiling_at = offset, 0.0, -np.inf, np.inf, start, start
         for place in range(start, last + 1):
-            count, exposure = pairs[place]
-            rise, run, room = rise + count, run + exposure, rooms[place]
+            rise, run, room = rise + counts[place], run + exposures[place], rooms[place]
             low, high = (rise - room) / run, (rise + room) / run
             if low > most:
                 end, rate, offset = ceiling_at, most, -rooms[ceiling_at]
@@ -33,4 +43,6 @@ def fused_rates(counts: Floats, exposures: Floats, costs: Floats) -> Floats:
         else:
             end, rate = last, low
         rates[start : end + 1], start = rate, end + 1
-    return rates
+
+
+_compiled_pull = kernel(_pull)
