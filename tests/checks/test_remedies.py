@@ -95,6 +95,14 @@ def test_one_transform_answers_a_curve_and_its_uneven_noise(rng):
     assert {finding.remedy["model"] for finding in findings} == {"log(y) ~ x"}
 
 
+def test_a_model_too_large_to_try_is_advised_without_a_refit(rng, monkeypatch):
+    x = np.linspace(0, 1, 3000)
+    rows = {"x": x, "y": wave(x) + scenarios.ar1(rng, x)}
+    fit = bf.fit("y ~ spline(x, size=700)", rows)
+    monkeypatch.setattr("basisfit.analysis.checks.trials.fit_request", None)
+    assert [finding.remedy for finding in fit.check()] == [{"noise": "ar1"}]
+
+
 def test_a_part_joins_the_noise_and_takes_no_others_place(call_of):
     assert set(follow(call_of(FAULTY["fan and wild rows"][0]))["noise"].split(" + ")) == {
         "student",

@@ -11,7 +11,7 @@ from basisfit._types import Floats
 from basisfit.analysis.checks.diagnosis import Diagnosis, diagnose
 from basisfit.analysis.checks.finding import Finding
 from basisfit.analysis.checks.residuals import all_residuals
-from basisfit.analysis.checks.trials import Trials
+from basisfit.analysis.checks.trials import Allowance, Trials
 from basisfit.analysis.checks.unused import unused_groups
 from basisfit.fitting.method import Method
 from basisfit.io.batch import Labels
@@ -75,22 +75,22 @@ def check_levels(
             one = diagnose(state, sample, residuals[:, output], output, len(outputs) * len(fits))
             if one.faults:
                 found.setdefault(output, {})[level] = one
-    return tuple(
-        finding
-        for output, own in sorted(found.items())
-        for finding in _findings(own, origin, by, f"for {outputs[output]}, " * (len(outputs) > 1))
-    )
+    findings, allowance = list[Finding](), Allowance()
+    for output, own in sorted(found.items()):
+        whose = f"for {outputs[output]}, " * (len(outputs) > 1)
+        findings += _findings(own, origin, by, whose, allowance)
+    return tuple(findings)
 
 
 def _findings(
-    found: dict[str, Diagnosis], origin: Origin, by: str, whose: str
+    found: dict[str, Diagnosis], origin: Origin, by: str, whose: str, allowance: Allowance
 ) -> Iterator[Finding]:
     searches: dict[tuple[str, ...], Trials] = {}
     for code in _CODES:
         if not (levels := [level for level, one in found.items() if code in one.faults]):
             continue
         if (tried := tuple(levels[:_MOST_LEVELS_TRIED])) not in searches:
-            searches[tried] = Trials([found[level] for level in tried], origin.method)
+            searches[tried] = Trials([found[level] for level in tried], origin.method, allowance)
         remedy, suffices = searches[tried].remedy(code)
         where = f"for {by} {listing(levels)}{f'; for {levels[0]!r}' * (len(levels) > 1)}, "
         evidence = where * bool(by) + whose + found[levels[0]].faults[code].evidence

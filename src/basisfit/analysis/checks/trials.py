@@ -30,6 +30,11 @@ from basisfit.solvers.penalties import Smooth
 _MOST_TRIALS = 16  # fits for one finding, which bounds its time
 _MOST_ROUGH_TRIALS = 2  # for a model such as auto() finds, of which a fit may take seconds
 _AMPLE_CELLS = 1 << 20  # rows times functions; past this only the examined rows are fitted
+# Work is reckoned from sizes and not by the clock, so that advice is the same on any machine.
+# Its unit is about a second: of a fit and its diagnosis, for each cell and each pair of functions.
+_MOST_WORK, _PER_FIT, _PER_CELL, _PER_PAIR = 3.0, 0.03, 6e-7, 5e-6
+_NOISE_ROUNDS = 2.0  # times the work, where a model of the noise is fitted too
+_WIDE_AS = 400  # a banded fit, with its searches, takes as long as a dense one of this size
 _WEIGHTS, _COUNTS = "\0weights", "\0counts"  # no column of the user's has these names
 
 
@@ -82,11 +87,28 @@ class Attempt:
         return sum(information_criteria(s)[0] for s in states)
 
 
+@dataclass
+class Allowance:
+    """The work that one check may still spend on trials."""
+
+    left: float = _MOST_WORK
+
+
+def _work(recipe: Recipe, like: list[Diagnosis]) -> float:
+    """Of fitting the recipe, if it comes out as large as these fits."""
+    total = 0.0
+    for one in like:
+        design = one.state.design
+        size = min(design.size, _WIDE_AS) if design.wide else design.size
+        total += _PER_FIT + size * (_PER_CELL * len(_affordable(one).rows) + _PER_PAIR * size)
+    return total * _NOISE_ROUNDS ** len(recipe.noise)
+
+
 class Trials:
     """The search for remedies that serve some fits of one model, such as those of ``by``."""
 
-    def __init__(self, found: list[Diagnosis], method: Method | None) -> None:
-        state = found[0].state
+    def __init__(self, found: list[Diagnosis], method: Method | None, allowance: Allowance) -> None:
+        state, self._allowance = found[0].state, allowance
         self._start = Attempt(Recipe.of(state), found)
         self._method = method or _method_of(state, self._start.recipe)
         self._attempts: dict[str, Attempt | None] = {}
@@ -99,7 +121,7 @@ class Trials:
         if attempt is self._start:
             found = self._start.with_fault(code)
             assert found is not None
-            if self._tried(attempt.recipe) is not None:
+            if not self._can_try(attempt.recipe, attempt) or self._tried(attempt.recipe, attempt):
                 return {}, False
             # The fit cannot be repeated here, so the likeliest remedy stands untried.
             untried = map(self._changes, candidates(attempt.recipe, found, code))
@@ -117,15 +139,22 @@ class Trials:
                 if self._changes(recipe) in seen or len(seen) > most:
                     continue
                 seen.append(self._changes(recipe))
-                if is_certain(recipe, best.recipe, found, code):
+                can_try, is_rescaled = (
+                    self._can_try(recipe, best),
+                    recipe.targets[0] in found.scales,
+                )
+                if is_rescaled and not (can_try or is_scale_at_fault(found, code)):
+                    continue
+                if not can_try and (reached or best is not self._start):
+                    break
+                if not can_try or is_certain(recipe, best.recipe, found, code):
                     rest = [
                         replace(one, faults={c: f for c, f in one.faults.items() if c != code})
                         for one in best.found
                     ]
                     return Attempt(recipe, rest)
-                if (attempt := self._tried(recipe)) is None:
+                if (attempt := self._tried(recipe, best)) is None:
                     continue
-                is_rescaled = recipe.targets[0] in found.scales
                 if is_rescaled and is_scale_at_fault(found, code):
                     reached = [attempt]
                     break
@@ -151,14 +180,19 @@ class Trials:
         is_needed = {**is_given, "penalty": method.penalty != "auto"}
         return {key: value for key, value in changes.items() if is_needed.get(key, True)}
 
-    def _tried(self, recipe: Recipe) -> Attempt | None:
+    def _can_try(self, recipe: Recipe, base: Attempt) -> bool:
+        is_known = repr(self._changes(recipe)) in self._attempts
+        return is_known or _work(recipe, base.found) <= self._allowance.left
+
+    def _tried(self, recipe: Recipe, base: Attempt) -> Attempt | None:
         """None where the fit is refused, or repeats a term."""
         if (key := repr(self._changes(recipe))) not in self._attempts:
-            self._attempts[key] = None
+            self._attempts[key], found = None, base.found
             with suppress(BasisfitError):
                 found = [self._refitted(recipe, one) for one in self._start.found]
                 if (attempt := Attempt(recipe, found)).is_collinear <= self._start.is_collinear:
                     self._attempts[key] = attempt
+            self._allowance.left -= _work(recipe, found)
         return self._attempts[key]
 
     def _refitted(self, recipe: Recipe, old: Diagnosis) -> Diagnosis:
