@@ -57,7 +57,7 @@ def test_a_prior_solves_and_variances_agree_with_dense_algebra(rng, shape, eithe
     np.testing.assert_allclose(band.variances(csr_array(functionals)), expected, rtol=1e-11)
 
 
-def test_leverages_survive_a_penalty_that_normal_equations_could_not_hold():
+def test_leverages_survive_a_penalty_that_normal_equations_could_not_hold(either_path):
     size, lam = 40, 1e18
     data = LocalRows(np.arange(size), np.ones((size, 1))).windowed(3, size)
     prior = LocalRows(np.arange(size - 2), np.tile([1.0, -2, 1], (size - 2, 1))).scaled(lam**0.5)

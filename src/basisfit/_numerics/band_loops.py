@@ -64,3 +64,21 @@ def fill_roots(diagonals: Floats, roots: Floats) -> None:
                         kept, other = later[row, j], later[row, k]
                         later[row, j] = cosine * kept + sine * other
                         later[row, k] = cosine * other - sine * kept
+
+
+@kernel
+def window_variances(
+    ends: Integers, columns: Integers, values: Floats, roots: Floats, variances: Floats
+) -> None:
+    """From `fill_roots`, for the rows of a CSR matrix; −1 for a row that no window holds."""
+    bandwidth = roots.shape[1]
+    for row in range(len(variances)):
+        first, last = len(roots), -1
+        for entry in range(ends[row], ends[row + 1]):
+            first, last = min(first, columns[entry]), max(last, columns[entry])
+        variances[row] = 0 if last - first < bandwidth else -1
+        for k in range(bandwidth if variances[row] == 0 else 0):
+            total = 0.0
+            for entry in range(ends[row], ends[row + 1]):
+                total += values[entry] * roots[first, columns[entry] - first, k]
+            variances[row] += total * total

@@ -16,9 +16,10 @@ import numpy as np
 from scipy.linalg import lapack
 from scipy.sparse import csr_array
 
-from basisfit._numerics.band_loops import fill_roots, is_long, rotate_in
+from basisfit._numerics.band_loops import fill_roots, is_long, rotate_in, window_variances
+from basisfit._numerics.kernel import uniform
 from basisfit._numerics.local_rows import LocalRows, triangularise
-from basisfit._numerics.qr import squared_norms
+from basisfit._numerics.qr import squared_norms, triangular_factor
 from basisfit._numerics.threads import blocks
 from basisfit._plain import storable
 from basisfit._types import Floats
@@ -187,13 +188,17 @@ class Staircase(Band):
         return lapack.dtbtrs(self._diagonals.T, right, uplo="L", trans=trans)[0]
 
     @cached_property
+    def _is_compiled(self) -> bool:
+        return is_long(self.size) and self.bandwidth <= _WIDEST_ROTATED // 4
+
+    @cached_property
     def _panel_roots(self) -> Floats:
         """For each panel, a root of (BᵀB)⁻¹ on its columns and those that its windows reach.
 
         This is Takahashi's recurrence for the band of the inverse, from the last panel back. It
         is run on square roots, or a stiff penalty's differences would cancel to nothing.
         """
-        if is_long(self.size) and self.bandwidth <= _WIDEST_ROTATED // 4:
+        if self._is_compiled:
             roots = np.zeros((self.size, self.bandwidth, self.bandwidth))
             fill_roots(self._diagonals, roots)
             return roots
@@ -213,6 +218,16 @@ class Staircase(Band):
         return roots
 
     def variances(self, functionals: csr_array) -> Floats:
+        if not self._is_compiled:
+            return self._by_pieces(functionals)
+        variances = np.empty(functionals.shape[0])
+        ends, columns = (part.astype(np.intp) for part in (functionals.indptr, functionals.indices))
+        window_variances(ends, columns, uniform(functionals.data), self._panel_roots, variances)
+        if len(rest := np.flatnonzero(variances < 0)):
+            variances[rest] = self._by_pieces(functionals[rest])
+        return variances
+
+    def _by_pieces(self, functionals: csr_array) -> Floats:
         # Runs are independent, so a functional's variance is the sum over its piece in each.
         entries = functionals.sorted_indices().tocoo()
         row, column, value = (part[entries.data != 0] for part in (*entries.coords, entries.data))
@@ -244,7 +259,7 @@ def _by_rotations(rows: LocalRows, border: Floats, size: int) -> tuple[Floats, F
     both = np.hstack([rows.values, border]).take(order, axis=0)
     factor = np.zeros((size, both.shape[1]))
     rotate_in(rows.starts[order].astype(np.intp), both, bandwidth, factor)
-    corner = np.linalg.qr(both[:, bandwidth:], mode="r")
+    corner = triangular_factor(both[:, bandwidth:])
     return factor[:, :bandwidth], factor[:, bandwidth:].copy(), corner
 
 

@@ -15,11 +15,11 @@ def fused_rates(counts: Floats, exposures: Floats, costs: Floats) -> Floats:
     They are the slopes of a string pulled taut within ±``costs`` of the summed counts, against the
     summed exposures. The sums start again at each corner, as exposures may differ by 10³⁰.
     """
-    rates, parts = np.empty(len(counts)), (counts, exposures, np.append(costs, 0.0))
+    rates, rooms = np.empty(len(counts)), np.append(costs, 0.0)
     if is_long(len(counts)):
-        _compiled_pull(*map(uniform, parts), rates)
+        _compiled_pull(uniform(counts), uniform(exposures), uniform(rooms), rates)
     else:
-        _pull(*(part.tolist() for part in parts), rates)
+        _pull(counts.tolist(), exposures.tolist(), rooms.tolist(), rates)
     return rates
 
 
