@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 import pytest
+from scipy.signal import lfilter
 
 import basisfit as bf
 
@@ -69,10 +70,39 @@ def test_an_exact_table_keeps_its_intervals(curve):
     assert np.isfinite(bf.fit(bf.Spline(), x, curve(x)).predictive(x).interval(0.95)).all()
 
 
-def test_a_cycle_that_the_noise_outweighs_is_reported(rng):
-    y = np.sin(2 * np.pi * X) + rng.normal(size=len(X))
+@pytest.mark.parametrize("cycles", [100, 200])  # solved as a dense problem, and as a band
+def test_a_cycle_that_the_noise_outweighs_is_followed_and_saved(rng, cycles, tmp_path):
+    x = rng.uniform(size=4000)
+    truth = np.sin(2 * np.pi * cycles * x) + 2 * np.sin(5 * x)
+    fit = bf.fit(bf.Spline(), x, truth + rng.normal(size=len(x)))
+    lower, upper = fit.predictive(x).mean_interval(0.95)
+    assert rms(fit.predict(x) - truth) < 0.1
+    assert np.mean((lower < truth) & (truth < upper)) > 0.85
+    fit.save(tmp_path / "model.json")
+    later = bf.load(tmp_path / "model.json").update(x, truth + rng.normal(size=len(x)))
+    assert rms(later.predict(x) - truth) < 0.08
+
+
+def test_a_cycle_of_too_few_rows_is_reported(rng):
+    y = np.sin(2 * np.arange(len(X))) + rng.normal(size=len(X))
     with pytest.warns(bf.BasisfitWarning, match="too-fast.*fourier"):
         bf.fit(bf.Spline(), X, y)
+
+
+@pytest.mark.parametrize("seed", [0, 4, 7])
+def test_correlated_noise_is_no_detail(seed):
+    x, noise = np.linspace(0, 1, 300), np.random.default_rng(seed).normal(0, 0.3, 500)
+    fit = bf.fit(bf.Spline(), x, np.sin(6 * x) + lfilter([1], [1, -0.7], noise)[200:])
+    assert [finding.remedy for finding in fit.check()] == [{"noise": "ar1"}]
+    assert len(fit.names) < 2 * len(x) / 3
+
+
+def test_many_jumps_in_faint_noise_are_followed(rng, either_path):
+    x = np.arange(1, 513) / 512
+    places = np.array([0.1, 0.13, 0.15, 0.23, 0.25, 0.4, 0.44, 0.65, 0.76, 0.78, 0.81])
+    truth = (2 + 2 * np.sign(x[:, None] - places)) @ [4, -5, 3, -4, 5, -4, 2, 4, -3, 2, -4]
+    fit = bf.fit(bf.Spline(), x, truth + rng.normal(0, 0.1, len(x)))
+    assert rms(fit.predict(x) - truth) < 0.05
 
 
 @pytest.mark.parametrize(("batches", "each"), [(60, 10), (20, 5), (200, 2)])

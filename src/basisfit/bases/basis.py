@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import ClassVar, Self
@@ -161,8 +160,8 @@ class Family(Basis, ABC):
 
     def with_options(self, **options: object) -> Self:
         """A copy with some attributes changed, unchecked."""
-        changed = copy.copy(self)
-        vars(changed).update(options)
+        changed = object.__new__(type(self))
+        vars(changed).update(vars(self), **options)
         return changed
 
     def on(self, variables: Sequence[Variable]) -> Self:
@@ -247,7 +246,7 @@ class Family(Basis, ABC):
 
     @property
     def follows_detail(self) -> bool:
-        """Whether it is one curve with `Term.bends`, which the next three methods can reshape."""
+        """Whether it is one curve with `Term.bends`, which the next four methods can reshape."""
         return False
 
     def finer(self, look: Look, most: int) -> list[Family]:
@@ -256,6 +255,10 @@ class Family(Basis, ABC):
 
     def cornered(self) -> list[Family]:
         """The same knots with a curve that can turn sharp corners, if the options allow that."""
+        return []
+
+    def cycling(self, look: Look, period: float, most: int) -> list[Family]:
+        """Rising sizes, up to ``most``, whose penalty lets a cycle of this period pass."""
         return []
 
     def with_straight_tails(self, look: Look) -> list[Family]:

@@ -40,7 +40,8 @@ class SplineTerm(OneInputTerm, PiecewiseTerm):
     The axis is cut into segments: one below the domain, its intervals, and one above. In segment
     s, u = (x − ``origins[s]``) · ``rates[s]``. The outer pieces are tangents, or level where
     a tangent could take a positive curve below zero. Where the tangents were fitted to rows,
-    ``covered`` is the range of all the rows.
+    ``covered`` is the range of all the rows. A wave whose period is ``cycle`` costs next to
+    nothing under the penalty, as a line does.
     """
 
     variable: Variable
@@ -53,6 +54,7 @@ class SplineTerm(OneInputTerm, PiecewiseTerm):
     adaptive: bool = False
     stiffness: Floats | None = None
     covered: tuple[float, float] | None = None
+    cycle: float | None = None
     keyword = "spline"
     sums_to_one = True
     precedence = 1
@@ -131,25 +133,30 @@ class SplineTerm(OneInputTerm, PiecewiseTerm):
         return pieces
 
     @cached_property
-    def _lookup(self) -> tuple[Floats, Integers]:
-        """Each segment's upper edge, and the segment at each point of a fine grid."""
+    def _edges(self) -> Floats:
+        """Each segment's upper edge."""
         edges = np.append(self.breaks, np.inf)
         edges[-2] = np.nextafter(edges[-2], np.inf)  # the domain includes its upper end
-        grid = np.linspace(self.breaks[0], self.breaks[-1], _CELLS_PER_INTERVAL * len(edges))
-        return edges, np.searchsorted(edges, grid, side="right")
+        return edges
+
+    @cached_property
+    def _guesses(self) -> Integers:
+        """The segment at each point of a fine grid."""
+        grid = np.linspace(self.breaks[0], self.breaks[-1], _CELLS_PER_INTERVAL * len(self._edges))
+        return np.searchsorted(self._edges, grid, side="right")
 
     def locate(self, batch: Batch) -> tuple[Integers, Floats]:
         x = self.values(batch)
         if self.periodic:
             start, period = self.breaks[0], self.breaks[-1] - self.breaks[0]
             x = start + np.mod(np.mod(x, period) - np.mod(start, period), period)
-        edges, guesses = self._lookup
+        edges = self._edges
         if worth_compiling(batch.total):
             segments, u = np.empty(len(x), dtype=np.int32), np.empty(len(x))
             if self.evenly_spaced and self.degree:
                 _locate_evenly(uniform(x), self.origins, self.rates, segments, u)
             else:
-                _locate(uniform(x), edges, guesses, self.origins, self.rates, segments, u)
+                _locate(uniform(x), edges, self._guesses, self.origins, self.rates, segments, u)
             return segments, u
         found = np.searchsorted(edges, x, side="right")
         return found, (x - self.origins[found]) * self.rates[found]
@@ -284,7 +291,8 @@ class SplineTerm(OneInputTerm, PiecewiseTerm):
         return [self._penalty()]
 
     def _penalty(self) -> LocalRows:
-        return self.bends().scaled(1.0 if self.stiffness is None else np.sqrt(self.stiffness))
+        bends = self.bends()
+        return bends if self.stiffness is None else bends.scaled(np.sqrt(self.stiffness))
 
     def bends(self) -> LocalRows:
         """Changes of slope of the control polygon, each times the local spacing.
@@ -292,6 +300,20 @@ class SplineTerm(OneInputTerm, PiecewiseTerm):
         The weights of a straight line lie on it at the knot averages, so a line costs nothing.
         On even knots these are plain second differences.
         """
+        return self._bends if self.cycle is None else self._less_cycle(self.cycle)
+
+    def _less_cycle(self, period: float) -> LocalRows:
+        """Each bend, less what a wave through the two before it would give. The knots are even.
+
+        The first two set the wave's size and phase, and are loose enough to leave those free.
+        """
+        turn = 2 * np.pi * (self.breaks[1] - self.breaks[0]) / period
+        values = np.tile(np.convolve([1, -2, 1], [1, -2 * np.cos(turn), 1]), (self.size - 2, 1))
+        values[:2] = np.array([[1, -2, 1, 0, 0], [0, 1, -2, 1, 0]]) * self.size**-1.5
+        return LocalRows(np.maximum(np.arange(self.size - 2) - 2, 0), values)
+
+    @cached_property
+    def _bends(self) -> LocalRows:
         count = self.size + (2 if self.periodic else 0)
         order, knots = max(self.degree, 1), self.knots
         if self.degree == 0:

@@ -30,6 +30,8 @@ _NOTABLY_UNEVEN = 0.15
 FINEST = 100_000
 # Each finer size is this many times the last, so that all before it cost half as much as it does.
 _FINER, _LEAST_FINE = 3, 64
+# Cubic pieces follow a sine to 6% with three knots a cycle, and to 0.4% with five.
+_FEWEST_PER_CYCLE, _KNOTS_PER_CYCLE = 3, (5, 12, 30)
 # Judgements. A tail is the outermost ten rows, or one in fifty if that is fewer, and it is sparse
 # if it takes up this share of the range: a Gaussian's takes a seventh.
 _TAIL_ROWS, _ROWS_PER_TAIL_ROW, _SPARSE_TAIL = 10, 50, 0.2
@@ -78,6 +80,7 @@ class Spline(SizedFamily):
     one_column_at_a_time = True
     defaults = {"degree": 3}  # noqa: RUF012
     _bending: options.Domain | None = None  # the part of the rows' range that has knots
+    _cycle: float | None = None  # a period that the rows showed
 
     def __init__(
         self,
@@ -190,7 +193,7 @@ class Spline(SizedFamily):
             variable, self.degree, breaks, even, self.period is not None, smoothed, shaped
         )
         covered = self._bending and look.span(variable)
-        curve = replace(curve, adaptive=bool(self.adaptive), covered=covered)
+        curve = replace(curve, adaptive=bool(self.adaptive), covered=covered, cycle=self._cycle)
         return crossed(curve, self.variables[-1], look) if self.by else curve
 
     def freeze_as_factor(self, look: Look, factors: int) -> Term:
@@ -234,6 +237,16 @@ class Spline(SizedFamily):
         assert self.size is not None
         linear = self.with_options(degree=1, size=self.size - self.degree + 1)
         return [linear] * (self._degree_is_open and self.size > self.degree + 1)
+
+    def cycling(self, look: Look, period: float, most: int) -> list[Family]:
+        (low, high), values = self._domain(look), len(self._distinct(look))
+        cycles = (high - low) / period
+        if self.knots == "quantile" or self.degree < 3 or self.adaptive:
+            return []
+        wanted = (round(knots * cycles) + self.degree for knots in _KNOTS_PER_CYCLE)
+        sizes = sorted({min(size, 2 * values // 3, most) for size in wanted})
+        least = max(_FEWEST_PER_CYCLE * cycles, self.size or 0)
+        return [self.with_options(size=size, _cycle=period) for size in sizes if size >= least]
 
     def with_straight_tails(self, look: Look) -> list[Family]:
         if self.domain is not None or not self.follows_detail:

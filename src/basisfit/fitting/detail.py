@@ -3,6 +3,8 @@
 Quick tests on the ladder's fit decide whether to search at all, so a smooth curve costs no more.
 """
 
+from functools import cached_property
+
 import numpy as np
 
 from basisfit._types import Floats
@@ -28,6 +30,14 @@ _POOLED_FREEDOM = 4.0
 _CYCLE_SHARE, _LITTLE_LEFT = 0.25, 0.2
 # Of the targets' variance: ten times what the loosest λ can leave of a curve with no noise.
 _NO_NOISE = 1e-9
+# A judgement: a curve that spends this share of the rows' freedom is a table of them.
+_MOST_SPENT = 0.8
+# Of AR(1) noise. Any other is near enough to one of these to lose under 3% of its variance.
+_CORRELATIONS = (0.2, 0.45, 0.7, 0.88, 0.99)
+# In −2 ln evidence, as in AIC. A λ for each bend is chosen to suit the rows, which flatters it.
+_PER_FREEDOM = 2.0
+# A spectrum is padded to this many times its length, to place a peak between its frequencies.
+_PADDING = 8
 
 
 class _Candidate:
@@ -37,19 +47,45 @@ class _Candidate:
         self.family, self._means, term = family, replicates.means, family.freeze(look)
         functions = term.local_rows(self._means.batch)
         self._matrix = functions.matrix(term.size)
-        self.problem = replicates.problem(functions, term.bends())
+        self._replicates, self._parts = replicates, (functions, term.bends())
+        self.problem = replicates.problem(*self._parts)
+
+    def smoothing(self, adaptive: bool) -> Smoothing:
+        """Its best solution."""
+        return self.problem.adaptive if adaptive else self.problem.uniform
 
     def gain(self, adaptive: bool) -> float:
         """In evidence, over a straight line."""
-        return self.problem.gain(self.problem.adaptive if adaptive else self.problem.uniform)
+        return self.problem.gain(self.smoothing(adaptive))
+
+    @cached_property
+    def _serial(self) -> tuple[float, float]:
+        """The gain and edf with one λ, where the noise is AR(1) if that has more evidence."""
+        found = [(self.gain(False), self.problem.uniform.edf)]
+        for rho in _CORRELATIONS if self._matrix.shape[1] >= 2 * self._parts[0].bandwidth else ():
+            problem, added = self._replicates.serial_problem(*self._parts, rho)
+            found.append((self.problem.gain(problem.uniform) - added, problem.uniform.edf))
+            if found[-1] < found[-2]:
+                break
+        return max(found)
+
+    def explains_away(self, detailed: "_Candidate", adaptive: bool) -> bool:
+        """Whether correlated noise about this curve accounts for the rows as well as that detail.
+
+        Such noise wiggles everywhere, and a fine curve gains by following it, a little at a time.
+        """
+        gain, edf = self._serial
+        flattery = adaptive * _PER_FREEDOM * max(detailed.smoothing(adaptive).edf - edf, 0)
+        return gain > max(self.gain(False) + _CLEAR, detailed.gain(adaptive) - flattery)
 
     def interpolates(self, adaptive: bool) -> bool:
         """Whether it has a function for every row, and finds no noise in them."""
-        smoothing = self.problem.adaptive if adaptive else self.problem.uniform
+        smoothing = self.smoothing(adaptive)
         targets = self._means.whitened(self._means.targets)[:, 0]
         noise = min(smoothing.variance[0], np.median(np.diff(targets, 2) ** 2))
         is_full = self._matrix.shape[1] >= smoothing.residual_df
-        return bool(is_full and noise < _NO_NOISE * np.mean(targets**2))
+        is_table = smoothing.edf > _MOST_SPENT * smoothing.residual_df
+        return bool(is_full and (is_table or noise < _NO_NOISE * np.mean(targets**2)))
 
     def errors(self, smoothing: Smoothing) -> Floats:
         """At each value, √w · (mean − curve)."""
@@ -72,25 +108,34 @@ def with_detail(family: Family, look: Look, replicates: Replicates, most: int) -
             return _Candidate(rung.with_options(size=2 * len(replicates.x) // 3), look, replicates)
         return found
 
+    errors = coarse.errors(coarse.smoothing(False))
+    is_cyclic = has_cycle(replicates.x, errors)
+    for rung in family.cycling(look, _period(replicates.x, errors), most) if is_cyclic else ():
+        trial = _Candidate(rung, look, replicates)
+        if trial.gain(False) < uniform.gain(False) + _CLEAR or coarse.explains_away(trial, False):
+            break
+        uniform = trial
+        if not shows_detail(replicates, trial.errors(trial.smoothing(False))):
+            return rung
     for rung in family.finer(look, most):
         trial = candidate(rung)
         if trial.gain(False) > uniform.gain(False) + _CLEAR:
             uniform = trial
         if trial.gain(may_vary) > varying.gain(may_vary) + _WORTH_REFINING:
             varying = trial
-        smoothing = varying.problem.adaptive if may_vary else varying.problem.uniform
-        if trial not in (uniform, varying) and not shows_detail(
-            replicates, varying.errors(smoothing)
-        ):
+        left = varying.errors(varying.smoothing(may_vary))
+        if trial not in (uniform, varying) and not shows_detail(replicates, left):
             break
     if family.adaptive or (may_vary and _varies_clearly(varying, uniform, len(replicates.x))):
         for rival in varying.family.cornered():
             trial = candidate(rival)
             varying = trial if trial.gain(True) > varying.gain(True) + 2 * _CLEAR else varying
-        return varying.family.with_options(adaptive=True)
+        if family.adaptive or not coarse.explains_away(varying, True):
+            return varying.family.with_options(adaptive=True)
     before, after = coarse.problem.uniform, uniform.problem.uniform
     is_signal = (after.variance < _LITTLE_LEFT * before.variance).any()
-    return uniform.family if is_signal or has_cycle(replicates.x, coarse.errors(before)) else family
+    is_followed = (is_cyclic or is_signal) and not coarse.explains_away(uniform, False)
+    return uniform.family if is_followed else family
 
 
 def _varies_clearly(varying: _Candidate, uniform: _Candidate, values: int) -> bool:
@@ -143,8 +188,23 @@ def has_cycle(x: Floats, errors: Floats, least: float = 0.0) -> bool:
 
     The peak must hold at least the share ``least`` of the errors' variance.
     """
-    cells = 1 << (len(x) - 1).bit_length()
-    binned = np.bincount(((x - x[0]) / (x[-1] - x[0]) * (cells - 1)).round().astype(int), errors)
+    binned = _binned(x, errors)
     share = 2 * np.abs(np.fft.rfft(binned)).max() ** 2 / (len(x) * (errors @ errors) + 1e-300)
-    by_chance = (2 * np.log(cells) + _UNLIKELY**2) / len(x)
+    by_chance = (2 * np.log(len(binned)) + _UNLIKELY**2) / len(x)
     return bool(share > max(by_chance, _CYCLE_SHARE * _correlation(errors), least))
+
+
+def _period(x: Floats, errors: Floats) -> float:
+    """That of the periodogram's peak, by a parabola through its top."""
+    binned = _binned(x, errors)
+    heights = np.abs(np.fft.rfft(binned, _PADDING * len(binned)))
+    top = int(heights[1:-1].argmax()) + 1
+    before, at, after = heights[top - 1 : top + 2]
+    place = top + np.clip((after - before) / (2 * (2 * at - before - after) + 1e-300), -0.5, 0.5)
+    return float((x[-1] - x[0]) / (len(binned) - 1) * _PADDING * len(binned) / place)
+
+
+def _binned(x: Floats, errors: Floats) -> Floats:
+    """The errors summed in even cells, of which there are no fewer than values."""
+    cells = 1 << (len(x) - 1).bit_length()
+    return np.bincount(((x - x[0]) / (x[-1] - x[0]) * (cells - 1)).round().astype(int), errors)

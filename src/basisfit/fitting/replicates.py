@@ -70,6 +70,27 @@ class Replicates:
         rows, targets = functions.scaled(means.root_weights), means.whitened(means.targets)
         return CurveProblem(rows, targets, bends, self.rows.count, self.within)
 
+    def serial_problem(
+        self, functions: LocalRows, bends: LocalRows, rho: float
+    ) -> tuple[CurveProblem, float]:
+        """`problem` where the means have AR(1) noise, and what whitening adds to its deviance.
+
+        The series starts afresh where neighbours share no function, which keeps the band narrow.
+        """
+        means, width = self.means, functions.bandwidth
+        rows, targets = functions.scaled(means.root_weights), means.whitened(means.targets)
+        shifts = np.diff(rows.starts, prepend=-width)
+        is_linked = shifts < width
+        shifts, before = shifts * is_linked, rho * is_linked[:, None]
+        own = np.where(is_linked, 1, np.sqrt(1 - rho**2))[:, None]
+        values = np.zeros((len(rows), width + shifts.max()))
+        np.put_along_axis(values, shifts[:, None] + np.arange(width), own * rows.values, axis=1)
+        values[:, :width] -= before * np.roll(rows.values, 1, axis=0)
+        targets = own * targets - before * np.roll(targets, 1, axis=0)
+        whitened = LocalRows(rows.starts - shifts, values)
+        problem = CurveProblem(whitened, targets, bends, self.rows.count, self.within)
+        return problem, -2 * float(np.log(own).sum())
+
     def scatter(self) -> tuple[float, float]:
         """The variance of a batch's own error over σ², and the evidence for it; zeros if unclear.
 

@@ -177,6 +177,8 @@ def _largest(ladders: list[list[Family]], look: Look, rows: Rows, smoothed: bool
 
 
 def _best(ladders: list[list[Family]], look: Look, rows: Rows, smoothed: bool) -> _Trial:
+    # In order, each row's interval is found several times as fast.
+    rows = rows.take(np.argsort(np.asarray(rows.batch[ladders[0][0].variables[0].key])))
     rows = replace(rows, targets=_less_free_part(ladders[0][0].alone.freeze(look), rows))
     climbs = [_climb(ladder, look, rows, smoothed) for ladder in ladders]
     trials = min(climbs, key=lambda trials: trials[0].scores.mean())
@@ -233,7 +235,8 @@ def _unfollowed(trial: _Trial, rows: Rows, detailed: Replicates | None) -> list[
     variable = trial.family.variables[0]
     is_missed = _neighbour_variance(rows, variable) < _MISSED * trial.variance
     if detailed and trial.fit:
-        is_missed |= has_cycle(detailed.x, _errors(trial, detailed.means), _MISSED)
+        # A periodogram may show only half of a quick cycle that falls between its frequencies.
+        is_missed |= has_cycle(detailed.x, _errors(trial, detailed.means), _MISSED / 2)
     is_missed &= trial.variance > _MISSED * rows.targets.var(0) * np.mean(rows.root_weights**2)
     if not is_missed.any() or len(np.unique(np.asarray(rows.batch[variable.key]))) < len(rows) / 2:
         return []

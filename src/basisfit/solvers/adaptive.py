@@ -28,6 +28,10 @@ _CHANGE_COST, _LEAP = 1.5, 8.0
 _START = 3.0
 # In trials the fit had stopped moving once a round gained less than this, after about 15 rounds.
 _SETTLED, _MOST_ROUNDS = 0.2, 60
+# For each bend. The λ of a very long, straight stretch creep up without moving the curve.
+_SETTLED_EACH = 5e-5
+# While jumps are still being told from noise, a round may lose ground that the next ones regain.
+_SETBACKS = 3
 # Noise is taken as at least 1e-6 of the targets' spread, below which λ would chase rounding.
 _LEAST_NOISE = 1e-12
 # In ln λ: a search for one λ ends within a tenth of a unit of deviance, even at 1,000 edf.
@@ -52,6 +56,11 @@ class Smoothing:
     def freedom(self) -> Floats:
         """The degrees of freedom that each bend spends."""
         return np.maximum(self.posterior.row_freedom, 0)
+
+    @property
+    def edf(self) -> float:
+        """Those of all the bends, and two for the line."""
+        return float(self.freedom.sum()) + 2
 
     @property
     def weights(self) -> Floats:
@@ -129,11 +138,13 @@ class CurveProblem:
         equations = self._equations
         limits = np.exp([equations.lowest[0], equations.highest[0]])
         best = found = self.at(np.exp(equations.middle + _START).repeat(len(self._bends)))
+        setbacks, settled = 0, max(_SETTLED, _SETTLED_EACH * len(self._bends))
         for _ in range(_MOST_ROUNDS):
             costs = _CHANGE_COST / (1 + np.abs(np.diff(np.log(found.lam))) / _LEAP)
             rates = fused_rates(found.freedom, found.roughness / found.lam + 1e-300, costs)
             found = self.at(np.clip(rates, *limits))
             gain, best = best.score - found.score, min(best, found, key=lambda one: one.score)
-            if gain < _SETTLED:
+            setbacks = setbacks + 1 if gain < settled else 0
+            if abs(gain) < settled or setbacks > _SETBACKS:
                 break
         return best
