@@ -239,3 +239,8 @@ def test_a_doubled_quote_in_spaced_text_stays_in_its_cell(saved):
     path = saved("size x y\n", lambda k, m, x, y: f'"{k % 2}"" pipe" {x} {y}')
     assert_line(bf.fit("y ~ x", path))
     assert list(bf.fit("y ~ x", path, by="size")) == ['0" pipe', '1" pipe']
+
+
+def test_zeros_that_pad_the_last_field_are_dropped_from_every_row(saved):
+    path = saved("x,y,site\n", lambda k, m, x, y: f"{x},{y},{'ab'[k % 2]}\0\0")
+    assert list(bf.fit("y ~ x", path, by="site")) == ["a", "b"]

@@ -102,6 +102,8 @@ def split_regular(block: bytes, dialect: Dialect) -> list[pl.Series] | None:
         return None
     if len(dialect.marks) == width and all(c.dtype.is_float() and not c.has_nulls() for c in frame):
         return [frame[str(place)] for place in used]  # nothing but numbers, so nothing to judge
+    if b"\0" in block:  # padding, which `lines_of` removes
+        return None
     codes = np.frombuffer(text, np.uint8)
     if frame.height != np.count_nonzero(codes == ord("\n")) or _has_prose(text, block, dialect):
         return None
