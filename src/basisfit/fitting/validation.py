@@ -45,12 +45,15 @@ class Folds:
 
     def __call__(self, chunk: Chunk) -> list[Integers | None]:
         start = self.starts.get(chunk.partition, 0) + chunk.position
-        positions = np.arange(start, start + len(chunk.rows))
+        length, count = len(chunk.rows), self.count
         if self.contiguous:
-            folds = positions * self.count // self.length
-        else:  # each run of K rows gives one to every fold, starting at a scrambled one
-            folds = (positions + scramble(positions // self.count, 0)) % self.count
-        return [np.flatnonzero(folds == fold) for fold in range(self.count)]
+            folds = np.arange(start, start + length) * count // self.length
+            return [np.flatnonzero(folds == fold) for fold in range(count)]
+        # Each run of K rows gives one to every fold, starting at a scrambled one.
+        runs = np.arange(start // count, -(-(start + length) // count))
+        firsts, turns = runs * count - start, scramble(runs, 0) % count
+        dealt = (firsts + ((fold - np.arange(count)) % count)[turns] for fold in range(count))
+        return [own[own.searchsorted(0) : own.searchsorted(length)] for own in dealt]
 
 
 class LeaveOneOut(PredictionError):

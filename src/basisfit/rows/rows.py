@@ -68,6 +68,12 @@ class Rows:
         """A block at a time."""
         return map(self.take, blocks(len(self), length))
 
+    def sheet_of(self, keys: Sequence[str]) -> Floats | None:
+        """The array whose every row is just one of these rows' values of ``keys``, if any is."""
+        sheet, places = self.batch.sheet, [*map(self.batch.places.get, keys)]
+        is_whole = sheet is not None and places == [*range(sheet.shape[1])]
+        return sheet if is_whole and np.asarray(sheet).flags.c_contiguous else None
+
     @property
     def count(self) -> float:
         """The number of observations, repeats included."""

@@ -16,7 +16,7 @@ from basisfit.bases.term import SeriesGram
 from basisfit.rows.dataset import Dataset
 from basisfit.rows.rows import Chunk, Rows
 from basisfit.rows.survey import Survey
-from basisfit.summary.dense import dense_gram
+from basisfit.summary.dense import dense_gram, gram_in_place
 from basisfit.summary.gram import TASK_ROWS, Cholesky, Gram
 from basisfit.summary.householder import by_householder, typical_values
 from basisfit.summary.piecewise import piecewise_gram
@@ -68,8 +68,13 @@ def each_group(
     split: Splitter,
     measure: Callable[[Rows], Result],
     merge: Callable[[Result, Result], Result],
+    in_place: Callable[[Rows, Integers], Result | None] | None = None,
 ) -> list[Result]:
+    """The measure of each group. ``in_place`` may find it without selecting the group's rows."""
+
     def of_group(rows: Rows, group: Integers) -> Result:
+        if in_place and (found := in_place(rows, group)) is not None:
+            return found
         # Selecting rows copies them, so it is done a bounded piece at a time.
         width = len(rows.batch.loose) + len(rows.batch.places) + rows.targets.shape[1]
         pieces = blocks(len(group), max(_COPIED_CELLS // width, 1024)) or [slice(0)]
@@ -142,7 +147,9 @@ def _by_gram(
     outputs = sample.targets.shape[1]
 
     def grams(rows_of: Dataset, shift: Floats) -> list[Gram]:
-        return each_group(rows_of, split, partial(gram_of, design, shift=shift), operator.add)
+        measure = partial(gram_of, design, shift=shift)
+        in_place = partial(gram_in_place, design, shift)
+        return each_group(rows_of, split, measure, operator.add, in_place)
 
     def trusted_weights(cholesky: Cholesky) -> Floats | None:
         if penalised and design.is_rough:
