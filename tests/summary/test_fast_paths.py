@@ -135,9 +135,24 @@ def test_tiles_give_numpys_least_squares(columns, outputs, order, rng, monkeypat
     assert_allclose(fit.sigma**2, rss / (len(x) - columns - 1), rtol=1e-11)
 
 
-@pytest.mark.parametrize("axes", [1, 4, 9])
-def test_compiled_bumps_are_numpys(axes, rng):
-    points, centres = rng.normal(0, 9, (301, axes)), rng.normal(size=(7, axes))
+@pytest.mark.parametrize(("columns", "outputs"), [(1, 1), (19, 2)])
+def test_folds_summed_where_they_lie_equal_those_by_qr(columns, outputs, rng, monkeypatch):
+    x, noise = rng.normal(5, 1, (1503, columns)), rng.normal(size=(1503, outputs))
+    options = {"weights": rng.uniform(0.5, 2, 1503), "counts": rng.integers(1, 4, 1503)}
+    arguments = bf.Linear(), x, 0.2 * x[:, :1] + noise
+    by_qr = bf.fit(*arguments, penalty=bf.Ridge("cv"), **options)
+    monkeypatch.setattr(kernel, "COMPILE_FROM_ROWS", 0)
+    monkeypatch.setattr(building, "gram_of", mock.Mock(side_effect=AssertionError))
+    with never_hands_over():
+        fit = bf.fit(*arguments, penalty=bf.Ridge("cv"), **options)
+    assert_allclose(fit.coef, by_qr.coef, rtol=1e-6)
+    assert_allclose(fit.sigma, by_qr.sigma, rtol=1e-8)
+    assert fit.n == options["counts"].sum()
+
+
+@pytest.mark.parametrize(("axes", "size"), [(1, 7), (4, 7), (9, 7), (5, 131)])
+def test_compiled_bumps_are_numpys(axes, size, rng):
+    points, centres = rng.normal(0, 9, (301, axes)), rng.normal(size=(size, axes))
     points[:3] = [centres[0], [1e200] * axes, [np.nan] * axes]
     with np.errstate(over="ignore"):
         exponents = -0.5 * ((points[:, None] - centres) ** 2).sum(-1)

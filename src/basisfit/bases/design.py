@@ -137,6 +137,11 @@ class Design:
         return self.constraints != Constraints() or any(f.shaped for f in self.factors)
 
     @cached_property
+    def is_plain(self) -> bool:
+        """Whether the functions are just columns."""
+        return bool(self.terms) and all(term.is_column for term in self.terms)
+
+    @cached_property
     def is_rough(self) -> bool:
         """Whether any of its terms is; see `Term`."""
         return any(term.is_rough for term in self.terms)

@@ -60,7 +60,9 @@ def _by_blas(design: Design, rows: Rows, shift: Floats) -> Floats:
     return matrix
 
 
-def _by_tiles(parts: Iterable[tuple[Floats, Integers, Rows]], shift: Floats, prefetching: bool) -> Floats:
+def _by_tiles(
+    parts: Iterable[tuple[Floats, Integers, Rows]], shift: Floats, prefetching: bool
+) -> Floats:
     """A part is a matrix, the places of Φ's rows in it, and their targets and weights.
 
     ``prefetching`` repays only for a matrix that was not just computed, and so is not in cache.
@@ -75,7 +77,9 @@ def _by_tiles(parts: Iterable[tuple[Floats, Integers, Rows]], shift: Floats, pre
         picks = uniform(places), uniform(np.arange(len(part)))
         sides = tuple(uniform(m if own else m.T) for m, own in zip(matrices, by_rows, strict=True))
         roots = np.ones(len(part)) if precisions is None else np.sqrt(precisions)
-        _add_products(roots, sides, picks, by_rows, prefetching and by_rows[0], shift, strip, totals)
+        _add_products(
+            roots, sides, picks, by_rows, prefetching and by_rows[0], shift, strip, totals
+        )
     lower = totals[:width, :width]
     return np.where(np.tri(width, dtype=bool), lower, lower.T)
 

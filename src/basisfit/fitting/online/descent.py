@@ -116,15 +116,10 @@ class Descent:
         return weights
 
 
-def is_plain(design: Design) -> bool:
-    """Whether the functions are just columns."""
-    return bool(design.terms) and all(term.is_column for term in design.terms)
-
-
 @lru_cache(maxsize=64)
 def _functions_of(design: Design) -> Callable[[Batch], Floats]:
     """The user's functions, the intercept apart. Plain columns of an array are not copied."""
-    if is_plain(design):
+    if design.is_plain:
         keys = [variable.key for variable in design.variables]
         return lambda batch: batch.matrix(keys)
     if len(design.terms) == 1 and len(design.layout.reported) == design.size:

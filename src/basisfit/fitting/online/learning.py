@@ -9,7 +9,7 @@ from basisfit.fitting.online.arguments import (
     complete_chunks,
     unchecked_chunks,
 )
-from basisfit.fitting.online.descent import Descent, Diverged, is_plain
+from basisfit.fitting.online.descent import Descent, Diverged
 from basisfit.fitting.online.progress import Progress
 from basisfit.model import prediction
 from basisfit.rows.dataset import SourceDataset
@@ -23,7 +23,7 @@ def learned(
     unchecked = False
     if chunks is None:
         assert dataset is not None
-        plain = isinstance(progress.memory, Descent) and is_plain(progress.memory.design)
+        plain = isinstance(progress.memory, Descent) and progress.memory.design.is_plain
         unchecked = plain and dataset.in_memory and not dataset.roles.transformed
         chunks = unchecked_chunks(dataset) if unchecked else complete_chunks(dataset)
     parts = []

@@ -14,7 +14,6 @@ from basisfit._plain import storable
 from basisfit._types import EPSILON, Floats
 from basisfit.bases.design import Design, block_length
 from basisfit.bases.options import roomy
-from basisfit.fitting.online.descent import is_plain
 from basisfit.fitting.online.givens import Triangle
 from basisfit.fitting.online.rules import RLS
 from basisfit.fitting.online.widening import Reach, first_beyond, reach_of, with_ranges
@@ -142,7 +141,7 @@ class Recursion:
             if (place := done + place) < count and self.n + place:
                 lead = slice(done, place)
                 before, _ = before.extended(block[lead], forget, predictions[lead])
-                if is_plain(design):  # the working weights are the user's own
+                if design.is_plain:  # the working weights are the user's own
                     weights = before.shortest_solution()
                 else:
                     summary = replace(self, triangle=before, n=self.n + place).summary
