@@ -257,7 +257,7 @@ class PolynomialTerm(JointTerm):
         return f"{warning} Centred, {centred}".replace("+ -", "- ")
 
     def rounding(self, ranges: Ranges) -> Floats:
-        return 8 * EPSILON * squared_norms(self.powers.T)  # |T′ₖ| ≤ k²
+        return 8 * EPSILON * squared_norms(self.powers.T.astype(float))  # |T′ₖ| ≤ k²
 
     def conversion(self) -> Conversion:
         with localcontext(EXTENDED):

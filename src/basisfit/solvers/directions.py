@@ -116,7 +116,7 @@ def term_directions(
         if not (charged or dropped[design.slices[place]].any()):
             constraints[place], carriers = np.vstack([*constraints.get(place, ()), ones]), [place]
 
-    axes, kept = np.eye(np.count_nonzero(inside)), usable & ~dropped
+    axes, kept = np.eye(int(np.count_nonzero(inside))), usable & ~dropped
     free, owners = axes[:, kept[inside]], owner_of[kept]
     penalised, prior, penalised_owners = axes[:, :0], Prior((), axes[:0, :0]), owners[:0]
     if any(place in constraints or blocks[place] for place in places):
