@@ -242,5 +242,4 @@ def test_a_doubled_quote_in_spaced_text_stays_in_its_cell(saved):
 
 
 def test_zeros_that_pad_the_last_field_are_dropped_from_every_row(saved):
-    path = saved("x,y,site\n", lambda k, m, x, y: f"{x},{y},{'ab'[k % 2]}\0\0")
-    assert list(bf.fit("y ~ x", path, by="site")) == ["a", "b"]
+    assert_line(bf.fit("y ~ x", saved("x,y\n", "{x},{y}\0\0")))
