@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from basisfit._numerics.qr import times
+from basisfit._numerics.threads import ordered_map
 from basisfit._types import Floats
 from basisfit.solvers.evidence import maximise_evidence
 from basisfit.solvers.least_squares import ReducedProblem
@@ -48,7 +49,9 @@ class Criterion(ABC):
     def best_of_several(self, equations: NormalEquations) -> tuple[Floats, bool]:
         """Each ln λ at the least score, and whether the search settled."""
 
-    def along_path(self, problem: ReducedProblem, solver: PathSolver, lams: Floats) -> Scores:
+    def along_path(
+        self, problem: ReducedProblem, solver: PathSolver, lams: Floats, threads: bool = False
+    ) -> Scores:
         """The score under a penalty that is not quadratic, where it has one."""
         raise NotImplementedError
 
@@ -97,7 +100,9 @@ class GeneralisedCrossValidation(PredictionError):
     def along(self, problem: ReducedProblem, spectrum: Spectrum, multiples: Floats) -> Scores:
         return Scores(_gcv(problem, spectrum.rss(multiples), spectrum.edf(multiples)[:, None]))
 
-    def along_path(self, problem: ReducedProblem, solver: PathSolver, lams: Floats) -> Scores:
+    def along_path(
+        self, problem: ReducedProblem, solver: PathSolver, lams: Floats, threads: bool = False
+    ) -> Scores:
         steps, edf = solver(problem, lams)
         return Scores(_gcv(problem, np.array([problem.rss(u) for u in steps]), edf))
 
@@ -169,13 +174,16 @@ class KFold(PredictionError):
             errors.append([fold.squared_error(base + moves @ step) for step in steps])
         return self._pooled(problem, np.array(errors))
 
-    def along_path(self, problem: ReducedProblem, solver: PathSolver, lams: Floats) -> Scores:
-        errors = []
-        for fold in self._folds:
+    def along_path(
+        self, problem: ReducedProblem, solver: PathSolver, lams: Floats, threads: bool = False
+    ) -> Scores:
+        def errors(fold: Fold) -> Floats:
             # The same λ per row, since the loss is a sum over fewer of them.
             u = solver(fold.training, lams * fold.training.count / problem.count)[0]
-            errors.append(fold.squared_error(fold.training.weights(u)))
-        return self._pooled(problem, np.array(errors))
+            return fold.squared_error(fold.training.weights(u))
+
+        found = ordered_map(errors, self._folds) if threads else map(errors, self._folds)
+        return self._pooled(problem, np.array([*found]))
 
     def with_slopes(self, equations: NormalEquations, log_lam: Floats) -> tuple[float, Floats]:
         self._equations = self._equations or [NormalEquations(f.training) for f in self._folds]

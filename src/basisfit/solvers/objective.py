@@ -45,7 +45,7 @@ class Objective:
 
     def on(self, summary: Summary) -> Objective:
         """The same objective for other rows, or the same rows weighted otherwise."""
-        if self.penalty.on_weights:  # whose scales may come from the rows
+        if self.penalty.scales_by_rows:
             return Objective(self.design, summary, self.ranges, self.penalty, self.variance)
         other = copy(self)
         other.summary = summary.dense

@@ -75,6 +75,11 @@ class Penalty:
         return Quadratic()
 
     @property
+    def scales_by_rows(self) -> bool:
+        """Whether its `directions` must be found again for other rows."""
+        return False
+
+    @property
     def keeps_bands(self) -> bool:
         """Whether a bordered summary can be solved under it without being made dense."""
         return self.lam == 0
@@ -148,6 +153,10 @@ class WeightPenalty(Penalty):
     _: KW_ONLY
     standardize: bool = False
     on_weights = True
+
+    @property
+    def scales_by_rows(self) -> bool:
+        return self.standardize
 
     def directions(self, design: Design, summary: Summary, ranges: Ranges) -> Directions:
         return weight_directions(design, summary, ranges, self.standardize)
