@@ -52,7 +52,8 @@ class Cholesky:
         self._scale = np.sqrt(np.where(gram.squared_scale > 0, gram.squared_scale, 1))
         scaled = gram.matrix / np.outer(self._scale, self._scale)
         self._design, is_singular = lapack.dpotrf(scaled[:width, :width])
-        self._leading, self._pivots = self._design, np.arange(width)
+        self._leading = self._design
+        self._pivots: Integers = np.arange(width)
         if is_singular or not lapack.dtrcon(self._design)[0] > _CLEAR_OF_ZERO:
             self._design, self._pivots = _pivoted_cholesky(scaled[:width, :width], ZERO_PIVOT)
             self._leading = self._design[:, self._pivots]
