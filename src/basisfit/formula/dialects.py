@@ -48,7 +48,10 @@ def refuse_call(tokens: Tokens, known: Collection[str]) -> NoReturn:
     name = tokens.take().text
     close = difflib.get_close_matches(name.lower().rpartition(".")[2], [*known, *tokens.terms], 1)
     if name in tokens.terms:
-        hint = "it is a term of its own, and cannot be part of a target or of arithmetic"
+        hint = (
+            "it is a term of its own, and cannot be part of a target or of arithmetic. To have it "
+            "beside parameters, write ~ in place of = and give each a start"
+        )
     elif name in _SPELLINGS:
         hint = _translated(tokens, *_SPELLINGS[name])
     elif name in _OTHER_CALLS:

@@ -79,7 +79,8 @@ class _ParameterSearch:
         schema = request.schema
         columns = [Variable(name) for name in schema.input_columns]
         fixed = [v for v in schema.inputs if not parameters_in(v.expression)]
-        offsets = tuple(v for v in schema.offsets if v in fixed)
+        # An equation's own functions include its offset, so the targets must keep it.
+        offsets = () if request.equation else tuple(v for v in schema.offsets if v in fixed)
         inputs = tuple(dict.fromkeys(fixed + columns))
         self._roles = replace(schema, inputs=inputs, offsets=offsets).roles
         dataset = dataset_for(source, self._roles)
