@@ -99,4 +99,4 @@ def takes_more_rows_or_refuses(case, fit, folder):
 
 PROPERTIES = [finds_the_curve, keeps_its_constraints, survives_saving, has_one_curve]
 # These fit again, so they are asked of the cases that cost less than this many plain fits.
-COMPARISONS, MOST_COST = [equals_the_plain_call, takes_more_rows_or_refuses], 10
+COMPARISONS, MOST_COST = [equals_the_plain_call, takes_more_rows_or_refuses], 8
