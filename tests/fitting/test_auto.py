@@ -153,6 +153,54 @@ def test_a_column_that_gives_the_target_away_is_pointed_out(copy):
     assert fit.sigma < 0.05
 
 
+def test_a_column_that_splits_a_yes_from_a_no_is_pointed_out():
+    rows = table(200)
+    rows = rows.assign(k=rows["y"], y=rows["y"] > 0)
+    with pytest.warns(bf.BasisfitWarning) as caught:
+        fit = bf.fit("y ~ auto()", rows)
+    assert any("'k' alone tells apart" in str(warning.message) for warning in caught)
+    assert "two-values" in {note.code for note in fit.notes}
+    assert not {"outliers", "uneven-noise", "multimodal"} & {f.code for f in fit.check()}
+
+
+def test_both_ways_past_a_word_among_numbers_work(tmp_path):
+    rows, path = table(100).assign(k=[4, 6, 8, 4, "rotary"] * 20), tmp_path / "rows.csv"
+    rows.to_csv(path, index=False)
+    with pytest.raises(bf.BasisfitError, match=r"auto\(\) \+ random\(k\).*auto\(without=k\)"):
+        bf.fit("y ~ auto()", path)
+    assert "random(k)" in labels(bf.fit("y ~ auto() + random(k)", path))
+    others = bf.fit("y ~ auto()", rows.drop(columns=["k", "a"]))
+    assert bf.fit("y ~ auto(without=(k, a))", path).formula == others.formula
+
+
+def test_unnamed_row_names_are_no_input(tmp_path):
+    rows = table(100).sort_values("y").set_axis(np.arange(100) * 2 + 7)
+    rows.to_csv(tmp_path / "rows.csv")
+    assert "column1" not in bf.fit("y ~ auto()", tmp_path / "rows.csv").formula
+
+
+def test_dates_do_not_pass_through_a_few_rows(rng):
+    days = np.datetime64("2020-01-01") + rng.integers(0, 2000, (2, 10))
+    x, noise = rng.normal(size=(2, 10))
+    rows = {"sold": days[0], "built": days[1], "x": x, "y": 5 * x + noise}
+    assert labels(bf.fit("y ~ auto()", rows)) == {"curve(x)"}
+
+
+def test_advice_is_in_the_terms_that_were_asked_for():
+    rows = table(300)
+    findings = bf.fit("y ~ auto(without=idle)", rows.assign(y=np.exp(rows["y"]))).check()
+    models = {finding.remedy.get("model") for finding in findings} - {None}
+    assert models == {"log(y) ~ auto(without=idle)"}
+
+
+def test_a_date_with_gaps_is_drawn(rng):
+    days = pd.Series(pd.date_range("2020", periods=100)).mask(np.arange(100) % 9 == 0)
+    fit = bf.fit("y ~ auto()", {"day": days, "y": np.arange(100) / 20 + rng.normal(size=100)})
+    with np.errstate(invalid="raise"):
+        assert fit.plot() is not None
+    assert "per day" not in str(fit)
+
+
 def test_many_rows_are_chosen_on_a_sample_and_all_fitted_here_or_on_dask():
     frames = pytest.importorskip("dask.dataframe")
     rows, new, model = untidy(30_000), table(500, 1), "y ~ auto(gaussian=False)"
@@ -220,6 +268,9 @@ def test_slopes_are_those_of_the_predictions():
         ("y ~ auto(a) * c", {}, "write it once"),
         ("y ~ auto(a) + auto(c)", {}, "write it once"),
         ("y + c ~ auto()", {}, "one output"),
+        ("y ~ auto() - a", {}, r"auto\(without="),
+        ("y ~ auto(a, without=b)", {}, "or else those to leave out"),
+        ("y ~ auto(without=nil)", {}, "no column 'nil' to leave out"),
         ("y ~ auto(gaussian=3)", {}, "True or False"),
         ("y ~ auto()", {"penalty": bf.Lasso()}, "leave the penalty out"),
         ("y ~ auto()", {"by": "g"}, "leave out by"),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol, TypeVar
 
 from basisfit._errors import BasisfitError, BasisfitWarning, Note
@@ -37,6 +37,7 @@ _HARMLESS = frozenset(
         "missing",
         "reading",
         "set-aside",
+        "two-values",
         "local-minimum",
         "unlike-scales",
         "zero-variance",
@@ -199,7 +200,7 @@ class Fit(FitLaboratory, FitQuestions):
             if data is not None:
                 self._state.schema.require_weights(weights, sigma)
                 rows = self._state.schema.open_rows(data, y, weights, counts, sigma)
-                sample, origin = survey(rows).sample, checks.Origin(origin.method, rows.source)
+                sample, origin = survey(rows).sample, replace(origin, source=rows.source)
             if sample is None:
                 raise BasisfitError(
                     "a loaded, merged or updated fit keeps no rows; pass it the data"

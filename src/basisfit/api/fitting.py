@@ -184,7 +184,9 @@ def fit_of(request: Request, source: Source, method: Method, by: str | None = No
     """One model fitted to an open source, or to each level of its column ``by``."""
     if by is None:
         state, sample = fit_request(request, source, method)
-        return Fit(state, sample, Origin.of(method, source, state.schema, state.summary.count))
+        asked = request.schema.formula * request.finds_terms
+        origin = Origin.of(method, source, state.schema, state.summary.count, asked)
+        return Fit(state, sample, origin)
     states, samples = fit_levels(request, source, method, by)
     rows = math.inf if samples.rows is None else samples.rows.offered
     return Fits(states, samples, Origin.of(method, source, request.schema, rows))

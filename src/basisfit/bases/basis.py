@@ -80,6 +80,8 @@ class Family(Basis, ABC):
         Whether it only stands for the terms that a search of the rows will put in its place.
     takes_the_rest
         Whether in a formula, given no column, it takes only those that no other term names.
+    without
+        The columns that it passes over in doing so.
     forecasts
         Whether its input is a time, past whose last row it is made to predict.
     follows_rows
@@ -103,6 +105,7 @@ class Family(Basis, ABC):
     is_random: ClassVar[bool] = False
     takes_the_rest: ClassVar[bool] = False
     takes_gaps = finds_terms = False
+    without: tuple[str, ...] = ()
     tolerance: float | None = None
     forecasts: ClassVar[bool] = False
     follows_rows: ClassVar[bool] = False

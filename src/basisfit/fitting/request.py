@@ -264,6 +264,12 @@ def _request(
     only_dots = all(f.takes_the_rest for f in families if f.takes_all_columns)
     rest = [name for name in offered if not (formula.targets and only_dots and name in named)]
     rest = rest if any(family.takes_all_columns for family in families) else []
+    unwanted = [name for family in families for name in family.without]
+    if absent := [name for name in unwanted if name not in source.names]:
+        raise BasisfitError(
+            f"the data has no column {listing(absent)} to leave out; it has {listing(source.names)}"
+        )
+    rest = [name for name in rest if name not in unwanted]
     if only_dots:  # before any of thousands of columns is read
         require_few_functions(len(rest), "the model")
     kinds = {name: source.kind(name) for name in (*rest, *named, *columns_of(targets))}

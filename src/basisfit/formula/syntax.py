@@ -85,6 +85,8 @@ class _ModelParser:
             if tokens.accept("-"):
                 if not self._accept_alone("1"):
                     hint = "terms cannot be subtracted, and a difference is written I(a - b)"
+                    if any(call.keyword == "auto" for calls in products for call in calls):
+                        hint = "to leave columns out, write auto(without=(a, b))"
                     tokens.fail("1", hint)
                 self._intercept = False
             elif self._accept_alone("0"):

@@ -176,9 +176,9 @@ def remarks(state: State, sample: Sample | None) -> Iterator[str]:
 
 
 def _has_rates(state: State, column: str) -> bool:
-    """Whether the column is in any term but a trend or a season, whose weights are not read."""
+    """Whether the column is in any term whose weights are read, unlike a trend's or a curve's."""
     return any(
-        column in variable.columns and not (term.needs_prior or term.seasons)
+        column in variable.columns and not (term.needs_prior or term.seasons or term.is_rough)
         for term in state.design.terms
         for variable in (*term.variables, *term.computed)
     )

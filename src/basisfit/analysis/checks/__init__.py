@@ -31,6 +31,11 @@ _CODES = (
     "uneven-noise",
     "outliers",
 )
+# After a search of terms, which has weighed finer ones, and to whose many a mixture takes minutes.
+_BEYOND_SEARCH = {
+    "multimodal": "; the table may lack a column that tells them apart",
+    "basis-too-small": "; auto() found nothing finer that earned its place, so look at that plot",
+}
 _MOST_OUTPUTS = 4  # bounds the time, as each output is diagnosed in full
 _MOST_LEVELS_TRIED = 4  # bounds the time, as each remedy is fitted to each
 _ROWS_SCREENED = 2048  # as many as the full diagnosis examines
@@ -39,17 +44,23 @@ _MOST_CELLS_KEPT = 1 << 23  # 64 MB: a fit keeps no larger table alive for the s
 
 @dataclass(frozen=True)
 class Origin:
-    """How a fit was made, and its data, which may have further columns. A copy has neither."""
+    """How a fit was made, and its data, which may have further columns. A copy has neither.
+
+    ``asked`` is the formula as it was given, if a search then replaced some of its terms.
+    """
 
     method: Method | None = None
     source: Source | None = None
+    asked: str = ""
 
     @staticmethod
-    def of(method: Method, source: Source, schema: Schema, rows: float) -> "Origin":
+    def of(
+        method: Method, source: Source, schema: Schema, rows: float, asked: str = ""
+    ) -> "Origin":
         """With the source only if it is small, and has columns that the model does not use."""
         width, used = len(source.names), len(schema.roles.columns)
         is_kept = source.in_memory and width > used and width * rows <= _MOST_CELLS_KEPT
-        return Origin(method, source if is_kept else None)
+        return Origin(method, source if is_kept else None, asked)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Origin, ()
@@ -90,10 +101,13 @@ def _findings(
         if not (levels := [level for level, one in found.items() if code in one.faults]):
             continue
         if (tried := tuple(levels[:_MOST_LEVELS_TRIED])) not in searches:
-            searches[tried] = Trials([found[level] for level in tried], origin.method, allowance)
-        remedy, suffices = searches[tried].remedy(code)
+            searches[tried] = Trials(
+                [found[level] for level in tried], origin.method, allowance, origin.asked
+            )
+        beyond = _BEYOND_SEARCH.get(code, "") * bool(origin.asked)
+        remedy, suffices = ({}, True) if beyond else searches[tried].remedy(code)
         where = f"for {by} {listing(levels)}{f'; for {levels[0]!r}' * (len(levels) > 1)}, "
-        evidence = where * bool(by) + whose + found[levels[0]].faults[code].evidence
+        evidence = where * bool(by) + whose + found[levels[0]].faults[code].evidence + beyond
         if code == "basis-too-small" and found[levels[0]].state.design.parameters:
             evidence += ", so the model lacks something"
         if whose and "noise" in remedy:

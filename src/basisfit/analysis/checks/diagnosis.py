@@ -117,12 +117,14 @@ def diagnose(state: State, sample: Sample, values: Floats, output: int, rivals: 
     answered = exhausted(state)
     if any(degrees.tolerance for degrees in state.degrees):  # a misfit within it was asked for
         answered |= {"basis-too-small": True, "autocorrelated": True}
+    if is_yes_or_no := len(np.unique(residuals.rows.targets[:, output])) == 2:
+        answered |= dict.fromkeys(("multimodal", "outliers", "uneven-noise"), True)  # by its nature
     first = remainder(span.basis, residuals.values)
     missed, left = _missed_curves(case, first)
     faults = {c: f for c, f in _faults(case, first, missed, left).items() if not answered.get(c)}
     if (alike := faults.get("autocorrelated")) and _is_followed(state, alike.chain):
         del faults["autocorrelated"]
-    scales = better_scales(state, residuals, left.basis) if faults else []
+    scales = better_scales(state, residuals, left.basis) if faults and not is_yes_or_no else {}
     return replace(found, faults=faults, scales=scales, residuals=own)
 
 

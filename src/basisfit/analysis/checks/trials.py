@@ -15,6 +15,7 @@ from basisfit.analysis.checks.recipe import Recipe
 from basisfit.analysis.checks.remedies import candidates, is_certain, is_scale_at_fault
 from basisfit.analysis.checks.residuals import all_residuals
 from basisfit.analysis.checks.unused import with_columns
+from basisfit.bases.formula import parse
 from basisfit.fitting.method import Method
 from basisfit.fitting.pipeline import fit_request
 from basisfit.fitting.request import as_formula, open_requests
@@ -28,7 +29,6 @@ from basisfit.rows.source import Source
 from basisfit.solvers.penalties import Smooth
 
 _MOST_TRIALS = 16  # fits for one finding, which bounds its time
-_MOST_ROUGH_TRIALS = 2  # for a model such as auto() finds, of which a fit may take seconds
 _AMPLE_CELLS = 1 << 20  # rows times functions; past this only the examined rows are fitted
 # Work is reckoned from sizes and not by the clock, so that advice is the same on any machine.
 # Its unit is about a second: of a fit and its diagnosis, for each cell and each pair of functions.
@@ -107,8 +107,12 @@ def _work(recipe: Recipe, like: list[Diagnosis]) -> float:
 class Trials:
     """The search for remedies that serve some fits of one model, such as those of ``by``."""
 
-    def __init__(self, found: list[Diagnosis], method: Method | None, allowance: Allowance) -> None:
-        state, self._allowance = found[0].state, allowance
+    def __init__(
+        self, found: list[Diagnosis], method: Method | None, allowance: Allowance, asked: str = ""
+    ) -> None:
+        state, self._asked = found[0].state, asked
+        # Each trial of a model such as auto() finds would take as long as the fit, or far longer.
+        self._allowance = Allowance(0) if state.design.is_rough else allowance
         self._start = Attempt(Recipe.of(state), found)
         self._method = method or _method_of(state, self._start.recipe)
         self._attempts: dict[str, Attempt | None] = {}
@@ -127,16 +131,20 @@ class Trials:
             untried = map(self._changes, candidates(attempt.recipe, found, code))
             return next(filter(None, untried), {}), True
         self._given += [attempt] * all(one.sample.is_complete for one in attempt.found)
-        return self._changes(attempt.recipe), code not in attempt.codes
+        changes = self._changes(attempt.recipe)
+        if self._asked and "model" in changes and attempt.recipe.terms == self._start.recipe.terms:
+            # On another scale the terms are best found afresh, which is also shorter to write.
+            terms = parse(self._asked).basis.products
+            changes["model"] = replace(attempt.recipe, terms=tuple(terms)).model
+        return changes, code not in attempt.codes
 
     def _search(self, code: str) -> Attempt:
         """Take the first candidate that does away with the fault, or go on from a promising one."""
         best, seen = self._start, [self._changes(self._start.recipe)]
-        most = _MOST_ROUGH_TRIALS if best.found[0].state.design.is_rough else _MOST_TRIALS
         while found := best.with_fault(code):
             reached = []
             for recipe in candidates(best.recipe, found, code):
-                if self._changes(recipe) in seen or len(seen) > most:
+                if self._changes(recipe) in seen or len(seen) > _MOST_TRIALS:
                     continue
                 seen.append(self._changes(recipe))
                 can_try, is_rescaled = (

@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
 
-from basisfit._errors import Note, listing
+from basisfit._errors import BasisfitError, Note, listing
+from basisfit._types import Floats
 from basisfit.bases.curve import BANDS, factor_of
 from basisfit.bases.options import is_flat
 from basisfit.fitting.auto.residuals import Leftover
@@ -20,14 +22,33 @@ from basisfit.rows.survey import Look
 _FIRST_ROWS = 50_000
 # Text is an identifier if it has this many levels to a row: then few rows share theirs.
 _DISTINCT = 0.9
-# A number that never repeats may be a time or a dose, so only its name can mark it.
+# A number that never repeats may be a time or a dose, so only its name can mark it. R leaves
+# its row names without a header, and they are read as column1.
 _IDENTIFIER = re.compile(
-    r"(?i:(.*[\W_])?(p?id|key|index|idx|row|rownames?|no)|unnamed.*)|.*[a-z]I[dD]"
+    r"(?i:(.*[\W_])?(p?id|key|index|idx|row|rownames?|no)|unnamed.*)|column1|.*[a-z]I[dD]"
 )
 # A column gives the target away if it alone leaves less than this share of the variance.
 _GIVEN_AWAY = 0.01
 # With fewer rows, a curve through all of them is no surprise.
 _FEWEST_ROWS = 30
+# Of each of a target's two values: among 30 rows, chance parts so many once in 70,000 columns.
+_FEWEST_ALIKE = 5
+
+
+@contextmanager
+def explaining_refusals(columns: Sequence[Variable]) -> Iterator[None]:
+    """The user did not name these columns, so an error about one says how to do without it."""
+    try:
+        yield
+    except BasisfitError as error:
+        for column in columns:
+            if str(error).startswith(f"column {column.column!r}"):
+                name = column.formula
+                message = str(error).replace(f"cat({column.column})", f"auto() + random({name})")
+                raise BasisfitError(
+                    f"{message}. To leave the column out, write auto(without={name})"
+                ) from None
+        raise
 
 
 def identifiers(columns: Sequence[Variable], dataset: Dataset) -> list[Variable]:
@@ -75,15 +96,39 @@ def leaks(
     rows, roots = look.sample, residuals.roots
     centred = roots * (rows.targets[:, 0] - np.average(rows.targets[:, 0], weights=roots**2))
     total, alone = centred @ centred, replace(residuals, values=centred)
-    if len(rows) < _FEWEST_ROWS or residuals.values @ residuals.values >= _GIVEN_AWAY * total:
-        return
-    for column in columns:
-        functions = factor_of(column, look, BANDS["fine"]).evaluate(rows.batch)
-        left = centred - alone.trial(functions - np.average(functions, 0, roots**2)).fitted
-        if left @ left < _GIVEN_AWAY * total:
+    is_explained = residuals.values @ residuals.values < _GIVEN_AWAY * total
+    for column in columns if len(rows) >= _FEWEST_ROWS else ():
+        feat = "tells apart the two values" * _parts(rows.batch[column.key], rows.targets[:, 0])
+        if is_explained and not feat:
+            functions = factor_of(column, look, BANDS["fine"]).evaluate(rows.batch)
+            left = centred - alone.trial(functions - np.average(functions, 0, roots**2)).fitted
+            share = 1 - left @ left / total
+            feat = f"explains {share:.2%} of the variance" * bool(share > 1 - _GIVEN_AWAY)
+        if feat:
             yield Note(
                 "leak",
-                f"{column.label!r} alone explains {1 - left @ left / total:.2%} of the variance of "
-                f"{target.label}; if it is computed from the target, or known only after it, "
-                "leave it out by naming the other columns, as in auto(a, b)",
+                f"{column.label!r} alone {feat} of {target.label}; if either is computed from the "
+                f"other, or it is known only afterwards, write auto(without={column.formula})",
             )
+
+
+def _parts(values: Column, targets: Floats) -> bool:
+    """Whether a threshold on a number splits a target of two values, which no curve quite does."""
+    if isinstance(values, Labels) or len(np.unique(targets)) != 2:
+        return False
+    known, is_high = ~np.isnan(values), targets == targets.max()
+    low, high = values[known & ~is_high], values[known & is_high]
+    if min(len(low), len(high)) < _FEWEST_ALIKE or known.sum() < _FEWEST_ROWS:
+        return False
+    return bool(low.max() < high.min() or high.max() < low.min())
+
+
+def about_target(target: Variable, look: Look) -> Iterator[Note]:
+    """Least squares on a yes or a no gives chances that can lie outside 0 to 1."""
+    values = np.unique(look.sample.targets)
+    if len(values) == 2 and len(look.sample) >= _FEWEST_ROWS:
+        yield Note(
+            "two-values",
+            f"{target.label} is either {values[0]:g} or {values[1]:g}: predictions estimate its "
+            "mean and can lie outside that range, and intervals for a new row do not hold",
+        )

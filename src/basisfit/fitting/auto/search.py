@@ -11,7 +11,14 @@ from basisfit.bases.freezing import Plan, freeze_term
 from basisfit.bases.linear import Constant
 from basisfit.bases.season import Season
 from basisfit.bases.trend import Trend
-from basisfit.fitting.auto.columns import about_columns, identifiers, is_constant, leaks
+from basisfit.fitting.auto.columns import (
+    about_columns,
+    about_target,
+    explaining_refusals,
+    identifiers,
+    is_constant,
+    leaks,
+)
 from basisfit.fitting.auto.effects import CLEAR_GAIN, main_effects
 from basisfit.fitting.auto.pairs import interactions
 from basisfit.fitting.auto.widths import gaussian_block
@@ -27,6 +34,8 @@ from basisfit.solvers.penalties import Smooth
 
 # Where several dates have a trend, each has this many intervals; a limit on cost.
 _SHARED_INTERVALS = 32
+# A trend and seasons have dozens of functions. With fewer rows to each date, it gets a curve.
+_ROWS_PER_DATE = 60
 # The columns that may act together, those with a term first: with fewer rows to each, their widths
 # would fit the noise, and more than so many cost too much.
 _ROWS_PER_JOINT, _MOST_JOINT = 10, 64
@@ -41,18 +50,19 @@ def with_found_terms(request: Request, source: Source, method: Method) -> Reques
     tell = source.stage or (lambda text: None)
 
     tell("drawing a sample")
-    identifying = identifiers(columns, dataset_for(source, request.schema.roles))
-    columns = [column for column in columns if column not in identifying]
-    schema = request.with_plan([*given, (auto.on(columns),)]).schema
-    dataset = dataset_for(source, schema.roles)
-    look = as_sampled(Look(survey(dataset), schema.kinds, dataset).resampled_by_value())
+    with explaining_refusals([column for column in columns if not auto.is_named(column)]):
+        identifying = identifiers(columns, dataset_for(source, request.schema.roles))
+        columns = [column for column in columns if column not in identifying]
+        schema = request.with_plan([*given, (auto.on(columns),)]).schema
+        dataset = dataset_for(source, schema.roles)
+        look = as_sampled(Look(survey(dataset), schema.kinds, dataset).resampled_by_value())
     constant = [column for column in columns if is_constant(column, look)]
     columns = [column for column in columns if column not in constant]
 
     found, notes = _chosen(auto.on(columns), given, schema.targets[0], look, tell)
     tell("fitting all the rows")
     planned = [*given[:place], *((family,) for family in found), *given[place:]]
-    notes = [*about_columns(identifying, constant), *notes]
+    notes = [*about_columns(identifying, constant), *about_target(schema.targets[0], look), *notes]
     return _restated(request.with_plan(planned), notes)
 
 
@@ -61,6 +71,7 @@ def _chosen(
 ) -> tuple[list[Family], list[Note]]:
     tell("choosing curves")
     dates = [v for v in auto.variables if look.is_date(v) and not gaps_in(v, look).any()]
+    dates *= len(look.sample) >= _ROWS_PER_DATE * len(dates)
     columns = [column for column in auto.variables if column not in dates]
     size = _SHARED_INTERVALS if dates[1:] else None
     timed = [family for date in dates for family in (Trend(date, size=size), Season(date))]
@@ -71,8 +82,10 @@ def _chosen(
     ]
     found += effects.values()
     notes = list(leaks(list(effects), target, left, look))
-    ranked = [*effects, *(column for column in columns if column not in effects)]
-    joint = ranked[: int(min(left.count / _ROWS_PER_JOINT, _MOST_JOINT))] * (not left.is_exact)
+    room = int(min(left.count / _ROWS_PER_JOINT, _MOST_JOINT))
+    # Where most columns cannot join, those without a term would do so only for coming first.
+    idle = [column for column in columns if column not in effects] * (len(columns) <= 2 * room)
+    joint = [*effects, *idle][:room] * (not left.is_exact)
     columns, after_pairs = [column for column in columns if column in joint], left
     if auto.pairs:
         tell("choosing pairs")

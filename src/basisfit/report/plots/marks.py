@@ -109,7 +109,7 @@ def swatch(colour: str = ROWS) -> Any:
 def coordinates(axis: Input, positions: Floats) -> Any:
     """Positions as matplotlib takes them."""
     if axis.is_date and not axis.folded:
-        return np.rint(positions * 86_400e6).astype(np.int64).astype("datetime64[us]")
+        return np.rint(positions * 86_400e6).astype("datetime64[us]")  # NaN becomes NaT
     return positions * _phase_unit(axis)[0]
 
 
