@@ -34,6 +34,7 @@ _AMPLE_CELLS = 1 << 20  # rows times functions; past this only the examined rows
 # Its unit is about a second: of a fit and its diagnosis, for each cell and each pair of functions.
 _MOST_WORK, _PER_FIT, _PER_CELL, _PER_PAIR = 3.0, 0.03, 6e-7, 5e-6
 _NOISE_ROUNDS = 2.0  # times the work, where a model of the noise is fitted too
+_MIXTURE_ROUNDS = 50.0  # times that again, for a mixture's many starts
 _WIDE_AS = 400  # a banded fit, with its searches, takes as long as a dense one of this size
 _WEIGHTS, _COUNTS = "\0weights", "\0counts"  # no column of the user's has these names
 
@@ -101,7 +102,9 @@ def _work(recipe: Recipe, like: list[Diagnosis]) -> float:
         design = one.state.design
         size = min(design.size, _WIDE_AS) if design.wide else design.size
         total += _PER_FIT + size * (_PER_CELL * len(_affordable(one).rows) + _PER_PAIR * size)
-    return total * _NOISE_ROUNDS ** len(recipe.noise)
+    return (
+        total * _NOISE_ROUNDS ** len(recipe.noise) * _MIXTURE_ROUNDS ** ("mixture" in recipe.noise)
+    )
 
 
 class Trials:
