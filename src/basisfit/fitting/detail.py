@@ -207,4 +207,5 @@ def _period(x: Floats, errors: Floats) -> float:
 def _binned(x: Floats, errors: Floats) -> Floats:
     """The errors summed in even cells, of which there are no fewer than values."""
     cells = 1 << (len(x) - 1).bit_length()
-    return np.bincount(((x - x[0]) / (x[-1] - x[0]) * (cells - 1)).round().astype(int), errors)
+    places = ((x - x[0]) / (x[-1] - x[0]) * (cells - 1)).round().astype(int)
+    return np.bincount(places, errors).astype(float)

@@ -145,7 +145,7 @@ class Trials:
         """Take the first candidate that does away with the fault, or go on from a promising one."""
         best, seen = self._start, [self._changes(self._start.recipe)]
         while found := best.with_fault(code):
-            reached = []
+            reached: list[Attempt] = []
             for recipe in candidates(best.recipe, found, code):
                 if self._changes(recipe) in seen or len(seen) > _MOST_TRIALS:
                     continue
@@ -222,7 +222,8 @@ class Trials:
             [as_formula(recipe.model, True, method.start, method.bounds)],
             _Columns(columns, schema.kinds),
             None,
-            *(name if name in columns else None for name in multipliers),
+            _WEIGHTS if _WEIGHTS in columns else None,
+            _COUNTS if _COUNTS in columns else None,
             schema.missing,
             sigma=sigma,
             auxiliary=method.noise.columns,
