@@ -62,7 +62,7 @@ def test_a_command_waits_for_another_writer_and_keeps_the_rows_of_both(command):
 @pytest.mark.parametrize("name", ["SIGTERM", "SIGHUP", "SIGKILL"])
 def test_a_kill_while_saving_leaves_the_old_model_and_no_lasting_draft(name):
     code = (
-        "import os, basisfit.cli; "
+        "import os, signal, basisfit.cli; signal.signal(signal.SIGHUP, signal.SIG_DFL); "  # nohup
         f"os.fsync = lambda _: os.kill(os.getpid(), {getattr(signal, name)}); basisfit.cli.main()"
     )
     assert subprocess.run([sys.executable, "-c", code, "update", "m.json", "rows.csv"]).returncode
