@@ -116,6 +116,26 @@ def test_any_new_row_gets_a_sane_prediction(found):
     assert np.abs(found.predict(new)).max() < table()["y"].abs().max()
 
 
+@pytest.mark.parametrize("weights", [None, np.full(1000, 9.0)])
+def test_the_band_widens_by_what_a_lacking_number_would_have_told(weights, rng):
+    a, b, noise = rng.normal(size=(3, 1000))
+    fit = bf.fit("y ~ auto()", {"a": a, "b": b, "y": 3 * a + b + 0.5 * noise}, weights=weights)
+    new = fit.predictive({"a": [0, None, 0, None], "b": [0, 0, None, None]})
+    assert_allclose(new.mean_sd, np.sqrt([0, 9, 1, 10]), rtol=0.07, atol=0.05)
+
+
+def test_a_column_that_was_left_out_is_not_advised():
+    findings = bf.fit("y ~ auto(without=g)", table(300)).check()
+    assert "clustered" not in {finding.code for finding in findings}
+
+
+def test_a_name_with_a_backtick_can_be_written_again():
+    rows = table(100).rename(columns={"a": "owner`s"})
+    fit = bf.fit("y ~ auto()", rows)
+    assert "`owner``s`" in fit.formula
+    assert_array_equal(bf.fit(fit.formula, rows).predict(rows), fit.predict(rows))
+
+
 def test_a_gap_can_carry_information(rng):
     x = rng.normal(size=300)
     y = np.where(x > 1, 5, x) + rng.normal(0, 0.1, 300)

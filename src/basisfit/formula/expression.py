@@ -25,7 +25,7 @@ class Values(Protocol):
 
 def quoted_name(name: str) -> str:
     """A name as the parser reads it, with backticks if it is awkward."""
-    return name if _PLAIN_NAME.fullmatch(name) and name != "pi" else f"`{name}`"
+    return name if _PLAIN_NAME.fullmatch(name) and name != "pi" else f"`{name.replace('`', '``')}`"
 
 
 class Expression(ABC):

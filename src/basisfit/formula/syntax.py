@@ -80,7 +80,8 @@ class _ModelParser:
         return [_variable(tree, hint) for tree in trees]
 
     def _sum(self) -> Products:
-        tokens, products = self._tokens, []
+        tokens = self._tokens
+        products: Products = []
         while True:
             if tokens.accept("-"):
                 if not self._accept_alone("1"):

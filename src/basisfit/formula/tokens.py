@@ -13,7 +13,7 @@ from basisfit.formula.bars import random_terms
 _TOKEN = re.compile(
     r"""\s*(?: (?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?)
              | (?P<name>[^\W\d][\w.]*)
-             | `(?P<quoted>[^`]+)`
+             | `(?P<quoted>(?:[^`]|``)+)`
              | (?P<text>'[^']*'|"[^"]*")
              | (?P<symbol>\*\*|[<>=!]=|&&|\|\||\S) )""",
     re.VERBOSE,
@@ -53,7 +53,14 @@ class Tokens:
             )
         self._text, self.subject, self.terms = text, subject, terms
         found = ((match, str(match.lastgroup)) for match in _TOKEN.finditer(text.rstrip()))
-        self._tokens = [Token(kind, match[kind], match.start(kind)) for match, kind in found]
+        self._tokens = [
+            Token(
+                kind,
+                match[kind].replace("``", "`") if kind == "quoted" else match[kind],
+                match.start(kind),
+            )
+            for match, kind in found
+        ]
         self._tokens.append(Token("end", "", len(text)))
         self._next = self._depth = 0
 

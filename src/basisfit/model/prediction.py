@@ -10,6 +10,7 @@ from basisfit._numerics.threads import blocks, run_all
 from basisfit._types import Floats, Mask
 from basisfit.bases.design import block_length
 from basisfit.io.batch import Batch
+from basisfit.model.gaps import gap_leverage
 from basisfit.model.original import OriginalScale
 from basisfit.model.predictive import Predictive
 from basisfit.model.schema import Schema
@@ -137,7 +138,7 @@ def uncertainty(
         block = batch.take(rows)
         matrix = functionals(block) if functionals else state.design.functionals(block, shift)
         leverage[rows] = state.leverage(matrix) + (
-            0 if functionals else state.unseen_leverage(block)
+            0 if functionals else state.unseen_leverage(block) + gap_leverage(state, block)
         )
         if estimate.null.size:
             outside[rows] = (np.abs(matrix @ estimate.null) > estimate.null_tolerance).any(1)

@@ -76,8 +76,10 @@ def check_levels(
 ) -> tuple[Finding, ...]:
     """For fits of one model to the levels of ``by``: each finding has one remedy for them all."""
     states, samples = (list(part) for part in zip(*fits.values(), strict=True))
-    if origin.source and origin.source.repeatable and not origin.source.distributed:
-        samples = unused_groups(states[0].schema, samples, origin.source)
+    # A search has weighed every column that it was not told to leave out.
+    source = None if origin.asked else origin.source
+    if source and source.repeatable and not source.distributed:
+        samples = unused_groups(states[0].schema, samples, source)
     outputs = states[0].outputs
     found: dict[int, dict[str, Diagnosis]] = {}
     for level, state, sample in zip(fits, states, samples, strict=True):
