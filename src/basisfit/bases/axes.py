@@ -31,6 +31,8 @@ _OUTLYING_SHARE, _OUTLYING_GAP = 0.05, 0.25
 _SKEWED = 0.3
 # Pieces of the map that spreads a skewed column. More would copy the noise of the quantiles.
 _SPREADING_PIECES = 8
+# The logarithms to choose from, nearly straight to steep, and how far they aim toward the ranks.
+_RATES, _TOWARD_RANKS = np.geomspace(0.1, 1e3, 17)[:, None], 0.75
 # A straight line goes on for this share of the range past each end, which covers where new rows
 # of a bell-shaped or exponential column fall. With k functions, each goes on for 1/k of that.
 _LINE_REACH = 0.5
@@ -210,10 +212,11 @@ def level_contrasts(variable: Variable, look: Look, most: int) -> LevelAxis:
     return LevelAxis(group, table * np.sqrt(2 / count))
 
 
-def position(values: Floats, counts: Floats) -> tuple[Floats, Floats]:
+def position(values: Floats, counts: Floats, smooth: bool = False) -> tuple[Floats, Floats]:
     """The corners of a broken line that takes the values to about 0 to 1.
 
-    It is straight, or for a skewed column half way between that and the values' rank.
+    It is straight, or for a skewed column half way between that and the values' rank. If it must
+    be ``smooth`` it is a shifted logarithm, which does not pull crowded values in the middle apart.
     """
     straight = (values - values[0]) / (values[-1] - values[0])
     ranks = np.cumsum(counts) - counts / 2
@@ -221,9 +224,17 @@ def position(values: Floats, counts: Floats) -> tuple[Floats, Floats]:
     if np.abs(ranks - straight).max() <= _SKEWED:
         reach = np.array([-_POSITION_REACH, 1 + _POSITION_REACH])
         return values[0] + reach * np.ptp(values), reach
-    blend = (ranks + straight) / 2
+    blend = _nearest_logarithm(straight, ranks, counts) if smooth else (ranks + straight) / 2
     ends = np.unique(np.searchsorted(blend, np.linspace(0, 1, _SPREADING_PIECES + 1)))
     return values[ends], blend[ends]
+
+
+def _nearest_logarithm(straight: Floats, ranks: Floats, counts: Floats) -> Floats:
+    """ln(1 + c·distance from either end), from 0 to 1, for the c that comes nearest the ranks."""
+    maps = np.vstack([np.log1p(_RATES * straight), -np.log1p(_RATES * (1 - straight))])
+    maps = (maps - maps[:, :1]) / np.ptp(maps, axis=1, keepdims=True)
+    wanted = straight + _TOWARD_RANKS * (ranks - straight)
+    return maps[((maps - wanted) ** 2 @ counts).argmin()]
 
 
 def waves(variable: Variable, look: Look, most: int) -> NumberAxis:

@@ -38,7 +38,7 @@ def standard_axis(variable: Variable, look: Look) -> Tabulated:
     """Coordinates in which two rows differ by √2, as the root of the mean square or by level."""
     if is_category(variable, look):
         return level_contrasts(variable, look, _MOST_LEVELS - 1)
-    corners, places = position(*inliers(variable, look))
+    corners, places = position(*inliers(variable, look), smooth=True)
     axis = NumberAxis.centred(variable, corners, places[:, None], look)
     squares = axis.evaluate(look.sample.batch)[:, 0] ** 2
     spread = np.sqrt(np.average(squares, weights=look.sample.repeats))

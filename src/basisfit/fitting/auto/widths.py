@@ -37,7 +37,9 @@ _LOG_LAM = (-18.0, 8.0)
 # Keeps the kernel's matrix positive where bumps nearly coincide.
 _JITTER = 1e-7
 # The fit has five bumps for each degree of freedom that it is expected to use, within limits.
-_LEAST_SIZE, _MOST_SIZE, _SIZE_PER_EDF = 50, 800, 5
+_LEAST_SIZE, _SIZE_PER_EDF = 50, 5
+# Its most bumps lie in this range, where its rows times their square come to so much.
+_MOST_SIZES, _FIT_WORK = (800, 1_500), 4e10
 # There is no search unless so many bumps, at the typical width or a third of it, gain this much.
 _GLANCE, _HINT = 120, 3.0
 # What each width must gain, as in AIC.
@@ -91,10 +93,19 @@ def gaussian_block(
         gain = _BlockEvidence(coordinates, after_pairs, rows, size).best_gain(found.x[:-1])
         if gain < 2 * CLEAR_GAIN * share:
             return None
-    wanted = _SIZE_PER_EDF * evidence.edf * np.sqrt(look.survey.length / len(rows))
-    size = int(np.clip(round(wanted, -1), _LEAST_SIZE, _MOST_SIZE))
+    size = _size_for_all(evidence.edf, size, len(rows), look.survey.length)
     rounded = [float(f"{width:.2g}") for width in widths[used]]
     return Gaussian(*(columns[j] for j in used.tolist()), size=size, width=rounded, kernel=True)
+
+
+def _size_for_all(edf: float, bumps: int, seen: int, length: int) -> int:
+    """The bumps for ``length`` rows, from the freedom that so many used on those ``seen``.
+
+    The nearer the search came to using all of its bumps, the more it understates what is needed.
+    """
+    wanted = _SIZE_PER_EDF * edf * bumps / max(bumps - edf, 1) * np.sqrt(length / seen)
+    most = min(np.clip(np.sqrt(_FIT_WORK / length), *_MOST_SIZES), length)
+    return int(max(round(min(wanted, most), -1), _LEAST_SIZE))
 
 
 class _BlockEvidence:
