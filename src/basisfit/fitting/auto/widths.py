@@ -38,8 +38,8 @@ _LOG_LAM = (-18.0, 8.0)
 _JITTER = 1e-7
 # The fit has five bumps for each degree of freedom that it is expected to use, within limits.
 _LEAST_SIZE, _SIZE_PER_EDF = 50, 5
-# Its most bumps lie in this range, where its rows times their square come to so much.
-_MOST_SIZES, _FIT_WORK = (800, 1_500), 4e10
+# Its most bumps lie in this range: one for so many rows, until rows times bumps squared is so much.
+_MOST_SIZES, _ROWS_PER_FITTED_BUMP, _FIT_WORK = (800, 1_500), 4, 3e10
 # There is no search unless so many bumps, at the typical width or a third of it, gain this much.
 _GLANCE, _HINT = 120, 3.0
 # What each width must gain, as in AIC.
@@ -104,8 +104,8 @@ def _size_for_all(edf: float, bumps: int, seen: int, length: int) -> int:
     The nearer the search came to using all of its bumps, the more it understates what is needed.
     """
     wanted = _SIZE_PER_EDF * edf * bumps / max(bumps - edf, 1) * np.sqrt(length / seen)
-    most = min(np.clip(np.sqrt(_FIT_WORK / length), *_MOST_SIZES), length)
-    return int(max(round(min(wanted, most), -1), _LEAST_SIZE))
+    most = np.clip(min(length / _ROWS_PER_FITTED_BUMP, np.sqrt(_FIT_WORK / length)), *_MOST_SIZES)
+    return int(max(round(min(wanted, most, length + 5), -1), _LEAST_SIZE))
 
 
 class _BlockEvidence:
