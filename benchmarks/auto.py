@@ -35,6 +35,8 @@ def splits(folder, name):
 
 
 def ours():
+    import scipy.optimize  # noqa: F401  (the first small fit does not reach this import)
+
     import basisfit as bf
 
     return lambda x, y: bf.fit(bf.Auto(), x, y)

@@ -119,8 +119,9 @@ class Gaussian(CentredFamily):
     kernel : bool, default False
         Makes the term a Gaussian process on a table's columns as they come. Each bump is a blend
         of Gaussians of all widths, 1/(1 + ‖x − μⱼ‖²/2s²), and the penalty is wᵀKw, for K their
-        values at the centres. Numbers and their gaps are treated as by `Curve`, text is taken too,
-        and ``width`` is in standard deviations, by default √(columns).
+        values at the centres. Gaps and outliers are treated as by `Curve`, a skewed number goes in
+        as a shifted logarithm, and text is taken too. ``width`` is in standard deviations, by
+        default √(columns).
 
     Examples
     --------

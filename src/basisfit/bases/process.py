@@ -29,7 +29,7 @@ from basisfit.rows.survey import Look, Ranges
 # magnified by its inverse at most, which leaves the functions eight digits.
 REDUNDANT = 1e-7
 # Each level that is told apart is a coordinate of every centre.
-_MOST_LEVELS = 30
+_MOST_LEVELS = 64
 # A label names at most this many columns.
 _MOST_NAMED = 4
 

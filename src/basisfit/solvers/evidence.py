@@ -93,6 +93,7 @@ class Equations(ABC):
 
     Where a solution is costly, ``starts`` can be fewer, and the search can end at a step in ln λ
     that is under ``resolution``, or that promises to lower the deviance by under ``tolerance``.
+    With a tolerance, the scan of the starts also ends at the first that is no better.
     """
 
     starts, resolution, tolerance = _STARTS, 0.0, 0.0
@@ -164,7 +165,7 @@ def _best_start(equations: Equations) -> tuple[Floats, Posterior | None]:
         posterior, since = equations.at(log_lam), since + 1
         if (deviance := equations.deviance(posterior)) < least - _TIE:
             best, least, since = (log_lam, posterior), deviance, 0
-        if since == _STARTS_PAST_BEST:
+        if since == (1 if equations.tolerance else _STARTS_PAST_BEST):
             break
     return best
 
