@@ -302,3 +302,17 @@ def test_slopes_are_those_of_the_predictions():
 def test_what_cannot_be_done_is_refused(model, options, message):
     with pytest.raises(bf.BasisfitError, match=message):
         bf.fit(model, untidy(60), **options)
+
+
+def test_a_process_does_not_pull_crowded_values_apart():
+    x = np.repeat([-5, -2.4, -2.3, -2.2, 0, 20], [10, 40, 40, 40, 10, 10])
+    fit = bf.fit("y ~ gaussian(x, size=1, width=3, kernel=True)", {"x": x, "y": x})
+    low, before, after = fit.predict({"x": [-5, -2.4, -2.2]})
+    assert abs(after - before) < 0.15 * abs(before - low)  # their distances are as 0.08 to 1
+
+
+def test_a_process_tells_fifty_levels_apart():
+    places = np.arange(500) % 50
+    rows = {"g": [f"g{place}" for place in places], "y": np.sin(places)}
+    fit = bf.fit("y ~ gaussian(g, size=50, width=1, kernel=True)", rows)
+    assert_allclose(fit.predict(rows), rows["y"], atol=0.01)
