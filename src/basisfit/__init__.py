@@ -25,23 +25,23 @@ if TYPE_CHECKING:
     from basisfit.api.loading import load
     from basisfit.api.online import Online
     from basisfit.api.questions import compare
-    from basisfit.bases.auto import Auto
     from basisfit.bases.basis import Basis
-    from basisfit.bases.categorical import Categorical
-    from basisfit.bases.curve import Curve, Pair
-    from basisfit.bases.fourier import Fourier
-    from basisfit.bases.function import Function
-    from basisfit.bases.gaussian import Gaussian
-    from basisfit.bases.linear import Constant, Linear
-    from basisfit.bases.mds import MDS
-    from basisfit.bases.pca import PCA
-    from basisfit.bases.polynomial import Polynomial
-    from basisfit.bases.random import Random
-    from basisfit.bases.season import Season
-    from basisfit.bases.sigmoid import Sigmoid, Tanh
-    from basisfit.bases.spline import Spline
+    from basisfit.bases.families.auto import Auto
+    from basisfit.bases.families.categorical import Categorical
+    from basisfit.bases.families.curve import Curve, Pair
+    from basisfit.bases.families.fourier import Fourier
+    from basisfit.bases.families.function import Function
+    from basisfit.bases.families.gaussian import Gaussian
+    from basisfit.bases.families.linear import Constant, Linear
+    from basisfit.bases.families.mds import MDS
+    from basisfit.bases.families.pca import PCA
+    from basisfit.bases.families.polynomial import Polynomial
+    from basisfit.bases.families.random import Random
+    from basisfit.bases.families.season import Season
+    from basisfit.bases.families.sigmoid import Sigmoid, Tanh
+    from basisfit.bases.families.spline import Spline
+    from basisfit.bases.families.trend import Trend
     from basisfit.bases.term import PenaltyBlock
-    from basisfit.bases.trend import Trend
     from basisfit.fitting.online.rules import LMS, NLMS, RLS
     from basisfit.io.file import File
     from basisfit.model.predictive import Predictive
@@ -117,23 +117,23 @@ _HOMES = {
     "api.loading": "load",
     "api.online": "Online",
     "api.questions": "compare",
-    "bases.auto": "Auto",
+    "bases.families.auto": "Auto",
     "bases.basis": "Basis",
-    "bases.categorical": "Categorical",
-    "bases.curve": "Curve Pair",
-    "bases.fourier": "Fourier",
-    "bases.function": "Function",
-    "bases.gaussian": "Gaussian",
-    "bases.linear": "Constant Linear",
-    "bases.mds": "MDS",
-    "bases.pca": "PCA",
-    "bases.polynomial": "Polynomial",
-    "bases.random": "Random",
-    "bases.season": "Season",
-    "bases.sigmoid": "Sigmoid Tanh",
-    "bases.spline": "Spline",
+    "bases.families.categorical": "Categorical",
+    "bases.families.curve": "Curve Pair",
+    "bases.families.fourier": "Fourier",
+    "bases.families.function": "Function",
+    "bases.families.gaussian": "Gaussian",
+    "bases.families.linear": "Constant Linear",
+    "bases.families.mds": "MDS",
+    "bases.families.pca": "PCA",
+    "bases.families.polynomial": "Polynomial",
+    "bases.families.random": "Random",
+    "bases.families.season": "Season",
+    "bases.families.sigmoid": "Sigmoid Tanh",
+    "bases.families.spline": "Spline",
     "bases.term": "PenaltyBlock",
-    "bases.trend": "Trend",
+    "bases.families.trend": "Trend",
     "fitting.online.rules": "LMS NLMS RLS",
     "io.file": "File",
     "model.predictive": "Predictive",

@@ -17,9 +17,9 @@ from basisfit._types import Floats
 from basisfit.api.fit import Fit
 from basisfit.api.fitting import fit
 from basisfit.bases.basis import Basis, families_of
+from basisfit.bases.families.linear import Linear
 from basisfit.bases.formula import Formula
 from basisfit.bases.freezing import freeze
-from basisfit.bases.linear import Linear
 from basisfit.fitting.default_basis import default_basis
 from basisfit.fitting.looking import first_look
 from basisfit.fitting.request import Request, as_formula, open_requests

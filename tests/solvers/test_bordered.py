@@ -50,7 +50,7 @@ def banded(monkeypatch):
     def context(by_gram=False):
         with monkeypatch.context() as patch:
             patch.setattr("basisfit.bases.term.WIDE_FROM", 11)
-            patch.setattr("basisfit.bases.bspline.LONGEST_DENSE", 30)
+            patch.setattr("basisfit.bases.families.bspline.LONGEST_DENSE", 30)
             patch.setattr("basisfit.summary.bordered_building._CHEAP_QR", 0 if by_gram else np.inf)
             yield
 

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from basisfit._types import Floats, Mask
-from basisfit.bases.season import CALENDAR
+from basisfit.bases.families.season import CALENDAR
 from basisfit.fitting.backtesting import Forecasts, Replay
 
 # Enough lines to show how the error grows, and few enough that each has some rows.

@@ -1,1 +1,1 @@
-"""Basis families, their composition, and the formula parser."""
+"""What a basis is, how bases compose, and how they freeze into a design."""

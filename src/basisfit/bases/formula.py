@@ -7,23 +7,23 @@ from functools import cache, lru_cache
 from typing import Any
 
 from basisfit._errors import BasisfitError, listing
-from basisfit.bases.auto import Auto
 from basisfit.bases.basis import Basis, Family
-from basisfit.bases.categorical import Categorical
-from basisfit.bases.curve import Curve, Pair
-from basisfit.bases.fourier import Fourier
-from basisfit.bases.gaussian import Gaussian
-from basisfit.bases.linear import Constant, Linear
-from basisfit.bases.mds import MDS
-from basisfit.bases.offset import Offset
-from basisfit.bases.pca import PCA
-from basisfit.bases.polynomial import Polynomial
-from basisfit.bases.random import Random
+from basisfit.bases.families.auto import Auto
+from basisfit.bases.families.categorical import Categorical
+from basisfit.bases.families.curve import Curve, Pair
+from basisfit.bases.families.fourier import Fourier
+from basisfit.bases.families.gaussian import Gaussian
+from basisfit.bases.families.linear import Constant, Linear
+from basisfit.bases.families.mds import MDS
+from basisfit.bases.families.offset import Offset
+from basisfit.bases.families.pca import PCA
+from basisfit.bases.families.polynomial import Polynomial
+from basisfit.bases.families.random import Random
+from basisfit.bases.families.season import Season
+from basisfit.bases.families.sigmoid import Sigmoid, Tanh
+from basisfit.bases.families.spline import Spline
+from basisfit.bases.families.trend import Trend
 from basisfit.bases.searched import Searched
-from basisfit.bases.season import Season
-from basisfit.bases.sigmoid import Sigmoid, Tanh
-from basisfit.bases.spline import Spline
-from basisfit.bases.trend import Trend
 from basisfit.formula.dialects import OPTION_SPELLINGS
 from basisfit.formula.equating import WrittenEquation, parse_equation
 from basisfit.formula.expression import Expression, Name

@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from basisfit._errors import BasisfitError
 from basisfit._limits import require_few_functions
 from basisfit.bases.basis import Basis, Family
-from basisfit.bases.categorical import with_shared_references
 from basisfit.bases.design import Design
+from basisfit.bases.families.categorical import with_shared_references
 from basisfit.bases.layout import WeightLayout
 from basisfit.bases.product import ProductTerm
 from basisfit.bases.term import Term

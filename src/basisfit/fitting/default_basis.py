@@ -1,8 +1,8 @@
 """A basis for a table that nobody has described."""
 
 from basisfit.bases.basis import Basis, Family
-from basisfit.bases.linear import Linear
-from basisfit.bases.spline import Spline
+from basisfit.bases.families.linear import Linear
+from basisfit.bases.families.spline import Spline
 from basisfit.formula.variable import Variable
 from basisfit.io.batch import Kind
 from basisfit.rows.survey import Look

@@ -6,8 +6,8 @@ from basisfit._errors import BasisfitError
 from basisfit._types import Floats
 from basisfit.bases.design import Design
 from basisfit.bases.freezing import Plan
-from basisfit.fitting.adapting import adapted
-from basisfit.fitting.degree import choose_degrees
+from basisfit.fitting.sizing.adapting import adapted
+from basisfit.fitting.sizing.degree import choose_degrees
 from basisfit.fitting.validation import Folds, LeaveOneOut
 from basisfit.model.state import DegreeComparison
 from basisfit.rows.dataset import Dataset

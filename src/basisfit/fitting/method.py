@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 from basisfit._errors import BasisfitError
 from basisfit.bases.design import Design
+from basisfit.bases.families.spline import FINEST
 from basisfit.bases.sizes import TOP_RUNG
-from basisfit.bases.spline import FINEST
 from basisfit.noise import noise_family
 from basisfit.noise.family import NoiseFamily
 from basisfit.solvers.penalties import NO_PENALTY, Penalty, Smooth

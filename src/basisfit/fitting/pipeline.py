@@ -7,7 +7,6 @@ from typing import NamedTuple
 from basisfit.bases.design import Design
 from basisfit.bases.freezing import freeze
 from basisfit.fitting.auto.search import with_found_terms
-from basisfit.fitting.batches import with_batches
 from basisfit.fitting.constraining import constrained
 from basisfit.fitting.estimation import estimate_rows
 from basisfit.fitting.looking import first_look, passes_over
@@ -16,8 +15,9 @@ from basisfit.fitting.nonlinear.search import fit_parameters
 from basisfit.fitting.refinement import refined
 from basisfit.fitting.refitting import Refitting
 from basisfit.fitting.request import Request, as_saved
-from basisfit.fitting.sizing import choose_sizes
-from basisfit.fitting.unsampled import plan_for_all_rows
+from basisfit.fitting.sizing.batches import with_batches
+from basisfit.fitting.sizing.ladder import choose_sizes
+from basisfit.fitting.sizing.unsampled import plan_for_all_rows
 from basisfit.model.state import State
 from basisfit.noise.constant import ConstantNoise
 from basisfit.rows.dataset import Dataset

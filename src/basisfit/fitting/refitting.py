@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 
 from basisfit.bases.design import Design
 from basisfit.bases.freezing import Plan, freeze
-from basisfit.fitting.degree import choose_degrees
 from basisfit.fitting.estimation import estimate_rows
-from basisfit.fitting.sizing import choose_sizes
+from basisfit.fitting.sizing.degree import choose_degrees
+from basisfit.fitting.sizing.ladder import choose_sizes
 from basisfit.model.state import State
 from basisfit.rows.dataset import Dataset
 from basisfit.rows.rows import Rows

@@ -6,8 +6,8 @@ from dataclasses import replace
 from functools import partial, reduce
 
 from basisfit._errors import BasisfitError, listing
-from basisfit.bases.random import nests
-from basisfit.fitting.adapting import adapted
+from basisfit.bases.families.random import nests
+from basisfit.fitting.sizing.adapting import adapted
 from basisfit.model.schema import Schema
 from basisfit.model.state import State
 from basisfit.rows.dataset import SourceDataset, StreamDataset, dataset_for

@@ -18,7 +18,7 @@ from basisfit._numerics.qr import triangular_factor
 from basisfit._plain import storable
 from basisfit._types import Floats
 from basisfit.bases.design import Design, block_length
-from basisfit.bases.random import nests
+from basisfit.bases.families.random import nests
 from basisfit.formula.variable import Variable
 from basisfit.model.noise import Noise
 from basisfit.noise.constant import ConstantNoise

@@ -12,12 +12,12 @@ from basisfit._numerics.threads import blocks
 from basisfit._plain import storable
 from basisfit._types import Floats
 from basisfit.bases.basis import Basis, Family, families_of
-from basisfit.bases.categorical import Categorical
-from basisfit.bases.curve import Curve
 from basisfit.bases.design import Design, block_length
+from basisfit.bases.families.categorical import Categorical
+from basisfit.bases.families.curve import Curve
+from basisfit.bases.families.linear import Linear
+from basisfit.bases.families.spline import Spline
 from basisfit.bases.freezing import freeze, plan
-from basisfit.bases.linear import Linear
-from basisfit.bases.spline import Spline
 from basisfit.formula.variable import Variable
 from basisfit.io.batch import Batch, Kind
 from basisfit.model.schema import Schema

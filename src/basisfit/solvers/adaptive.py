@@ -16,8 +16,8 @@ from basisfit._numerics.local_rows import LocalRows
 from basisfit._numerics.qr import squared_norms, triangular_factor
 from basisfit._numerics.taut_string import fused_rates
 from basisfit._types import Floats
-from basisfit.solvers.bordered import local_range
-from basisfit.solvers.bordered_equations import BorderedEquations, BorderedPosterior, LocalPrior
+from basisfit.solvers.bordered.equations import BorderedEquations, BorderedPosterior, LocalPrior
+from basisfit.solvers.bordered.estimation import local_range
 from basisfit.solvers.evidence import Likelihood, maximise_evidence
 from basisfit.solvers.prior import Prior
 

@@ -9,7 +9,7 @@ from basisfit._types import Floats
 from basisfit.bases.design import Design
 from basisfit.rows.survey import Ranges
 from basisfit.solvers import notes
-from basisfit.solvers.bordered import BorderedProblem
+from basisfit.solvers.bordered.estimation import BorderedProblem
 from basisfit.solvers.constrained import ConstrainedProblem
 from basisfit.solvers.covariance import DenseCovariance
 from basisfit.solvers.criteria import Criterion

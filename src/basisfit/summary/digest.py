@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from basisfit._errors import BasisfitError, Note, listing
 from basisfit._plain import storable
 from basisfit.bases.design import Design
-from basisfit.bases.random import nests
+from basisfit.bases.families.random import nests
 from basisfit.rows.dataset import Dataset
 from basisfit.rows.survey import Ranges, Survey, Surveyed, merge_ranges
 from basisfit.summary.bordered_building import summarise_bordered

@@ -12,7 +12,7 @@ from basisfit.analysis.calculus.line import Line, held_rows, moved, moving_colum
 from basisfit.analysis.calculus.parts import Part, distribution, require_one_curve
 from basisfit.analysis.calculus.quadrature import Integrand
 from basisfit.bases.design import block_length
-from basisfit.bases.linear import LinearTerm
+from basisfit.bases.families.linear import LinearTerm
 from basisfit.bases.term import Term
 from basisfit.formula.variable import Variable
 from basisfit.io.batch import Batch, Kind, Labels

@@ -10,14 +10,14 @@ from basisfit.analysis.checks.axes import Axis, Role
 from basisfit.analysis.checks.fault import Gap
 from basisfit.analysis.checks.recipe import Product, Recipe, is_line
 from basisfit.bases.basis import Family
-from basisfit.bases.categorical import Categorical
-from basisfit.bases.curve import Pair
-from basisfit.bases.fourier import Fourier
-from basisfit.bases.linear import Linear
-from basisfit.bases.polynomial import Polynomial
-from basisfit.bases.season import Season
-from basisfit.bases.spline import Spline
-from basisfit.bases.trend import Trend
+from basisfit.bases.families.categorical import Categorical
+from basisfit.bases.families.curve import Pair
+from basisfit.bases.families.fourier import Fourier
+from basisfit.bases.families.linear import Linear
+from basisfit.bases.families.polynomial import Polynomial
+from basisfit.bases.families.season import Season
+from basisfit.bases.families.spline import Spline
+from basisfit.bases.families.trend import Trend
 from basisfit.formula.variable import Variable
 from basisfit.model.state import State
 

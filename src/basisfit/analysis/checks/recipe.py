@@ -8,8 +8,8 @@ from typing import Any
 
 from basisfit._errors import BasisfitError
 from basisfit.bases.basis import Family
+from basisfit.bases.families.linear import Linear
 from basisfit.bases.formula import parse
-from basisfit.bases.linear import Linear
 from basisfit.formula.variable import Variable
 from basisfit.model.state import State
 from basisfit.rows.computed import columns_of

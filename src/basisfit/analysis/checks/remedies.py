@@ -13,10 +13,10 @@ from basisfit.analysis.checks.diagnosis import Diagnosis
 from basisfit.analysis.checks.fault import Fault, Gap
 from basisfit.analysis.checks.fillings import fillings
 from basisfit.analysis.checks.recipe import Recipe, ar1_text
-from basisfit.bases.categorical import Categorical
-from basisfit.bases.linear import Linear
-from basisfit.bases.random import Random
-from basisfit.bases.spline import Spline
+from basisfit.bases.families.categorical import Categorical
+from basisfit.bases.families.linear import Linear
+from basisfit.bases.families.random import Random
+from basisfit.bases.families.spline import Spline
 from basisfit.formula.variable import Variable
 from basisfit.model.state import State
 

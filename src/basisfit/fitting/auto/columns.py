@@ -9,7 +9,7 @@ import numpy as np
 
 from basisfit._errors import BasisfitError, Note, listing
 from basisfit._types import Floats
-from basisfit.bases.curve import BANDS, factor_of
+from basisfit.bases.families.curve import BANDS, factor_of
 from basisfit.bases.options import is_flat
 from basisfit.fitting.auto.residuals import Leftover
 from basisfit.formula.variable import Variable

@@ -6,14 +6,14 @@ from dataclasses import replace
 import numpy as np
 
 from basisfit._types import Floats, Integers
-from basisfit.bases.axes import is_category
 from basisfit.bases.basis import Family
-from basisfit.bases.curve import BANDS, Curve, factor_of, weighted_waves
 from basisfit.bases.design import Design
-from basisfit.bases.random import Random
+from basisfit.bases.families.axes import is_category
+from basisfit.bases.families.curve import BANDS, Curve, factor_of, weighted_waves
+from basisfit.bases.families.random import Random
 from basisfit.bases.term import Term
 from basisfit.fitting.auto.residuals import Leftover
-from basisfit.fitting.sizing import rough_summary
+from basisfit.fitting.sizing.ladder import rough_summary
 from basisfit.formula.variable import Variable
 from basisfit.io.batch import MISSING_LEVEL
 from basisfit.rows.survey import Look

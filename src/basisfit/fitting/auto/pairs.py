@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from basisfit._types import Floats
-from basisfit.bases.axes import is_category
-from basisfit.bases.curve import BANDS, Pair, factor_of, row_products
+from basisfit.bases.families.axes import is_category
+from basisfit.bases.families.curve import BANDS, Pair, factor_of, row_products
 from basisfit.fitting.auto.effects import CLEAR_GAIN
 from basisfit.fitting.auto.residuals import BlockFit, Leftover
 from basisfit.formula.variable import Variable

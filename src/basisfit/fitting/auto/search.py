@@ -4,13 +4,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from basisfit._errors import BasisfitError, Note
-from basisfit.bases.auto import Auto
-from basisfit.bases.axes import gaps_in
 from basisfit.bases.basis import Basis, Family
+from basisfit.bases.families.auto import Auto
+from basisfit.bases.families.axes import gaps_in
+from basisfit.bases.families.linear import Constant
+from basisfit.bases.families.season import Season
+from basisfit.bases.families.trend import Trend
 from basisfit.bases.freezing import Plan, freeze_term
-from basisfit.bases.linear import Constant
-from basisfit.bases.season import Season
-from basisfit.bases.trend import Trend
 from basisfit.fitting.auto.columns import (
     about_columns,
     about_target,
@@ -24,7 +24,7 @@ from basisfit.fitting.auto.pairs import interactions
 from basisfit.fitting.auto.widths import gaussian_block
 from basisfit.fitting.method import Method
 from basisfit.fitting.request import Request, formula_text
-from basisfit.fitting.sizing import as_sampled
+from basisfit.fitting.sizing.ladder import as_sampled
 from basisfit.formula.variable import Variable
 from basisfit.rows.computed import columns_of
 from basisfit.rows.dataset import dataset_for

@@ -12,9 +12,9 @@ from scipy.linalg import blas, cho_factor, cho_solve, cholesky
 
 from basisfit._numerics.qr import invert_triangular
 from basisfit._types import Floats, Integers
-from basisfit.bases.gaussian import Gaussian
-from basisfit.bases.placement import some_of
-from basisfit.bases.process import bumps, standard_axis
+from basisfit.bases.families.gaussian import Gaussian
+from basisfit.bases.families.placement import some_of
+from basisfit.bases.families.process import bumps, standard_axis
 from basisfit.fitting.auto.effects import CLEAR_GAIN
 from basisfit.fitting.auto.residuals import Leftover
 from basisfit.formula.variable import Variable

@@ -15,7 +15,7 @@ from basisfit._types import Floats
 from basisfit.bases.design import block_length
 from basisfit.model.state import State
 from basisfit.noise.ar1.series import Steps, carried
-from basisfit.solvers.bordered import BorderedProblem
+from basisfit.solvers.bordered.estimation import BorderedProblem
 from basisfit.solvers.objective import Objective
 from basisfit.solvers.penalties import NO_PENALTY
 from basisfit.solvers.solve import solve

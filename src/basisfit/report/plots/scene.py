@@ -12,8 +12,8 @@ from basisfit._errors import BasisfitError
 from basisfit._types import Floats
 from basisfit.analysis.calculus.features import cuts
 from basisfit.analysis.calculus.line import Line, variables_of
-from basisfit.bases.axes import core
-from basisfit.bases.categorical import CategoricalTerm
+from basisfit.bases.families.axes import core
+from basisfit.bases.families.categorical import CategoricalTerm
 from basisfit.bases.options import roomy
 from basisfit.bases.term import Term
 from basisfit.formula.expression import Name

@@ -11,7 +11,8 @@ from basisfit._limits import MOST_FUNCTIONS
 from basisfit._plain import storable
 from basisfit._types import Floats, Integers
 from basisfit.bases import options
-from basisfit.bases.axes import (
+from basisfit.bases.basis import Family
+from basisfit.bases.families.axes import (
     NumberAxis,
     Tabulated,
     is_category,
@@ -19,7 +20,6 @@ from basisfit.bases.axes import (
     waves,
     with_outliers,
 )
-from basisfit.bases.basis import Family
 from basisfit.bases.term import Categories, PenaltyBlock, Term
 from basisfit.formula.variable import Variable
 from basisfit.formula.writer import WeightedSum, Weights, Writer

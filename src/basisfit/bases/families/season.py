@@ -17,10 +17,10 @@ from basisfit._plain import storable
 from basisfit._types import Floats, Integers, Mask
 from basisfit.bases import options
 from basisfit.bases.basis import Family
-from basisfit.bases.fourier import FourierTerm
+from basisfit.bases.families.fourier import FourierTerm
+from basisfit.bases.families.trend import usual_spacing
 from basisfit.bases.searched import is_searched
 from basisfit.bases.term import OneInputTerm, PenaltyBlock, Term
-from basisfit.bases.trend import usual_spacing
 from basisfit.formula.variable import Variable
 from basisfit.formula.writer import WeightedSum, Writer
 from basisfit.io.batch import Batch

@@ -17,7 +17,7 @@ from basisfit._plain import storable
 from basisfit._types import Floats, Integers
 from basisfit.bases import options
 from basisfit.bases.basis import Family
-from basisfit.bases.bspline import SplineTerm
+from basisfit.bases.families.bspline import SplineTerm
 from basisfit.bases.remainder import ProcessRemainder
 from basisfit.bases.term import OneInputTerm, PenaltyBlock, Term
 from basisfit.formula.variable import Variable

@@ -11,12 +11,12 @@ from basisfit._limits import MOST_LOCAL_FUNCTIONS, MOST_SPLINE_DEGREE
 from basisfit._types import Floats
 from basisfit.bases import options
 from basisfit.bases.basis import Family
-from basisfit.bases.bspline import LONGEST_DENSE, SplineTerm
-from basisfit.bases.by import crossed
-from basisfit.bases.categorical import Categorical
-from basisfit.bases.linear import Linear
+from basisfit.bases.families.bspline import LONGEST_DENSE, SplineTerm
+from basisfit.bases.families.by import crossed
+from basisfit.bases.families.categorical import Categorical
+from basisfit.bases.families.linear import Linear
+from basisfit.bases.families.shapes import checked_shapes
 from basisfit.bases.searched import is_searched, searched_in, waves
-from basisfit.bases.shapes import checked_shapes
 from basisfit.bases.sizes import SizedFamily
 from basisfit.bases.term import Term
 from basisfit.formula.expression import Expression

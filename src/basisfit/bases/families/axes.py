@@ -15,7 +15,7 @@ import numpy as np
 from basisfit._errors import BasisfitError
 from basisfit._plain import storable
 from basisfit._types import Floats, Mask
-from basisfit.bases.categorical import CategoricalTerm
+from basisfit.bases.families.categorical import CategoricalTerm
 from basisfit.bases.options import roomy, sorted_levels
 from basisfit.bases.term import Categories
 from basisfit.formula.variable import Variable

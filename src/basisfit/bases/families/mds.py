@@ -11,10 +11,10 @@ from basisfit._numerics.threads import blocks
 from basisfit._plain import storable
 from basisfit._types import Floats
 from basisfit.bases.basis import Family
-from basisfit.bases.centred import DOUBLINGS
+from basisfit.bases.families.centred import DOUBLINGS
+from basisfit.bases.families.pca import available_components, with_fixed_signs
+from basisfit.bases.families.placement import some_of
 from basisfit.bases.options import whole_number
-from basisfit.bases.pca import available_components, with_fixed_signs
-from basisfit.bases.placement import some_of
 from basisfit.bases.term import JointTerm, Term
 from basisfit.formula.variable import Variable
 from basisfit.formula.writer import Code, Index, WeightedSum, Weights, Writer

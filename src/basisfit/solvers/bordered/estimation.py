@@ -17,12 +17,12 @@ from basisfit.bases.design import Design, distinct
 from basisfit.bases.wide import WideTerms
 from basisfit.rows.survey import Ranges
 from basisfit.solvers import notes
-from basisfit.solvers.bordered_covariance import BorderedCovariance
-from basisfit.solvers.bordered_equations import BorderedEquations, BorderedPosterior, LocalPrior
+from basisfit.solvers.bordered.covariance import BorderedCovariance
+from basisfit.solvers.bordered.equations import BorderedEquations, BorderedPosterior, LocalPrior
+from basisfit.solvers.bordered.identifiability import DEPENDENT, Gauge, HeldColumns
 from basisfit.solvers.directions import term_directions
 from basisfit.solvers.estimate import Estimate
 from basisfit.solvers.evidence import STIFF, Likelihood, lam_range, maximise_evidence
-from basisfit.solvers.identifiability import DEPENDENT, Gauge, HeldColumns
 from basisfit.solvers.lam_uncertainty import uncertain_groups, widening
 from basisfit.solvers.least_squares import output_scales, with_constant
 from basisfit.solvers.penalties import Penalty

@@ -8,7 +8,7 @@ import numpy as np
 from basisfit._errors import BasisfitError
 from basisfit._types import Floats
 from basisfit.bases.freezing import Plan
-from basisfit.fitting.sizing import bic
+from basisfit.fitting.sizing.ladder import bic
 from basisfit.model.state import DegreeComparison
 from basisfit.rows.dataset import Dataset
 from basisfit.rows.rows import Chunk

@@ -16,8 +16,8 @@ from basisfit._numerics.local_rows import LocalRows, sparse_rows
 from basisfit._plain import storable
 from basisfit._types import Floats, Integers
 from basisfit.bases.basis import Family
-from basisfit.bases.categorical import CategoricalTerm
-from basisfit.bases.linear import LinearTerm
+from basisfit.bases.families.categorical import CategoricalTerm
+from basisfit.bases.families.linear import LinearTerm
 from basisfit.bases.options import sorted_levels
 from basisfit.bases.term import Categories, LocalForm, PenaltyBlock, PiecewiseTerm, Term
 from basisfit.formula.variable import Variable

@@ -11,7 +11,7 @@ from basisfit._errors import BasisfitError, Note
 from basisfit._limits import require_few_functions
 from basisfit._types import Floats
 from basisfit.bases import options
-from basisfit.bases.placement import cluster_centres, fill_box, typical_spacing
+from basisfit.bases.families.placement import cluster_centres, fill_box, typical_spacing
 from basisfit.bases.searched import is_searched, tree_of
 from basisfit.bases.sizes import SizedFamily
 from basisfit.bases.term import JointTerm, PenaltyBlock, Term

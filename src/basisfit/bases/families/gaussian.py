@@ -13,8 +13,8 @@ from basisfit._numerics.kernel import worth_compiling
 from basisfit._plain import storable
 from basisfit._types import Floats, Mask
 from basisfit.bases.basis import Family
-from basisfit.bases.centred import CentredFamily, CentredTerm
-from basisfit.bases.process import process_term
+from basisfit.bases.families.centred import CentredFamily, CentredTerm
+from basisfit.bases.families.process import process_term
 from basisfit.bases.term import Term
 from basisfit.formula.variable import Variable
 from basisfit.formula.writer import Code, Index, WeightedSum, Writer

@@ -10,7 +10,7 @@ from basisfit._numerics.kernel import kernel, uniform, worth_compiling
 from basisfit._numerics.local_rows import LocalRows
 from basisfit._plain import storable, to_plain
 from basisfit._types import EPSILON, Floats, Integers, Mask
-from basisfit.bases.shapes import SHAPES, level_tails, sign_rows
+from basisfit.bases.families.shapes import SHAPES, level_tails, sign_rows
 from basisfit.bases.term import (
     WIDE_FROM,
     LocalForm,

@@ -8,19 +8,19 @@ import numpy as np
 from basisfit._errors import Note
 from basisfit._types import Floats
 from basisfit.bases.basis import Family
-from basisfit.bases.by import curve_rows
 from basisfit.bases.design import Design
+from basisfit.bases.families.by import curve_rows
 from basisfit.bases.freezing import Plan, freeze, freeze_term
 from basisfit.bases.sizes import TOP_RUNG
 from basisfit.bases.term import WIDE_FROM, Term
-from basisfit.fitting.detail import (
+from basisfit.fitting.sizing.detail import (
     FEWEST_VALUES,
     bends_unevenly,
     has_cycle,
     shows_detail,
     with_detail,
 )
-from basisfit.fitting.replicates import Replicates
+from basisfit.fitting.sizing.replicates import Replicates
 from basisfit.formula.variable import Variable
 from basisfit.io.batch import Labels
 from basisfit.rows.rows import Rows

@@ -9,7 +9,7 @@ import numpy as np
 
 from basisfit._types import Floats
 from basisfit.bases.basis import Family
-from basisfit.fitting.replicates import Replicates
+from basisfit.fitting.sizing.replicates import Replicates
 from basisfit.rows.survey import Look
 from basisfit.solvers.adaptive import Smoothing
 

@@ -11,7 +11,7 @@ import numpy as np
 from basisfit._errors import BasisfitError, Note
 from basisfit._plain import storable
 from basisfit._types import Floats
-from basisfit.bases.categorical import Categorical
+from basisfit.bases.families.categorical import Categorical
 from basisfit.bases.product import ProductTerm, kronecker
 from basisfit.bases.term import LocalForm, PenaltyBlock, Term
 from basisfit.formula.variable import Variable

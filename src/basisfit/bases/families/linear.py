@@ -8,8 +8,8 @@ import numpy as np
 from basisfit._plain import storable
 from basisfit._types import Floats
 from basisfit.bases.basis import Family
-from basisfit.bases.categorical import Categorical
-from basisfit.bases.polynomial import PolynomialTerm
+from basisfit.bases.families.categorical import Categorical
+from basisfit.bases.families.polynomial import PolynomialTerm
 from basisfit.bases.term import Identity, OneInputTerm, Term
 from basisfit.formula.variable import Variable
 from basisfit.formula.writer import WeightedSum, Writer

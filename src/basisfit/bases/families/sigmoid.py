@@ -6,7 +6,7 @@ import numpy as np
 
 from basisfit._plain import storable
 from basisfit._types import Floats, Mask
-from basisfit.bases.centred import CentredFamily, CentredTerm
+from basisfit.bases.families.centred import CentredFamily, CentredTerm
 from basisfit.formula.variable import Variable
 from basisfit.formula.writer import WeightedSum, Writer
 from basisfit.io.batch import Batch

@@ -11,9 +11,9 @@ from basisfit._limits import MOST_FUNCTIONS
 from basisfit._plain import storable
 from basisfit._types import EPSILON, Floats, Mask
 from basisfit.bases.basis import Family
+from basisfit.bases.families.series import fourier_gram
 from basisfit.bases.options import length, length_along, roomy, whole_number
 from basisfit.bases.searched import waves
-from basisfit.bases.series import fourier_gram
 from basisfit.bases.term import OneInputTerm, SeriesGram, Term
 from basisfit.formula.expression import Expression
 from basisfit.formula.variable import Variable

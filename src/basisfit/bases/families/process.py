@@ -10,7 +10,7 @@ from scipy.linalg import blas, cholesky, lapack
 from basisfit._numerics.qr import invert_triangular, squared_norms
 from basisfit._plain import storable
 from basisfit._types import Floats
-from basisfit.bases.axes import (
+from basisfit.bases.families.axes import (
     NumberAxis,
     Tabulated,
     inliers,
@@ -18,7 +18,7 @@ from basisfit.bases.axes import (
     level_contrasts,
     position,
 )
-from basisfit.bases.placement import k_means
+from basisfit.bases.families.placement import k_means
 from basisfit.bases.term import Categories, PenaltyBlock, Term
 from basisfit.formula.variable import Variable
 from basisfit.formula.writer import Code, Index, WeightedSum, Weights, Writer

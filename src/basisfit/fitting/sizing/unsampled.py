@@ -9,9 +9,9 @@ import numpy as np
 from basisfit._types import Floats
 from basisfit.bases.freezing import Plan
 from basisfit.bases.sizes import TOP_RUNG
-from basisfit.fitting.detail import shows_detail, with_detail
-from basisfit.fitting.replicates import Replicates
-from basisfit.fitting.sizing import could_be_banded
+from basisfit.fitting.sizing.detail import shows_detail, with_detail
+from basisfit.fitting.sizing.ladder import could_be_banded
+from basisfit.fitting.sizing.replicates import Replicates
 from basisfit.formula.variable import Variable
 from basisfit.io.batch import Batch
 from basisfit.model.state import State

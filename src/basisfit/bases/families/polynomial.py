@@ -20,8 +20,8 @@ from basisfit._numerics.qr import squared_norms
 from basisfit._plain import storable
 from basisfit._types import EPSILON, Floats, Integers
 from basisfit.bases.basis import Family
+from basisfit.bases.families.series import chebyshev_gram
 from basisfit.bases.options import is_flat, roomy, whole_number
-from basisfit.bases.series import chebyshev_gram
 from basisfit.bases.term import EXTENDED, Conversion, Identity, JointTerm, SeriesGram, Term
 from basisfit.formula.operations import ATOM
 from basisfit.formula.variable import Variable

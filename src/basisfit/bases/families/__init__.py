@@ -1,0 +1,1 @@
+"""One family of functions a file, beside the pieces that they are built from."""
