@@ -174,5 +174,6 @@ def test_files_of_every_released_format_still_open(path):
     model = bf.load(path)
     new = {"a": [1.25, 1.75], "b": [0.4, 0.6], "g": ["p", "q"], "day": ["2024-01-20", "2024-02-03"]}
     assert_allclose(model.predict(new), [3.5, 4.5], atol=0.02)
+    model = model["p"] if isinstance(model, bf.Fits) else model
     if path.stem not in ("lms", "nlms", "lasso", "elasticnet", "lq"):  # these have no intervals
         assert_allclose(model.predictive(new).sd, 0.01, rtol=0.35)
