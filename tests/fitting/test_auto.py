@@ -124,6 +124,12 @@ def test_the_band_widens_by_what_a_lacking_number_would_have_told(weights, rng):
     assert_allclose(new.mean_sd, np.sqrt([0, 9, 1, 10]), rtol=0.07, atol=0.05)
 
 
+def test_beside_a_curve_an_absent_group_is_a_new_level():
+    fit = bf.fit("y ~ curve(a) + random(g)", table(300))
+    absent, new = (fit.predictive({"a": [0.5, None], **g}) for g in ({}, {"g": ["new"] * 2}))
+    assert_allclose([absent.mean, absent.sd], [new.mean, new.sd])
+
+
 def test_a_column_that_was_left_out_is_not_advised():
     findings = bf.fit("y ~ auto(without=g)", table(300)).check()
     assert "clustered" not in {finding.code for finding in findings}

@@ -15,7 +15,9 @@ def gap_leverage(state: State, batch: Batch) -> Floats | float:
     """
     if not state.design.is_rough:
         return 0.0
-    columns = {variable: batch[variable.key] for variable in state.design.variables}
+    # A random term's column may be absent altogether.
+    terms = (term for term in state.design.terms if term.is_rough)
+    columns = {variable: batch[variable.key] for term in terms for variable in term.variables}
     gaps = {v: np.isnan(own) for v, own in columns.items() if not isinstance(own, Labels)}
     if not any(map(np.any, gaps.values())):
         return 0.0
