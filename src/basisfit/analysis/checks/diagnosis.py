@@ -228,14 +228,9 @@ def _within(case: _Case, found: Clusters) -> dict[str, Fault]:
     left = remainder(span.basis, residuals.values)
     inner = _Case(case.state, residuals, span, axes, groups, chains, case.log_level)
     missed, rest = _missed_curves(inner, left)
-    faults = (
-        {}
-        if missed
-        else {c: f for c, f in _noise_faults(inner, rest, missed).items() if c != "autocorrelated"}
-    )
     if missed:
-        faults["basis-too-small"] = missed_curves(missed, float(left.clipped @ left.clipped))
-    return faults
+        return {"basis-too-small": missed_curves(missed, float(left.clipped @ left.clipped))}
+    return {c: f for c, f in _noise_faults(inner, rest, missed).items() if c != "autocorrelated"}
 
 
 def _missed_curves(case: _Case, left: Remainder) -> tuple[list[MissedCurve], Remainder]:

@@ -15,13 +15,13 @@ from basisfit.bases.families.curve import Pair
 from basisfit.bases.families.fourier import Fourier
 from basisfit.bases.families.linear import Linear
 from basisfit.bases.families.polynomial import Polynomial
-from basisfit.bases.families.season import Season
+from basisfit.bases.families.season import CALENDAR, Season
 from basisfit.bases.families.spline import Spline
 from basisfit.bases.families.trend import Trend
 from basisfit.formula.variable import Variable
 from basisfit.model.state import State
 
-_CALENDAR = {"1y": 365.25, "7d": 7.0, "1d": 1.0}
+_CALENDAR = {text: days for days, text in CALENDAR.items()}
 _STRAIGHT = {Linear.keyword, Categorical.keyword}
 _OVERTONES = 6  # of a cycle of the calendar: all that monthly rows can show of a year
 _LARGEST_PAIR = 16  # functions of each input, and so 256 in all

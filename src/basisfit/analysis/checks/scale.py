@@ -39,7 +39,8 @@ def better_scales(state: State, residuals: Residuals, basis: Floats) -> dict[str
         deviances[f"log({name})"] = deviance(np.log(y), 1 / y)
     elif are_counts:
         deviances[f"log({name} + 1)"] = deviance(np.log1p(y), 1 / (1 + y))
-    gains = {text: (deviance(y, np.ones(1)) - own) / len(y) for text, own in deviances.items()}
+    plain = deviance(y, np.ones(1))
+    gains = {text: (plain - own) / len(y) for text, own in deviances.items()}
     clear = [text for text in gains if gains[text] > max(_LEAST_GAIN, _SIGNIFICANT / len(y))]
     ranked = sorted(clear, key=lambda text: -gains[text] * (_ROOTS_DUE if text == root else 1))
     return {text: gains[text] for text in ranked}

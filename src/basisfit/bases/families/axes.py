@@ -17,11 +17,11 @@ from basisfit._plain import storable
 from basisfit._types import Floats, Mask
 from basisfit.bases.families.categorical import CategoricalTerm
 from basisfit.bases.options import roomy, sorted_levels
-from basisfit.bases.term import Categories
+from basisfit.bases.term import Categories, Term
 from basisfit.formula.variable import Variable
 from basisfit.formula.writer import Code, WeightedSum, Writer
 from basisfit.io.batch import Batch, Kind
-from basisfit.rows.survey import Look
+from basisfit.rows.survey import Look, Ranges
 
 # Values are outliers if they are among this share at one end, and lie this many times the range
 # of the rest away from it. A bell-shaped column of a hundred rows seldom has such a gap.
@@ -185,6 +185,27 @@ class LevelAxis(Tabulated):
     def written(self, out: Writer) -> WeightedSum:
         level = out.level(self.variable.column, self.group.levels, or_unknown=True)
         return lambda w: w.times(self.table)(level)
+
+
+class AxesTerm(Term):
+    """A shrunk term that sees its columns only through their ``axes``."""
+
+    axes: tuple[Tabulated, ...]
+    is_penalised = is_rough = True
+
+    @property
+    def variables(self) -> tuple[Variable, ...]:
+        return tuple(axis.variable for axis in self.axes)
+
+    @property
+    def categories(self) -> Categories:
+        return {v: levels for axis in self.axes for v, levels in axis.categories.items()}
+
+    def breakpoints(self, variable: Variable, ends: Batch) -> Floats:
+        return self.axes[self.variables.index(variable)].breakpoints
+
+    def is_flat(self, ranges: Ranges) -> bool:
+        return False  # its ranges say nothing of its gaps
 
 
 def gaps_in(variable: Variable, look: Look) -> Mask:

@@ -13,6 +13,7 @@ from basisfit._types import Floats, Integers
 from basisfit.bases import options
 from basisfit.bases.basis import Family
 from basisfit.bases.families.axes import (
+    AxesTerm,
     NumberAxis,
     Tabulated,
     is_category,
@@ -20,11 +21,11 @@ from basisfit.bases.families.axes import (
     waves,
     with_outliers,
 )
-from basisfit.bases.term import Categories, PenaltyBlock, Term
+from basisfit.bases.term import PenaltyBlock, Term
 from basisfit.formula.variable import Variable
 from basisfit.formula.writer import WeightedSum, Weights, Writer
 from basisfit.io.batch import Batch
-from basisfit.rows.survey import Look, Ranges
+from basisfit.rows.survey import Look
 
 # How many of a curve's functions each λ reaches to. Steps of about four in frequency let the
 # evidence tell a smooth curve from a rough one, with few λ to estimate.
@@ -143,20 +144,15 @@ def weighted_waves(variable: Variable, look: Look, most: int) -> NumberAxis:
 
 @storable("curve-term")
 @dataclass(frozen=True, eq=False)
-class CurveTerm(Term):
+class CurveTerm(AxesTerm):
     """Each product of one function from every axis, under a ridge for each of the ``bands``."""
 
     axes: tuple[Tabulated, ...]
     bands: Integers
-    is_penalised = is_rough = True
 
     @property
     def label(self) -> str:
         return f"{'pair' if self.axes[1:] else 'curve'}({self.arguments})"
-
-    @property
-    def variables(self) -> tuple[Variable, ...]:
-        return tuple(axis.variable for axis in self.axes)
 
     @cached_property
     def size(self) -> int:
@@ -165,16 +161,6 @@ class CurveTerm(Term):
     @property
     def size_option(self) -> str:
         return "" if self.axes[1:] else f"size={np.sum(self.bands < len(BANDS))}"
-
-    @property
-    def categories(self) -> Categories:
-        return {v: levels for axis in self.axes for v, levels in axis.categories.items()}
-
-    def breakpoints(self, variable: Variable, ends: Batch) -> Floats:
-        return self.axes[self.variables.index(variable)].breakpoints
-
-    def is_flat(self, ranges: Ranges) -> bool:
-        return False  # its ranges say nothing of its gaps
 
     def evaluate(self, batch: Batch) -> Floats:
         return reduce(row_products, (axis.evaluate(batch) for axis in self.axes))

@@ -11,6 +11,7 @@ from basisfit._numerics.qr import invert_triangular, squared_norms
 from basisfit._plain import storable
 from basisfit._types import Floats
 from basisfit.bases.families.axes import (
+    AxesTerm,
     NumberAxis,
     Tabulated,
     inliers,
@@ -19,11 +20,11 @@ from basisfit.bases.families.axes import (
     position,
 )
 from basisfit.bases.families.placement import k_means
-from basisfit.bases.term import Categories, PenaltyBlock, Term
+from basisfit.bases.term import PenaltyBlock, Term
 from basisfit.formula.variable import Variable
 from basisfit.formula.writer import Code, Index, WeightedSum, Weights, Writer
 from basisfit.io.batch import Batch
-from basisfit.rows.survey import Look, Ranges
+from basisfit.rows.survey import Look
 
 # A bump is left out if the others match it to this share of its variance. Rounding is then
 # magnified by its inverse at most, which leaves the functions eight digits.
@@ -72,7 +73,7 @@ def process_term(
 
 @storable("process")
 @dataclass(frozen=True, eq=False)
-class ProcessTerm(Term):
+class ProcessTerm(AxesTerm):
     """Bumps k(z) in the coordinates z of the ``axes``, as the functions k(z)·R⁻¹.
 
     RᵀR = K is the matrix of the bumps at the centres, so a ridge on these functions' weights is
@@ -82,12 +83,7 @@ class ProcessTerm(Term):
     axes: tuple[Tabulated, ...]
     centres: Floats
     keyword = "gaussian"
-    is_penalised = is_rough = True
     is_readable = False
-
-    @property
-    def variables(self) -> tuple[Variable, ...]:
-        return tuple(axis.variable for axis in self.axes)
 
     @property
     def arguments(self) -> str:
@@ -101,10 +97,6 @@ class ProcessTerm(Term):
     def size_option(self) -> str:
         return f"size={self.size}"
 
-    @property
-    def categories(self) -> Categories:
-        return {v: levels for axis in self.axes for v, levels in axis.categories.items()}
-
     @cached_property
     def _whitening(self) -> Floats:
         return invert_triangular(cholesky(bumps(self.centres, self.centres)))
@@ -115,12 +107,6 @@ class ProcessTerm(Term):
 
     def _bumps(self, batch: Batch) -> Floats:
         return bumps(np.hstack([axis.evaluate(batch) for axis in self.axes]), self.centres)
-
-    def breakpoints(self, variable: Variable, ends: Batch) -> Floats:
-        return self.axes[self.variables.index(variable)].breakpoints
-
-    def is_flat(self, ranges: Ranges) -> bool:
-        return False  # its ranges say nothing of its gaps
 
     def evaluate(self, batch: Batch) -> Floats:
         return blas.dtrmm(1.0, self._whitening, self._bumps(batch), side=1, overwrite_b=True)
