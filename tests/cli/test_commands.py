@@ -2,7 +2,6 @@ import io
 import json
 import subprocess
 import sys
-import warnings
 
 import numpy as np
 import pandas as pd
@@ -11,24 +10,15 @@ from numpy.testing import assert_allclose
 from scipy.optimize import curve_fit
 
 import basisfit as bf
-from basisfit.cli import main
 
 
 @pytest.fixture
-def run(tmp_path, monkeypatch, capsys, rng):
-    """Run the command line in a folder that holds rows.csv; gives (status, stdout, stderr)."""
-    monkeypatch.chdir(tmp_path)
+def run(run, rng):
+    """In a folder that holds rows.csv."""
     x = np.linspace(1, 2, 50)
     rows = {"day": pd.date_range("2024-03-01", periods=50), "x": x, "g": ["=p", "q"] * 25}
     pd.DataFrame(rows | {"y": 1 + 2 * x + rng.normal(0, 0.1, 50)}).to_csv("rows.csv", index=False)
-
-    def command(*arguments):
-        monkeypatch.setattr(sys, "argv", ["basisfit", *arguments])
-        with warnings.catch_warnings(), pytest.raises(SystemExit) as stop:
-            main()
-        return stop.value.code, *capsys.readouterr()
-
-    return command
+    return run
 
 
 def strict_json(text):

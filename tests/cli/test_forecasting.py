@@ -2,8 +2,6 @@
 
 import io
 import json
-import sys
-import warnings
 from pathlib import Path
 
 import numpy as np
@@ -12,20 +10,6 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import basisfit as bf
-from basisfit.cli import main
-
-
-@pytest.fixture
-def run(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-
-    def command(*arguments):
-        monkeypatch.setattr(sys, "argv", ["basisfit", *arguments])
-        with warnings.catch_warnings(), pytest.raises(SystemExit) as stop:
-            main()
-        return stop.value.code, *capsys.readouterr()
-
-    return command
 
 
 def rows_at(times):
