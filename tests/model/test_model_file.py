@@ -2,6 +2,7 @@ import contextlib
 import hashlib
 import json
 import os
+import re
 from dataclasses import dataclass
 from functools import reduce
 from operator import getitem
@@ -16,6 +17,7 @@ from numpy.testing import assert_allclose
 import basisfit as bf
 from basisfit._plain import from_plain, storable, to_plain, upgraded, upgrades
 from basisfit._types import Floats, Integers, Mask
+from basisfit.model.file import VERSION
 
 SAVED = Path(__file__).parents[1] / "saved"
 
@@ -177,3 +179,11 @@ def test_files_of_every_released_format_still_open(path):
     model = model["p"] if isinstance(model, bf.Fits) else model
     if path.stem not in ("lms", "nlms", "lasso", "elasticnet", "lq"):  # these have no intervals
         assert_allclose(model.predictive(new).sd, 0.01, rtol=0.35)
+
+
+def test_every_stored_class_is_in_a_file_of_the_present_format():
+    def found(pattern, paths):
+        return {tag for path in paths for tag in re.findall(pattern, path.read_text("utf-8"))}
+
+    stored = found(r'(?m)^@storable\("(.+)"\)', Path(bf.__file__).parent.rglob("*.py"))
+    assert stored == found(r'"type":"([^"]+)"', SAVED.glob(f"v{VERSION}/*.json"))
