@@ -185,5 +185,5 @@ def test_every_stored_class_is_in_a_file_of_the_present_format():
     def found(pattern, paths):
         return {tag for path in paths for tag in re.findall(pattern, path.read_text("utf-8"))}
 
-    stored = found(r'(?m)^@storable\("(.+)"\)', Path(bf.__file__).parent.rglob("*.py"))
+    stored = found(r'(?m)^@?storable\("([^"]+)"\)', Path(bf.__file__).parent.rglob("*.py"))
     assert stored == found(r'"type":"([^"]+)"', SAVED.glob(f"v{VERSION}/*.json"))
