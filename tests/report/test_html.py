@@ -2,10 +2,12 @@
 
 import re
 from html.parser import HTMLParser
+from unittest.mock import Mock
 
 import numpy as np
 
 import basisfit as bf
+from basisfit.report import content
 from basisfit.report.html import page
 
 
@@ -57,3 +59,13 @@ def test_a_page_of_groups_gives_their_sd_and_draws_the_difference_once(rng):
     html = page(fit._state, [], fit._sample)
     assert html.count("difference in y against") == 1
     assert f"Gaussian, with sd {fit.group_sd['random(subject)']:.4g}" in html
+
+
+def test_the_shares_of_a_found_model_are_worked_out_and_shown_once(rng, monkeypatch):
+    a, b = rng.uniform(size=(2, 200))
+    fit = bf.fit("y ~ auto()", {"a": a, "b": b, "y": np.sin(6 * a) + b + rng.normal(0, 0.1, 200)})
+    monkeypatch.setattr(content, "shares", counted := Mock(wraps=content.shares))
+    html = page(fit._state, (), None)
+    assert counted.call_count == html.count("<th>share</th>") == 1
+    assert html.index("<th>share</th>") < html.index("Weights and noise")
+    assert fit._repr_html_().count("<th>share</th>") == 1

@@ -8,6 +8,7 @@ import numpy as np
 
 from basisfit._errors import listing
 from basisfit._types import Floats, Integers
+from basisfit.analysis.inference.shares import shares
 from basisfit.analysis.inference.significance import TermTests, why_no_tests
 from basisfit.analysis.inference.tables import coefficients_by_output
 from basisfit.analysis.inference.term_table import terms_of_output
@@ -18,6 +19,7 @@ from basisfit.model.readable import readable
 from basisfit.model.state import DegreeComparison, State
 from basisfit.model.table import Table
 from basisfit.rows.sample import Sample
+from basisfit.solvers.estimate import of_output
 
 _MOST_OUTPUTS = 6  # a table each; more is for a program to read
 _MOST_WEIGHTS = 60  # a tall terminal of lines
@@ -35,7 +37,7 @@ class TextTable:
     """The first column holds names, and the others numbers."""
 
     header: tuple[str, ...]
-    rows: Sequence[tuple[str, ...]]
+    rows: Sequence[Sequence[str]]
     title: str = ""
     remarks: Sequence[str] = ()
 
@@ -78,14 +80,15 @@ def _is_equation(state: State) -> bool:
     return state.design.parameters == state.design.names
 
 
-def tables(state: State) -> Iterator[TextTable]:
-    """The weights, the terms' tests and penalties, any comparison of degrees, and the noise."""
+def tables(state: State, with_shares: bool = True) -> Iterator[TextTable]:
+    """The weights, the terms' tests or shares, their penalties, any degrees, and the noise."""
     outputs = range(min(len(state.outputs), _MOST_OUTPUTS))
-    for output, weights in zip(
-        outputs, coefficients_by_output(state, _LEVEL, outputs), strict=True
-    ):
-        of_terms = shares if is_ranked(state) else _term_tests
-        found = _weights(state, output, weights), of_terms(state, output, weights)
+    for output, weights in enumerate(coefficients_by_output(state, _LEVEL, outputs)):
+        found = [_weights(state, output, weights)]
+        if not is_ranked(state):
+            found.append(_term_tests(state, output, weights))
+        elif with_shares:
+            found.append(ranking(state, output))
         yield from (table for table in found if table.rows)
     deviations = statistics.group_deviations(state)
     smoothed = state.estimate.term_edf.keys() - deviations.keys()
@@ -96,11 +99,9 @@ def tables(state: State) -> Iterator[TextTable]:
     yield from map(_degrees, state.degrees)
     beta = statistics.precision(state.summary.count, state.estimate.rss)
     columns = (state.noise_sd, beta, statistics.r_squared(state))
-    rows: list[tuple[str, ...]] = [
-        (name, *(number(c[k], 6) for c in columns)) for k, name in enumerate(state.outputs)
-    ]
+    rows = [(name, *(number(c[k], 6) for c in columns)) for k, name in enumerate(state.outputs)]
     r2 = "R2" if statistics.fits_constant(state) or state.r2 is not None else "R2 about zero"
-    yield TextTable(("output", "sigma", "beta", r2), _abridged(rows, _MOST_WEIGHTS))
+    yield TextTable(("output", "sigma", "beta", r2), _abridged(rows))
 
 
 def is_ranked(state: State) -> bool:
@@ -108,34 +109,36 @@ def is_ranked(state: State) -> bool:
     return state.design.is_rough and state.is_smoothed
 
 
-def shares(state: State, output: int, weights: Table) -> TextTable:
-    """The terms from the largest down, and how much of the model cannot be read."""
-    design = state.design
-    terms = terms_of_output(state, output, weights, dict.fromkeys(range(len(design.terms)), "-"))
-    share, edf = (dict(zip(terms["term"], terms[key], strict=True)) for key in ("share", "edf"))
-    edf |= {
-        label: own[output % len(own)] for label, own in readable(state).estimate.term_edf.items()
-    }
-    rows: list[tuple[str, ...]] = [
-        (label, f"{share[label]:.1%}", f"{edf[label]:.1f}")
-        for label in sorted(share, key=lambda label: -share[label])
-    ]
-    said = [f"The shares add up to R2, {sum(share.values()):.1%} of the target's variance."]
+def ranking(state: State, output: int) -> TextTable:
+    """The terms from the largest share down, and how much of the model cannot be read."""
+    design, share = state.design, shares(state, output)
+    spent = state.estimate.term_edf | readable(state).estimate.term_edf
+    rows = []
+    for place in np.argsort(-share, kind="stable"):
+        label, size = design.labels[place], design.terms[place].size
+        edf = (
+            of_output(spent[label], output)
+            if label in spent
+            else size - design.layout.overlaps(place)
+        )
+        if size:
+            rows.append((label, f"{share[place]:.1%}", f"{edf:.1f}"))
+    said = [f"The shares add up to R2, {share.sum():.1%} of the target's variance."]
     said += [
-        f"{share[label]:.1%} lies in the block {label}, which cannot be read term by term."
-        for term, label in zip(design.terms, design.labels, strict=True)
+        f"{own:.1%} lies in the block {label}, which cannot be read term by term."
+        for term, label, own in zip(design.shown, design.labels, share, strict=False)
         if not term.is_readable
     ]
     if readable(state) is not state:
         said[-1] += " The other terms are ranked and drawn as fitted without it."
-    return TextTable(("term", "share", "edf"), _abridged(rows, _MOST_WEIGHTS), remarks=said)
+    return TextTable(("term", "share", "edf"), _abridged(rows), remarks=said)
 
 
 def _degrees(degrees: DegreeComparison) -> TextTable:
     title, form, good = "BIC above best", ".1f", 0.0
     if degrees.tolerance is not None:
         title, form, good = "largest error", ".4g", degrees.tolerance
-    rows: list[tuple[str, ...]] = [
+    rows = [
         (f"{degree}{' (chosen)' * bool(score <= good)}", number(sigma, 5), f"{score:{form}}")
         for degree, (sigma, score) in enumerate(zip(degrees.sigma, degrees.score, strict=True))
     ]
@@ -201,7 +204,7 @@ def _weights(state: State, output: int, weights: Table) -> TextTable:
         np.r_[[has_intercept] * design.intercept, listed[design.layout.reported]]
     )
     digits, ends = weight_digits(state)[output], _end_digits(weights)
-    rows: list[tuple[str, ...]] = [
+    rows = [
         (
             design.names[j],
             number(weights["estimate"][j], digits),
@@ -214,7 +217,7 @@ def _weights(state: State, output: int, weights: Table) -> TextTable:
     header = ("parameter", "value") if _is_equation(state) else ("term", "weight")
     return TextTable(
         (*header, "std. error", f"{_LEVEL:.0%} from", "to", "p"),
-        _abridged(rows, _MOST_WEIGHTS),
+        _abridged(rows),
         state.outputs[output] * (len(state.outputs) > 1),
         weights.remarks * bool(np.isnan(weights["p"][shown]).any()),
     )
@@ -236,12 +239,12 @@ def _term_tests(state: State, output: int, weights: Table) -> TextTable:
     slow = [p for p in places if p >= _MOST_WEIGHTS or (is_large and tests.needs_refit([p]))]
     reason = "testing would hold up this report; fit.terms() and --json do it"
     terms = terms_of_output(state, output, weights, dict.fromkeys(slow, reason))
-    rows: list[tuple[str, ...]] = [
+    rows = [
         (term, number(edf, 4), number(statistic, 4), _p(p), f"{share:.1%}")
         for term, edf, statistic, p, share in zip(*terms.values(), strict=True)
     ]
     header = ("test of term", "edf", "F", "p", "share")
-    return TextTable(header, _abridged(rows, _MOST_WEIGHTS), remarks=terms.remarks)
+    return TextTable(header, _abridged(rows), remarks=terms.remarks)
 
 
 def _p(value: float) -> str:
@@ -252,21 +255,21 @@ def _p(value: float) -> str:
 def _penalised_terms(state: State, apart: Collection[str]) -> TextTable:
     design, lam = state.design, state.estimate.lam
     sizes = dict(zip(design.labels, (term.size for term in design.terms), strict=True))
-    rows: list[tuple[str, ...]] = []
+    rows = []
     for label, edf in state.estimate.term_edf.items():
         own = [lam[key] for key in lam if key == label or key.startswith(f"{label}: ")]
         if label not in apart:
             rows.append((label, str(sizes[label]), _span(edf), ", ".join(map(_span, own))))
-    return TextTable(("penalised term", "size", "edf", "lambda"), _abridged(rows, _MOST_WEIGHTS))
+    return TextTable(("penalised term", "size", "edf", "lambda"), _abridged(rows))
 
 
 def _random_terms(state: State, deviations: dict[str, Floats]) -> TextTable:
     sizes = dict(zip(state.design.labels, (term.size for term in state.design.terms), strict=True))
-    rows: list[tuple[str, ...]] = [
+    rows = [
         (label, f"{sizes[label]:,}", _span(state.estimate.term_edf[label]), _span(sd))
         for label, sd in deviations.items()
     ]
-    return TextTable(("random term", "levels", "edf", "sd"), _abridged(rows, _MOST_WEIGHTS))
+    return TextTable(("random term", "levels", "edf", "sd"), _abridged(rows))
 
 
 def _listed(value: Any) -> str:
@@ -280,10 +283,11 @@ def _span(values: Any) -> str:
     return low if low == high else f"{low} to {high}"
 
 
-def _abridged(rows: list[tuple[str, ...]], most: int) -> list[tuple[str, ...]]:
-    if len(rows) <= most:
+def _abridged(rows: Sequence[Sequence[str]]) -> Sequence[Sequence[str]]:
+    if len(rows) <= _MOST_WEIGHTS:
         return rows
-    return [*rows[:most], (f"and {len(rows) - most:,} more", *[""] * (len(rows[0]) - 1))]
+    more = f"and {len(rows) - _MOST_WEIGHTS:,} more"
+    return [*rows[:_MOST_WEIGHTS], (more, *[""] * (len(rows[0]) - 1))]
 
 
 def _remarks_on_terms(state: State) -> Iterator[str]:

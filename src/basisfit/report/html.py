@@ -11,7 +11,6 @@ from importlib.resources import files
 import numpy as np
 
 from basisfit._errors import BasisfitError, Note
-from basisfit.analysis.inference.tables import coefficients_by_output
 from basisfit.model import statistics
 from basisfit.model.state import State
 from basisfit.model.table import html_text as _text
@@ -20,8 +19,8 @@ from basisfit.report.content import (
     is_ranked,
     number,
     overview,
+    ranking,
     remarks,
-    shares,
     tables,
     weight_digits,
 )
@@ -60,13 +59,17 @@ def page(
         checks = "<p>The residuals were not checked, because no rows were given.</p>"
     else:
         checks = "<p>The checks of the residuals found nothing against this model.</p>"
-    opening = _opening(state)
+    if opens_with_shares := is_ranked(state) and len(state.outputs) == 1:
+        opening = "What matters", _table(ranking(state, 0))
+    else:
+        opening = "Equation", "".join(_equations(state))
+    numbers = _numbers(state, sample, with_shares=not opens_with_shares)
     sections = [
         opening,
         ("Findings and what to do", checks),
         ("Notes", _notes(state.all_notes)),
         *_pictures(scene),
-        ("Weights and noise", _numbers(state, sample, opening[1]) + _every_weight(state)),
+        ("Weights and noise", numbers + _every_weight(state)),
     ]
     body = "\n".join(f"<h2>{title}</h2>\n{content}" for title, content in sections if content)
     return f"""<!DOCTYPE html>
@@ -95,13 +98,6 @@ def _heading(state: State) -> str:
     return f"<h1><code>{_text(title)}</code></h1><p>{formula}</p>"
 
 
-def _opening(state: State) -> tuple[str, str]:
-    if is_ranked(state) and not state.outputs[1:]:
-        (weights,) = coefficients_by_output(state, 0.95, range(1))
-        return "What matters", _table(shares(state, 0, weights))
-    return "Equation", "".join(_equations(state))
-
-
 def _styles(name: str) -> str:
     return files("basisfit.report").joinpath(name).read_text(encoding="utf-8")
 
@@ -112,11 +108,12 @@ def _notes(notes: Iterable[Note]) -> str:
     )
 
 
-def _numbers(state: State, sample: Sample | None, shown: str = "") -> str:
-    laid_out = "".join(table for table in map(_table, tables(state)) if table != shown)
-    return laid_out + "".join(
-        f'<p class="aside">{_text(line)}</p>' for line in remarks(state, sample)
-    )
+def _numbers(state: State, sample: Sample | None, with_shares: bool = True) -> str:
+    return "".join(map(_table, tables(state, with_shares))) + _asides(remarks(state, sample))
+
+
+def _asides(lines: Iterable[str]) -> str:
+    return "".join(f'<p class="aside">{_text(line)}</p>' for line in lines)
 
 
 def _table(table: TextTable) -> str:
@@ -125,10 +122,9 @@ def _table(table: TextTable) -> str:
     rows = "".join(
         f"<tr>{''.join(f'<td>{_text(cell)}</td>' for cell in row)}</tr>" for row in table.rows
     )
-    remarks = "".join(f'<p class="aside">{_text(line)}</p>' for line in table.remarks)
     return (
         f'<div class="table"><table>{title}<thead><tr>{header}</tr></thead>'
-        f"<tbody>{rows}</tbody></table></div>{remarks}"
+        f"<tbody>{rows}</tbody></table></div>{_asides(table.remarks)}"
     )
 
 
@@ -137,7 +133,7 @@ def _every_weight(state: State) -> str:
     coef, stderr = state.estimate.coef, statistics.standard_errors(state)
     parts = []
     for k, output in enumerate(state.outputs):
-        rows: list[tuple[str, ...]] = [
+        rows = [
             (name, repr(float(coef[j, k])), number(stderr[j, k], 4))
             for j, name in enumerate(state.design.names)
         ]

@@ -68,6 +68,10 @@ class Estimate:
     binding: dict[str, bool] = field(default_factory=dict)
     widenings: tuple[Floats, ...] = ()
 
+    def covariance(self, output: int) -> Covariance:
+        """That of one output's working weights, over σ²."""
+        return self.covariances[output % len(self.covariances)]
+
     def widened(self, widenings: Sequence[Floats]) -> Estimate:
         """With covariances that allow for the uncertainty of λ."""
         if not any(map(len, widenings)):
@@ -83,6 +87,11 @@ class Estimate:
             return self
         inverses = [np.linalg.inv(matrix).astype(float) for matrix in self.widenings]
         return replace(self.widened(inverses), widenings=())
+
+
+def of_output(values: Floats, output: int) -> float:
+    """One output's entry, of values that have only one where all outputs share it."""
+    return float(values[output % len(values)])
 
 
 @upgrades("estimate")

@@ -58,8 +58,7 @@ def span_of(state: State, residuals: Residuals) -> Span:
     if not estimate.covariances:
         active = estimate.weights[:, residuals.output] != 0
         return Span(orthonormal(np.hstack([roots, design[:, active]])))
-    covariances = estimate.given_lam.covariances
-    root = covariances[residuals.output % len(covariances)].dense_root()
+    root = estimate.given_lam.covariance(residuals.output).dense_root()
     seen = summary.design @ root
     shares, vectors = np.linalg.eigh(seen.T @ seen)
     directions = design @ (root @ vectors)

@@ -13,15 +13,11 @@ from basisfit._numerics.qr import squared_norms
 from basisfit._types import Floats
 from basisfit.bases.design import Design
 from basisfit.model.state import State
+from basisfit.solvers.estimate import of_output
 
 # On more degrees of freedom than this, a 95% interval is within 0.5% of a normal one.
 _FEW_LEVELS = 250
 _MOST_CELLS = 1e7  # 80 MB
-
-
-def of_output(values: Floats, output: int) -> float:
-    """One output's entry, of values that have only one where all outputs share it."""
-    return float(values[output % len(values)])
 
 
 class VarianceComponents:
@@ -74,12 +70,12 @@ class VarianceComponents:
     @cached_property
     def _few_levels(self) -> dict[str, Floats]:
         """The columns of C for each component that has few enough levels to matter."""
-        state, covariances, found = self._state, self._state.estimate.covariances, {}
+        state, found = self._state, {}
         for label, places in self.parts(state.design, np.arange(state.summary.width)).items():
             if len(places) <= min(_FEW_LEVELS, _MOST_CELLS / state.summary.width):
                 axes = np.zeros((state.summary.width, len(places)))
                 axes[places, np.arange(len(places))] = 1
-                found[label] = covariances[self._output % len(covariances)].times(axes)
+                found[label] = state.estimate.covariance(self._output).times(axes)
         return found
 
     @cached_property
@@ -91,7 +87,7 @@ class VarianceComponents:
         for j, (label, lam) in enumerate(self.lam.items()):
             own = self.parts(state.design, estimate.weights[:, output])[label]
             self.parts(state.design, forces)[label][:, j] = lam * own
-        covariance = estimate.covariances[output % len(estimate.covariances)]
+        covariance = estimate.covariance(output)
         penalties = estimate.weights[:, output] @ forces
         between = np.diag(penalties) - covariance.between(forces.T) / state.noise.inflation
         spent = sum(of_output(estimate.term_edf[label], output) for label in self.lam)

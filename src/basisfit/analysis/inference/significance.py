@@ -9,11 +9,11 @@ import numpy as np
 from basisfit._errors import BasisfitError
 from basisfit._numerics.qr import triangular_factor
 from basisfit._types import Floats
-from basisfit.analysis.inference.components import VarianceComponents, of_output
+from basisfit.analysis.inference.components import VarianceComponents
 from basisfit.bases.product import ProductTerm
 from basisfit.bases.term import Term
 from basisfit.model.state import State
-from basisfit.solvers.estimate import Estimate
+from basisfit.solvers.estimate import Estimate, of_output
 from basisfit.solvers.solve import solve
 from basisfit.summary.digest import Digest
 
@@ -158,10 +158,9 @@ class TermTests:
         state, output = self.state, self.output
         design, summary, estimate = state.design, state.summary, state.estimate.given_lam
         columns = design.select(places)[1][1:]
-        covariance = estimate.covariances[output % len(estimate.covariances)]
         axes = np.zeros((summary.width, len(columns)))
         axes[columns, np.arange(len(columns))] = 1
-        responses = covariance.times(axes)
+        responses = estimate.covariance(output).times(axes)
         rank: float = len(columns) - sum(map(design.layout.overlaps, places))
         if rank < 1:
             return FTest(reason="it adds no function to those of the other terms")

@@ -7,10 +7,7 @@ import numpy as np
 from basisfit._numerics.threads import blocks
 from basisfit._types import Floats, Integers, Mask
 from basisfit.analysis.inference.components import VarianceComponents
-from basisfit.analysis.inference.significance import (
-    has_chosen_degree,
-    why_no_tests,
-)
+from basisfit.analysis.inference.significance import has_chosen_degree, why_no_tests
 from basisfit.model import statistics
 from basisfit.model.predictive import probability
 from basisfit.model.state import State
@@ -95,11 +92,11 @@ def _freedom(state: State, output: int, fixed: Integers) -> Floats:
     freedom = np.full(len(state.design.names), state.freedom[output])
     components = VarianceComponents(state, output)
     if components.lam:
-        layout, covariances = state.design.layout, state.estimate.given_lam.covariances
+        layout, covariance = state.design.layout, state.estimate.given_lam.covariance(output)
         functionals = layout.named(layout.sparse_matrix(state.summary.design_shift))
         for some in blocks(len(fixed), max(_CELLS_AT_ONCE // state.summary.width, 1)):
             contrasts = functionals[fixed[some]].toarray().T
-            responses = covariances[output % len(covariances)].times(contrasts)
+            responses = covariance.times(contrasts)
             freedom[fixed[some]] = components.freedom(
                 components.parts(state.design, responses),
                 (contrasts * responses).sum(0) * state.noise.inflation,

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from basisfit._errors import BasisfitError
+from basisfit.analysis.inference.shares import spreads
 from basisfit.model.readable import readable
 from basisfit.report.plots import curves, marks, mixture, surface
 from basisfit.report.plots.canvas import MOST_PANELS, Drawing, Panel, first_outputs
@@ -97,16 +98,7 @@ def _by_panels(scene: Scene, outputs: range) -> list[Panel]:
 
 def largest_terms(scene: Scene, output: int) -> list[int]:
     """The positions of as many terms as there is room for, by their spread over the rows."""
-    summary, slices = (
-        scene.state.summary,
-        scene.state.design.slices[: len(scene.state.design.shown)],
-    )
-    centred = np.zeros((summary.width, len(slices)))
-    for place, own in enumerate(slices):
-        centred[1:][own, place] = scene.state.estimate.weights[1:][own, output]
-    centred[0] = -summary.offsets[: summary.width - 1] @ centred[1:]
-    spreads = np.linalg.norm(summary.image(centred), axis=0)
-    ranked = np.argsort(np.negative(spreads), kind="stable")[:MOST_PANELS].tolist()
+    ranked = np.argsort(-spreads(scene.state, output), kind="stable")[:MOST_PANELS].tolist()
     return ranked if scene.state.design.is_rough else sorted(ranked)
 
 

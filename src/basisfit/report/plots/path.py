@@ -15,6 +15,7 @@ from basisfit.report.plots.effects import largest_terms
 from basisfit.report.plots.marks import ACCENT, COLOURS, CURVE, FAINT
 from basisfit.report.plots.quantity import Quantity
 from basisfit.report.plots.scene import Input, Scene
+from basisfit.solvers.estimate import of_output
 from basisfit.solvers.path import Path
 
 if TYPE_CHECKING:
@@ -60,7 +61,7 @@ def _smoothed_term(scene: Scene, output: int) -> tuple[int, Input] | None:
         )
         numbers = [axis for axis in scene.inputs_of(term) if not axis.levels]
         if edf is not None and numbers and not term.is_random:
-            found.append((float(edf[output % len(edf)]), place, numbers[0]))
+            found.append((of_output(edf, output), place, numbers[0]))
     return max(found, key=lambda one: one[0])[1:] if found else None
 
 
