@@ -14,6 +14,7 @@ from basisfit.solvers.constrained import ConstrainedProblem
 from basisfit.solvers.covariance import DenseCovariance
 from basisfit.solvers.criteria import Criterion
 from basisfit.solvers.estimate import Estimate, PenalisedSolution
+from basisfit.solvers.full_rank import full_rank_estimate
 from basisfit.solvers.lam_uncertainty import uncertain_groups, widening
 from basisfit.solvers.objective import Objective
 from basisfit.solvers.penalties import NO_PENALTY, Penalty
@@ -42,6 +43,10 @@ def solve(
     def free(penalty: Penalty) -> Estimate:
         if isinstance(summary, BorderedSummary) and penalty.keeps_bands:
             return BorderedProblem(design, summary, ranges, penalty, variance).estimate()
+        if penalty is NO_PENALTY and (
+            plain := full_rank_estimate(design, summary, ranges, variance)
+        ):
+            return plain
         objective = Objective(design, summary, ranges, penalty, variance)
         solutions = objective.solutions(parts, leave_one_out)
         return _estimate(objective, solutions).widened(_widenings(objective, solutions))

@@ -1,0 +1,41 @@
+"""Plain least squares by back-substitution, where no rank has to be decided."""
+
+import numpy as np
+from scipy.linalg import lapack
+
+from basisfit._numerics.qr import squared_norms
+from basisfit.bases.design import Design
+from basisfit.rows.survey import Ranges
+from basisfit.solvers.covariance import DenseCovariance
+from basisfit.solvers.directions import column_rounding
+from basisfit.solvers.estimate import Estimate
+from basisfit.solvers.notes import about_freedom
+from basisfit.summary.summary import Summary
+
+# For each column, its rounding over its distance from the span of the others. Where the squares of
+# these add up to less than 1, `reduce_to_penalised` finds full rank; 5,000 of this add up to 0.005.
+_CLEAR_OF_ROUNDING = 1e-3
+
+
+def full_rank_estimate(
+    design: Design, summary: Summary, ranges: Ranges, variance: float | None
+) -> Estimate | None:
+    """w = R⁻¹Qᵀt; or None unless every working weight is free, and clearly determined."""
+    layout = design.layout
+    is_free = design.intercept and not layout.constraints and len(layout.reported) == design.size
+    if not is_free or any(term.is_flat(ranges) for term in design.terms):
+        return None
+    factor = summary.design
+    root, is_singular = lapack.dtrtri(factor)
+    shares = np.sqrt(squared_norms(root[1:].T)) * column_rounding(design, summary, ranges)[1]
+    if is_singular or np.count_nonzero(shares < _CLEAR_OF_ROUNDING) < design.size:
+        return None
+    weights = lapack.dtrtrs(factor, summary.targets)[0]
+    return Estimate(
+        weights=weights,
+        coef=layout.convert(weights, summary.design_shift, summary.target_shift),
+        covariances=(DenseCovariance(root),),
+        rss=summary.least_rss,
+        edf=np.array([float(len(root))]),
+        notes=tuple(about_freedom(summary.count, len(root), variance)),
+    )
