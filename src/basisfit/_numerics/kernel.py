@@ -16,8 +16,8 @@ COMPILE_FROM_ROWS = 100_000
 
 def worth_compiling(rows: int, columns: int = 0) -> bool:
     """Whether a job should take the compiled path. Past 100 columns, fewer rows repay it."""
-    enabled = os.environ.get("NUMBA_DISABLE_JIT", "0") == "0"
-    return enabled and rows * min(max(columns / 100, 1) ** 2, 25) >= COMPILE_FROM_ROWS
+    repays = rows * min(max(columns / 100, 1) ** 2, 25) >= COMPILE_FROM_ROWS
+    return repays and os.environ.get("NUMBA_DISABLE_JIT", "0") == "0"
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -5,6 +5,9 @@ from scipy.linalg import lapack
 
 from basisfit._types import Floats
 
+# Up to here einsum takes longer to read its subscripts than it saves by walking along the rows.
+_FEW_CELLS = 256
+
 
 def triangular_factor(matrix: Floats) -> Floats:
     """The square R of ``matrix = QR``, with a non-negative diagonal. May overwrite ``matrix``."""
@@ -12,8 +15,9 @@ def triangular_factor(matrix: Floats) -> Floats:
     factor = np.zeros((columns, columns))
     if matrix.size:
         packed = lapack.dgeqrf(matrix, lwork=64 * columns, overwrite_a=True)[0]
-        factor[:rows] = packed[:columns]
-    return _upper_part(factor)
+        places = np.arange(columns)  # R lies above LAPACK's reflectors
+        np.copyto(factor[:rows], packed[:columns], where=places[:rows, None] <= places)
+    return _signed(factor)
 
 
 def merge_factors(first: Floats, second: Floats) -> Floats:
@@ -22,15 +26,9 @@ def merge_factors(first: Floats, second: Floats) -> Floats:
     return _signed(lapack.dtpqrt(size, min(size, 16 if size < 256 else 32), first, second)[0])
 
 
-def _upper_part(packed: Floats) -> Floats:
-    """R from beneath LAPACK's reflectors."""
-    places = np.arange(len(packed))
-    return _signed(np.where(places[:, None] <= places, packed, 0.0))
-
-
 def _signed(factor: Floats) -> Floats:
     """With each row's sign set by its diagonal."""
-    return np.multiply(factor, np.where(factor.diagonal() < 0, -1.0, 1.0)[:, None], order="C")
+    return np.multiply(factor, np.copysign(1.0, factor.diagonal())[:, None], order="C")
 
 
 def invert_triangular(factor: Floats) -> Floats:
@@ -40,6 +38,8 @@ def invert_triangular(factor: Floats) -> Floats:
 
 def squared_norms(matrix: Floats) -> Floats:
     """The sum of squares down each column."""
+    if matrix.size <= _FEW_CELLS:
+        return np.vecdot(matrix, matrix, axis=0)
     return np.einsum("i...,i...->...", matrix, matrix)
 
 

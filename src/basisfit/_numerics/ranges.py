@@ -8,6 +8,8 @@ from basisfit._types import Floats
 
 # 1 MB, which a core's L2 cache keeps between the search for minima and that for maxima.
 _CACHED_CELLS = 1 << 17
+# Scanned in some microseconds, so that the fixed cost of each call is what counts.
+_FEW_CELLS = 1 << 13
 # 32 MB takes some milliseconds to scan, far longer than it takes to hand a thread the task.
 _TASK_CELLS = 1 << 22
 # A row this long hides the fixed cost that NumPy pays for each row of a reduction.
@@ -16,9 +18,17 @@ _FOLDED_WIDTH = 1024
 _VECTORISED_WIDTH = 128
 
 
+def range_of(column: Floats) -> tuple[float, float]:
+    """The least and greatest value; NaN if it holds one."""
+    if len(column) <= _FEW_CELLS:
+        return column.item(column.argmin()), column.item(column.argmax())
+    (low,), (high,) = column_ranges(column[:, None]).tolist()
+    return low, high
+
+
 def column_ranges(matrix: Floats) -> Floats:
     """Minima in row 0 and maxima in row 1; NaN for a column that holds one."""
-    if matrix.size <= _CACHED_CELLS // 16:
+    if matrix.size <= _FEW_CELLS:
         return np.array([matrix.min(0), matrix.max(0)])
     tasks = blocks(len(matrix), max(_TASK_CELLS // matrix.shape[1], 1))
     is_large = matrix.flags.c_contiguous and worth_compiling(matrix.size // 10)

@@ -122,6 +122,8 @@ class Design:
     @cached_property
     def optional_columns(self) -> tuple[str, ...]:
         """The groups that only random terms read, without which a row is of the population."""
+        if not any(term.is_random for term in self.terms):
+            return ()
         fixed = {
             c
             for term in self.terms
@@ -134,7 +136,8 @@ class Design:
     @cached_property
     def is_constrained(self) -> bool:
         """Whether it has ``constraints``, or some term a shape."""
-        return self.constraints != Constraints() or any(f.shaped for f in self.factors)
+        given = self.constraints
+        return bool(given.through or given.bounds) or any(f.shaped for f in self.factors)
 
     @cached_property
     def is_plain(self) -> bool:
@@ -312,7 +315,7 @@ class Design:
 
     def rounding(self, ranges: Ranges) -> Floats:
         """How far rounding alone can move each column's values."""
-        return np.concatenate([[], *(term.rounding(ranges) for term in self.terms)])
+        return np.concatenate([term.rounding(ranges) for term in self.terms] or [[]])
 
     def with_terms(self, terms: Iterable[Term]) -> Design:
         """The same design if these are its terms, or else a new one."""

@@ -1,13 +1,13 @@
 """The families that a formula can name, and the step from its tree to them."""
 
 import inspect
-from collections.abc import Callable, Collection
-from dataclasses import dataclass, replace
-from functools import cache, lru_cache
+from collections.abc import Callable, Collection, Hashable
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property, lru_cache
 from typing import Any
 
 from basisfit._errors import BasisfitError, listing
-from basisfit.bases.basis import Basis, Family
+from basisfit.bases.basis import Basis, Family, families_of
 from basisfit.bases.families.auto import Auto
 from basisfit.bases.families.categorical import Categorical
 from basisfit.bases.families.curve import Curve, Pair
@@ -30,6 +30,7 @@ from basisfit.formula.expression import Expression, Name
 from basisfit.formula.parameter import as_parameters, parameters_in
 from basisfit.formula.syntax import ModelTree, TermCall, parse_model
 from basisfit.formula.variable import Variable
+from basisfit.rows.computed import columns_of
 
 FAMILIES: dict[str, type[Family]] = {
     family.keyword: family
@@ -60,7 +61,8 @@ class Formula:
     """What a formula says: the targets (none if it has no ``~``), the terms, the intercept.
 
     An ``equation`` has no terms until the data shows which of its names are columns. ``started``
-    and ``bounded`` are the names that the caller gave values for.
+    and ``bounded`` are the names that the caller gave values for. ``matched`` is where a fit
+    leaves what it made of its table's columns, as a loop over many small samples repeats them.
     """
 
     targets: tuple[Variable, ...]
@@ -69,6 +71,39 @@ class Formula:
     equation: WrittenEquation | None = None
     started: tuple[str, ...] = ()
     bounded: tuple[str, ...] = ()
+    matched: dict[Hashable, Any] = field(
+        default_factory=dict, init=False, repr=False, compare=False
+    )
+
+    @cached_property
+    def families(self) -> list[Family]:
+        """Every factor of every term."""
+        return families_of(self.basis)
+
+    @cached_property
+    def input_columns(self) -> tuple[str, ...]:
+        """The columns that its terms name."""
+        return columns_of(v for family in self.families for v in family.variables)
+
+    @cached_property
+    def numeric_columns(self) -> tuple[str, ...]:
+        """Those that some term uses other than as a category."""
+        return columns_of(v for f in self.families for v in f.variables if v not in f.categories)
+
+    @cached_property
+    def category_columns(self) -> set[str]:
+        """Those that are used as categories, and in no other way."""
+        named = {v.column for family in self.families for v in family.categories}
+        return named.difference(self.numeric_columns)
+
+    @cached_property
+    def takes_all_columns(self) -> bool:
+        """Whether some term leaves its columns for the data to supply."""
+        return any(family.takes_all_columns for family in self.families)
+
+    def may_use(self, name: str) -> bool:
+        """Whether a column of this name could be read."""
+        return self.takes_all_columns or name in self.input_columns + columns_of(self.targets)
 
 
 def parse(text: str, parameters: Collection[str] = ()) -> Formula:

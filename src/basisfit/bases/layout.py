@@ -134,23 +134,26 @@ class WeightLayout:
         return [row_of[j] for j in direct], [j + 1 for j in direct], entries
 
     @cached_property
-    def _table(self) -> tuple[Integers, Integers, Floats]:
+    def _table(self) -> tuple[Integers, Integers, Floats] | None:
         """The rows, columns and values of `matrix` where there is no shift. Repeats add up."""
         direct_rows, direct_columns, entries = self._entries
-        rows, columns, values = zip(*entries, strict=True)
+        rows, columns, exact = zip(*entries, strict=True)
+        values = list(map(float, exact))
+        if not max(map(abs, values)) < 1e150:
+            return None
         return (
             np.array([*direct_rows, *rows]),
             np.array([*direct_columns, *columns]),
-            np.array([*[1.0] * len(direct_rows), *map(float, values)]),
+            np.array([1.0] * len(direct_rows) + values),
         )
 
-    @cached_property
+    @property
     def is_representable(self) -> bool:
         """Whether the squares of `matrix` are within floating point."""
-        return bool(np.abs(self._table[2]).max() < 1e150)
+        return self._table is not None
 
     def _cells(self) -> tuple[Integers, Integers, Floats]:
-        if not self.is_representable:
+        if self._table is None:
             raise BasisfitError(
                 "the weights of these powers are beyond floating point; lower the degree, or "
                 "centre and rescale the column"
@@ -163,9 +166,9 @@ class WeightLayout:
         The target's own shift is still to be added to the first.
         """
         rows, columns, values = self._cells()
-        matrix = np.zeros((1 + len(self.reported), 1 + len(shift)))
+        height, width = 1 + len(self.reported), 1 + len(shift)
+        matrix = np.bincount(rows * width + columns, values, height * width).reshape(height, width)
         matrix[0, 1:] -= shift
-        np.add.at(matrix, (rows, columns), values)
         return matrix
 
     def sparse_matrix(self, shift: Floats) -> csr_array:
@@ -184,7 +187,7 @@ class WeightLayout:
 
     def convert(self, weights: Floats, shift: Floats, target_shift: Floats) -> Floats:
         """`matrix` times the weights. Cancellation costs about what their own rounding does."""
-        if not self.is_representable:
+        if self._table is None:
             return self.convert_exactly(DoubleDouble.of(weights), shift, target_shift)
         rows, columns, values = self._table
         converted = np.zeros((1 + len(self.reported), len(target_shift)))

@@ -13,7 +13,9 @@ def passes_over(
     request: Request, source: Source, needs_length: bool
 ) -> AbstractContextManager[None]:
     """The span of a fit's passes, of which the source is warned if there will be several."""
-    return nullcontext() if _spares_survey(request, source, needs_length) else source.rereading()
+    if source.in_memory or _spares_survey(request, source, needs_length):
+        return nullcontext()
+    return source.rereading()
 
 
 def first_look(

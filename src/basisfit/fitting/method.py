@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from basisfit._errors import BasisfitError
 from basisfit.bases.design import Design
@@ -41,7 +42,7 @@ class Method:
         """Whether the rows must be counted before they are summarised."""
         return self._stated.contiguous or self.noise.rereads_rows
 
-    @property
+    @cached_property
     def finest(self) -> int:
         """The most functions that a spline may take to follow detail; 0 if it is not to try."""
         penalty = _AUTOMATIC if self.penalty == "auto" else self._stated

@@ -42,7 +42,9 @@ def checked_bounds(bounds: object) -> dict[str, tuple[float, float]]:
 
 def checked_points(through: Any) -> tuple[dict[str, Any], ...]:
     """One value for each name, in each point."""
-    points = through if isinstance(through, list | tuple) else [through] * (through is not None)
+    if through is None:
+        return ()
+    points = through if isinstance(through, list | tuple) else [through]
     found = tuple(dict(_items("through", point, "[{'x': 0, 'y': 0}]")) for point in points)
     for name in (name for point in found for name, value in point.items() if is_list(value)):
         raise BasisfitError(f"through: {name!r} takes one value; give a dict for each point")

@@ -52,7 +52,9 @@ def fit_request(request: Request, source: Source, method: Method) -> Fitted:
         state, sample = fit_rows(request, dataset, look, method)
     schema = as_saved(state.schema, source, state.design.optional_columns)
     notes = (*source.notes, *request.notes, *state.notes)
-    return Fitted(replace(state, schema=schema, notes=notes), sample)
+    if notes or schema is not state.schema:
+        state = replace(state, schema=schema, notes=notes)
+    return Fitted(state, sample)
 
 
 def fit_rows(request: Request, dataset: Dataset, look: Look, method: Method) -> Fitted:

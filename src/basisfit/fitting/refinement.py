@@ -70,8 +70,8 @@ def _is_accurate(digest: Digest, estimate: Estimate, root: Floats) -> bool:
     To first order, errors δΦ and δt move the residuals r by δt − δΦw at most, and the weights by
     Φ⁺(δt − δΦw) + (ΦᵀΦ)⁻¹δΦᵀr. The sum of those norms is taken, as if no errors cancelled.
     """
-    summary, layout = digest.summary, digest.design.layout
-    if estimate.undetermined or not layout.is_representable:
+    summary = digest.summary
+    if estimate.undetermined or not digest.design.layout.is_representable:
         return False
     sizes = np.sqrt(squared_norms(summary.factor))
     sizes[1 : summary.width] += sizes[0] * np.abs(summary.design_shift)
@@ -79,11 +79,10 @@ def _is_accurate(digest: Digest, estimate: Estimate, root: Floats) -> bool:
     columns, residuals = errors[: summary.width], np.sqrt(estimate.rss)
     moved = errors[summary.width :] + columns @ np.abs(estimate.weights)
     tilted = residuals * (columns @ np.sqrt(squared_norms(root.T)))
-    gains = np.sqrt(squared_norms((layout.named(layout.matrix(summary.design_shift)) @ root).T))
+    gains = np.sqrt(squared_norms((digest.reporting @ root).T))
     bounds = gains[:, None] * (moved + tilted)
-    return bool(
-        ((bounds < _NEGLIGIBLE * np.abs(estimate.coef)) & (moved < _NEGLIGIBLE * residuals)).all()
-    )
+    is_slight = bounds < _NEGLIGIBLE * np.abs(estimate.coef)
+    return np.count_nonzero(is_slight & (moved < _NEGLIGIBLE * residuals)) == bounds.size
 
 
 def _converges(design: Floats, root: Floats, step: Floats, explained: Floats) -> bool:

@@ -3,10 +3,11 @@
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from basisfit._errors import BasisfitError, Note, listing
 from basisfit._limits import MOST_OUTPUTS, require_few_functions
-from basisfit.bases.basis import Basis, Family, families_of
+from basisfit.bases.basis import Basis, Family
 from basisfit.bases.equation import EquationTerm
 from basisfit.bases.formula import Formula, parse
 from basisfit.bases.freezing import Plan, plan
@@ -43,7 +44,7 @@ class Request:
     equation: Equation | None = None
     searched: tuple[str, ...] = ()
 
-    @property
+    @cached_property
     def finds_terms(self) -> bool:
         """Whether some of its terms are yet to be chosen from the rows."""
         return any(family.finds_terms for factors in self.plan for family in factors)
@@ -68,6 +69,8 @@ def as_formula(
             if isinstance(model, Basis)
             else parse(model, started + bounded)
         )
+        if intercept and not (started or bounded):
+            return formula
         intercept = formula.intercept and intercept
         return replace(formula, intercept=intercept, started=started, bounded=bounded)
     hint = "; write its curve as an equation, such as 'y = a*exp(-x/tau)'" * callable(model)
@@ -100,19 +103,20 @@ def open_requests(
     given = {"y": y, "weights": weights, "counts": counts, "by": by, **sigma_arguments(sigma)}
     extra, named = split_arguments(given)
     wanted: dict[str, Kind | None] = {name: None for names in named.values() for name in names}
-    families = [family for formula in formulas for family in families_of(formula.basis)]
+    for formula in formulas if "y" not in extra else ():
+        wanted |= dict.fromkeys(columns_of(formula.targets))
+    others, categories = False, dict.fromkeys(named.get("by", ()), Kind.TEXT)
     for formula in formulas:
-        if "y" not in extra:
-            wanted |= dict.fromkeys(columns_of(formula.targets))
-    wanted |= dict.fromkeys(columns_of(v for family in families for v in family.variables))
-    wanted |= dict.fromkeys(auxiliary) | dict.fromkeys(named.get("by", ()), Kind.TEXT)
-    written = (name for f in formulas if f.equation for name in f.equation.right.names)
-    wanted |= dict.fromkeys(name for name in written if name in frame_labels(data))
-    others = any(family.takes_all_columns for family in families)
-    # Read as text what is only ever a category. The others are labelled formula by formula.
-    for name in set().union(*map(_named_categories, formulas)):
-        if all(name in _named_categories(f) or not _may_use(f, name) for f in formulas):
-            wanted[name] = Kind.TEXT
+        wanted |= dict.fromkeys(formula.input_columns)
+        if formula.equation:
+            labels = frame_labels(data)
+            wanted |= dict.fromkeys(n for n in formula.equation.right.names if n in labels)
+        others |= formula.takes_all_columns
+        # Read as text what is only ever a category. The others are labelled formula by formula.
+        for name in formula.category_columns:
+            if all(name in f.category_columns or not f.may_use(name) for f in formulas):
+                categories[name] = Kind.TEXT
+    wanted |= dict.fromkeys(auxiliary) | categories
     try:
         source = open_source(data, wanted, others=others, extra=extra)
     except BasisfitError as error:
@@ -121,16 +125,33 @@ def open_requests(
         raise
     columns = {"y": (), "weights": (), "counts": (), **named, **source.extras}
     matrix = "y" in extra and _is_two_dimensional(y)
-    requests = [_request(f, source, columns, matrix, missing) for f in formulas]
-    _require_parameters(formulas, requests)
+    requests = [_matched(f, source, columns, matrix, missing) for f in formulas]
+    if formulas[0].started or formulas[0].bounded:
+        _require_parameters(formulas, requests)
     for place, request in enumerate(requests):
-        schema = replace(request.schema, auxiliary=auxiliary) if auxiliary else request.schema
-        schema = schema if sigma is None else _with_sigma(schema, sigma, columns)
-        schema = _with_gaps(schema, request.plan)
-        require_numbers(source, schema.roles)
-        if schema is not request.schema:
-            requests[place] = replace(request, schema=schema)
+        if auxiliary or sigma is not None:
+            schema = replace(request.schema, auxiliary=auxiliary)
+            schema = schema if sigma is None else _with_sigma(schema, sigma, columns)
+            requests[place] = replace(request, schema=_with_gaps(schema, request.plan))
+        require_numbers(source, requests[place].schema.roles)
     return source, requests
+
+
+def _matched(
+    formula: Formula,
+    source: Source,
+    columns: dict[str, tuple[str, ...]],
+    matrix: bool,
+    missing: str,
+) -> Request:
+    """The formula's last request, if all that it was made from is the same; or else a new one."""
+    key = (source.names, tuple(source.extras), tuple(columns.items()), matrix, missing)
+    kinds, request = formula.matched.get(key, ({}, None))
+    if request is None or any(source.kind(name) is not kind for name, kind in kinds.items()):
+        request = _request(formula, source, columns, matrix, missing)
+        formula.matched.clear()
+        formula.matched[key] = {name: source.kind(name) for name in request.schema.kinds}, request
+    return request
 
 
 def _with_gaps(schema: Schema, planned: Plan) -> Schema:
@@ -145,7 +166,7 @@ def _with_gaps(schema: Schema, planned: Plan) -> Schema:
     predicted = tuple(name for name in columns_of(schema.inputs) if name not in needed)
     groups = columns_of(variable for family in strict for variable in family.groups)
     gaps = tuple(name for name in predicted if name not in groups)
-    return replace(schema, gaps=gaps, predicted_gaps=predicted) if predicted else schema
+    return replace(schema, gaps=gaps, predicted_gaps=predicted)
 
 
 def _if_meant_as_parameter(formulas: Sequence[Formula], problem: str) -> Iterator[str]:
@@ -155,7 +176,7 @@ def _if_meant_as_parameter(formulas: Sequence[Formula], problem: str) -> Iterato
         return [name for name in columns_of(variables) if f"no column {name!r}" in problem]
 
     for formula in formulas:
-        variables = [v for family in families_of(formula.basis) for v in family.variables]
+        variables = [v for family in formula.families for v in family.variables]
         inner = [v for v in variables if v.columns[1:] or parameters_in(v.expression)]
         yield from map(how_to_search, absent(v for v in inner if v.columns[1:]))
         if inner and absent(variables) and "did you mean" not in problem:
@@ -192,23 +213,6 @@ def _with_sigma(schema: Schema, sigma: object, columns: dict[str, tuple[str, ...
     return replace(schema, sigma=stated)
 
 
-def _named_categories(formula: Formula) -> set[str]:
-    """The columns that the formula uses as categories, and in no other way."""
-    families = families_of(formula.basis)
-    named = {v.column for f in families for v in f.categories}
-    return named and named.difference(_measured(families))
-
-
-def _measured(families: Sequence[Family]) -> tuple[str, ...]:
-    return columns_of(v for f in families for v in f.variables if v not in f.categories)
-
-
-def _may_use(formula: Formula, name: str) -> bool:
-    families = families_of(formula.basis)
-    variables = [*formula.targets, *(v for family in families for v in family.variables)]
-    return any(f.takes_all_columns for f in families) or name in columns_of(variables)
-
-
 def _is_two_dimensional(values: object) -> bool:
     if isinstance(values, list | tuple):
         return bool(values) and hasattr(values[0], "__len__")
@@ -242,8 +246,7 @@ def _request(
         equation = formula.equation.on(source.names, formula.started, formula.bounded)
         unknown = dict.fromkeys(equation.parameters, math.nan)
         formula = replace(formula, basis=Frozen(EquationTerm(equation, unknown)))
-    families = families_of(formula.basis)
-    named = set(columns_of(variable for family in families for variable in family.variables))
+    families, named = formula.families, set(formula.input_columns)
     named_twice = "y" not in source.extras and formula.targets and columns["y"]
     if named_twice and columns["y"] != measured_columns(formula.targets, named):
         raise BasisfitError(f"the formula names its target, so leave out y={listing(columns['y'])}")
@@ -263,7 +266,7 @@ def _request(
     # In a formula the dot means the columns that no other term names.
     only_dots = all(f.takes_the_rest for f in families if f.takes_all_columns)
     rest = [name for name in offered if not (formula.targets and only_dots and name in named)]
-    rest = rest if any(family.takes_all_columns for family in families) else []
+    rest = rest if formula.takes_all_columns else []
     unwanted = [name for family in families for name in family.without]
     if absent := [name for name in unwanted if name not in source.names]:
         raise BasisfitError(
@@ -276,7 +279,7 @@ def _request(
     for family in families:
         given = family.on(list(map(Variable, rest))) if family.takes_all_columns else family
         for name in (variable.column for variable in given.categories):
-            if kinds[name] is not Kind.TEXT and name in _measured(families):
+            if kinds[name] is not Kind.TEXT and name in formula.numeric_columns:
                 raise BasisfitError(
                     f"column {name!r} is used both as a number and, in {family!r}, as a category; "
                     "keep one use, or copy the column under another name"
@@ -304,6 +307,7 @@ def _request(
         _refuse_constant_pi(schema)
     notes = (*_sums_in_one_call(families), *_named_twice(equation, reserved))
     searched = equation.searched if equation else [n for f in families for n in f.parameters]
+    schema = _with_gaps(schema, planned)
     return Request(schema, planned, formula.intercept, notes, equation, tuple(searched))
 
 
@@ -345,6 +349,8 @@ def _sums_in_one_call(families: Sequence[Family]) -> Iterator[Note]:
 
 def as_saved(schema: Schema, source: Source, optional: tuple[str, ...]) -> Schema:
     """Forget weights, sigma and counts that were given as values: later data has no such column."""
+    if not (optional or source.extras):
+        return schema
     return replace(
         schema,
         optional=optional,

@@ -225,10 +225,12 @@ def split_arguments(
     """Tell arguments that hold values from those that name columns."""
     values, names = {}, {}
     for key, given in arguments.items():
+        if given is None:
+            continue
         listed = given if isinstance(given, list | tuple) and given else [given]
         if all(isinstance(item, str) for item in listed):
             names[key] = tuple(map(str, listed))
-        elif given is not None:
+        else:
             values[key] = given
     return values, names
 

@@ -120,8 +120,10 @@ class State:
     @cached_property
     def residual_df(self) -> Floats:
         """N − edf for each output; NaN where too little is left to estimate the noise."""
-        left = np.full(self.summary.outputs, self.summary.count - self.estimate.edf)
-        return np.where(left < LEAST_FREEDOM, np.nan, left)
+        left = np.empty(self.summary.outputs)
+        left[:] = self.summary.count - self.estimate.edf
+        left[left < LEAST_FREEDOM] = np.nan
+        return left
 
     @cached_property
     def freedom(self) -> Floats:

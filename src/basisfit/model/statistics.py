@@ -5,37 +5,26 @@ from typing import Any
 import numpy as np
 
 from basisfit._limits import require_dense_size
-from basisfit._numerics.local_rows import Functionals
 from basisfit._types import Floats
 from basisfit.model.state import State
 from basisfit.solvers.solve import solve
 
-_MOST_DENSE = 100  # functions; up to here a product takes less time than making a sparse matrix
-
-
-def _reported(state: State) -> tuple[Functionals, Floats]:
-    """The reported weights as functionals of the working ones; and 1, or NaN if undetermined."""
-    layout, shift = state.design.layout, state.summary.design_shift
-    if state.design.size > _MOST_DENSE:
-        functionals: Functionals = layout.named(layout.sparse_matrix(shift))
-    else:
-        functionals = layout.named(layout.matrix(shift))
-    known = np.ones((functionals.shape[0], 1))
-    known.put(state.estimate.undetermined, np.nan)
-    return functionals, known
-
 
 def standard_errors(state: State) -> Floats:
     """Shape (weights, outputs)."""
-    functionals, known = _reported(state)
-    return np.sqrt(state.leverage(functionals)) * known * state.sigma
+    errors = np.sqrt(state.leverage(state.digest.reporting)) * state.sigma
+    if undetermined := state.estimate.undetermined:
+        errors[list(undetermined)] = np.nan
+    return errors
 
 
 def covariances(state: State) -> Floats:
     """Of each output's weights, shape (outputs, weights, weights)."""
     require_dense_size(state.design.size)
-    functionals, known = _reported(state)
+    functionals = state.digest.reporting
     dense = functionals if isinstance(functionals, np.ndarray) else functionals.toarray()
+    known = np.ones((len(dense), 1))
+    known.put(state.estimate.undetermined, np.nan)
     unit = [covariance.between(dense) for covariance in state.estimate.covariances]
     return np.array(unit or [np.nan * known]) * known * known.T * state.sigma[:, None, None] ** 2
 

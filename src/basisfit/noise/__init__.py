@@ -27,8 +27,11 @@ _CHOICE = re.compile(r"(\w+)\s*(?:\((.*)\))?", re.DOTALL)
 
 def noise_family(noise: object, sigma: object = None) -> NoiseFamily:
     """What the arguments ``noise=`` and ``sigma=`` ask for."""
+    is_default = isinstance(noise, str) and noise == ConstantFamily.keyword
+    if is_default and sigma is None:
+        return ConstantFamily()
     if sigma is not None:
-        if not isinstance(noise, str) or noise != ConstantFamily.keyword:
+        if not is_default:
             raise BasisfitError(
                 f"sigma states the noise, so there is none for noise={noise!r} to estimate; "
                 "leave out one of them, or give 1/sigma² as weights"

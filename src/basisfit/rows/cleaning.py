@@ -1,13 +1,15 @@
 """From a source's batches to usable rows: transforms, missing values, infinities and weights."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 
 from basisfit._errors import BasisfitError
-from basisfit._numerics.ranges import column_ranges
+from basisfit._numerics.ranges import column_ranges, range_of
 from basisfit._numerics.threads import blocks
 from basisfit._types import Floats, Mask
 from basisfit.io.batch import Batch, Labels
@@ -78,14 +80,11 @@ def clean(batches: Iterator[Batch], roles: Roles, partition: int = 0) -> Iterato
     first_row = position = 0
     for batch in batches:
         for chunk in _chunks(_labelled(batch, roles), roles, first_row):
-            jacobian = float(np.asarray(log_jacobians(chunk.rows, roles)).sum())
-            yield replace(
-                chunk,
-                partition=partition,
-                position=position,
-                first_row=first_row,
-                log_jacobian=jacobian,
-            )
+            if roles.transformed:
+                chunk = replace(chunk, log_jacobian=float(np.sum(log_jacobians(chunk.rows, roles))))
+            if partition or first_row:
+                chunk = replace(chunk, partition=partition, position=position, first_row=first_row)
+            yield chunk
             position, first_row = position + len(chunk.rows), first_row + chunk.offered
 
 
@@ -137,8 +136,7 @@ def _ranges(batch: Batch, roles: Roles) -> dict[str, tuple[float, float]]:
         ranges = {name: (lowest[place], highest[place]) for name, place in places}
     for name in names:
         if name not in ranges and not isinstance(column := batch[name], Labels):
-            (low,), (high,) = column_ranges(column[:, None]).tolist()
-            ranges[name] = (low, high)
+            ranges[name] = range_of(column)
     return ranges
 
 
@@ -158,7 +156,7 @@ def _if_faultless(batch: Batch, roles: Roles) -> Chunk | None:
     ranges = _ranges(batch, roles)
     labels = (batch[name] for name in roles.columns if name not in ranges)
     if (
-        np.isfinite(list(ranges.values())).all()
+        all(map(math.isfinite, chain(*ranges.values())))
         and all(ranges[name][0] > 0 for name in roles.multipliers + roles.sigma_columns)
         and all(column.codes.min() >= 0 for column in labels if isinstance(column, Labels))
     ):

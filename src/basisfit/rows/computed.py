@@ -37,7 +37,7 @@ class Computable(Protocol):
 
 def columns_of(variables: Iterable[Computable]) -> tuple[str, ...]:
     """The columns that they read, each once, in the order of first use."""
-    return tuple(dict.fromkeys(name for variable in variables for name in variable.columns))
+    return tuple({name: None for variable in variables for name in variable.columns})
 
 
 def with_computed(batch: Batch, variables: Iterable[Computable]) -> Batch:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import operator
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -58,7 +57,7 @@ class Survey:
     ranges: Ranges
     levels: dict[str, frozenset[str]]
     sample: Sample
-    lengths: Counter[int]
+    lengths: dict[int, int]
     count: float
     missing: int
     log_jacobian: float
@@ -66,7 +65,7 @@ class Survey:
     @property
     def length(self) -> int:
         """The number of usable rows."""
-        return self.lengths.total()
+        return sum(self.lengths.values())
 
     @staticmethod
     def of(chunk: Chunk, nests: Sequence[Pair] = ()) -> Survey:
@@ -78,12 +77,11 @@ class Survey:
             if isinstance(column, Labels)
         }
         levels |= {pair_name(nest): _pairs_present(nest, chunk) for nest in nests}
-        lengths = Counter({chunk.partition: len(rows)})
         return Survey(
             chunk.ranges,
             levels,
             Sample.of(chunk),
-            lengths,
+            {chunk.partition: len(rows)},
             rows.count,
             chunk.missing,
             chunk.log_jacobian,
@@ -98,7 +96,7 @@ class Survey:
             merge_ranges(self.ranges, later.ranges),
             levels,
             self.sample.merge(later.sample),
-            self.lengths + later.lengths,
+            self.lengths | {p: n + self.lengths.get(p, 0) for p, n in later.lengths.items()},
             self.count + later.count,
             self.missing + later.missing,
             self.log_jacobian + later.log_jacobian,

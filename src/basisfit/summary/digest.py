@@ -5,8 +5,10 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from basisfit._errors import BasisfitError, Note, listing
+from basisfit._numerics.local_rows import Functionals
 from basisfit._plain import storable
 from basisfit.bases.design import Design
 from basisfit.bases.families.random import nests
@@ -17,6 +19,7 @@ from basisfit.summary.building import Solver, Splitter, summarise_groups, whole_
 from basisfit.summary.rearranging import rearranged
 from basisfit.summary.summary import Summary
 
+_MOST_DENSE = 100  # functions; up to here a product takes less time than making a sparse matrix
 _HOW_TO_SHARE = (
     "to share a basis, fit both with the same formula and leave nothing to the data (size= and "
     "domain= for a spline, period= for fourier), or add rows to one fit with update"
@@ -36,6 +39,14 @@ class Digest:
     ranges: Ranges
     missing: int = 0
     log_jacobian: float = math.nan
+
+    @cached_property
+    def reporting(self) -> Functionals:
+        """The reported weights as functionals of the working ones, but for the target's shift."""
+        layout, shift = self.design.layout, self.summary.design_shift
+        if len(shift) > _MOST_DENSE:
+            return layout.named(layout.sparse_matrix(shift))
+        return layout.named(layout.matrix(shift))
 
     def under(self, design: Design) -> Digest:
         """The same rows for a design that this one can express."""
@@ -136,8 +147,8 @@ def digest_groups(
         design, summaries = _of_stream(design, dataset, split)
     if isinstance(dataset, Surveyed) and dataset.survey is not None:
         survey = dataset.survey
-    totals = [(survey.missing, survey.log_jacobian)] + [(0, 0.0)] * (len(summaries) - 1)
-    return [Digest(design, s, survey.ranges, *t) for s, t in zip(summaries, totals, strict=True)]
+    first = Digest(design, summaries[0], survey.ranges, survey.missing, survey.log_jacobian)
+    return [first, *(Digest(design, summary, survey.ranges, 0, 0.0) for summary in summaries[1:])]
 
 
 def _summaries(

@@ -28,7 +28,8 @@ def typical_values(design: Design, rows: Rows) -> Floats:
 
 def _mean(values: Floats, rows: Rows) -> Floats:
     """Measured from one of the rows, a constant column's mean is that constant exactly."""
-    weights = np.ones(len(values)) if rows.precisions is None else rows.precisions
+    if (weights := rows.precisions) is None:
+        return values[0] + np.add.reduce(values - values[0]) / len(values)
     anchor = values[weights.argmax()]
     return anchor + (weights / weights.sum()) @ (values - anchor)
 

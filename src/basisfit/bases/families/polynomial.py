@@ -16,7 +16,6 @@ from numpy.polynomial import chebyshev
 from basisfit._errors import BasisfitError
 from basisfit._limits import MOST_POLYNOMIAL_DEGREE, require_few_functions
 from basisfit._numerics.double_double import DoubleDouble
-from basisfit._numerics.qr import squared_norms
 from basisfit._plain import storable
 from basisfit._types import EPSILON, Floats, Integers
 from basisfit.bases.basis import Family
@@ -147,7 +146,7 @@ class PolynomialTerm(JointTerm):
     @cached_property
     def scales(self) -> Floats:
         """See `centres`."""
-        return 2 / np.array([high - low for low, high in itertools.starmap(roomy, self.ranges)])
+        return np.array([2 / (high - low) for low, high in itertools.starmap(roomy, self.ranges)])
 
     @cached_property
     def powers(self) -> Integers:
@@ -180,8 +179,8 @@ class PolynomialTerm(JointTerm):
 
     def _tables(self, batch: Batch) -> list[Floats]:
         """T₀ … T_degree of each input, each of shape (degree + 1, rows)."""
-        scaled = (self.points(batch) - self.centres) * self.scales
-        return [_chebyshev(np.ascontiguousarray(u), self.degree) for u in scaled.T]
+        axes = zip(self.inputs, self.centres, self.scales, strict=True)
+        return [_chebyshev((np.asarray(batch[v.key]) - c) * s, self.degree) for v, c, s in axes]
 
     def _products(self, tables: list[Floats]) -> Floats:
         if len(tables) == 1:
@@ -257,7 +256,7 @@ class PolynomialTerm(JointTerm):
         return f"{warning} Centred, {centred}".replace("+ -", "- ")
 
     def rounding(self, ranges: Ranges) -> Floats:
-        return 8 * EPSILON * squared_norms(self.powers.T.astype(float))  # |T′ₖ| ≤ k²
+        return 8 * EPSILON * np.vecdot(self.powers, self.powers)  # |T′ₖ| ≤ k²
 
     def conversion(self) -> Conversion:
         with localcontext(EXTENDED):
