@@ -122,7 +122,7 @@ def test_compiled_ranges_are_numpys(odd, row, rng, monkeypatch):
 
 
 @pytest.mark.parametrize("order", "CF")
-@pytest.mark.parametrize(("columns", "outputs"), [(1, 1), (62, 3), (127, 1), (3, 70)])
+@pytest.mark.parametrize(("columns", "outputs"), [(1, 1), (62, 3), (127, 1), (3, 70), (270, 300)])
 def test_tiles_give_numpys_least_squares(columns, outputs, order, rng, monkeypatch):
     monkeypatch.setattr(kernel, "COMPILE_FROM_ROWS", 0)
     x, y = (np.asarray(rng.normal(5, 1, (2601, n)), order=order) for n in (columns, outputs))

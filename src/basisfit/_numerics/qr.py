@@ -16,8 +16,9 @@ def triangular_factor(matrix: Floats) -> Floats:
     if matrix.size:
         packed = lapack.dgeqrf(matrix, lwork=64 * columns, overwrite_a=True)[0]
         places = np.arange(columns)  # R lies above LAPACK's reflectors
-        np.copyto(factor[:rows], packed[:columns], where=places[:rows, None] <= places)
-    return _signed(factor)
+        is_upper = places[:rows, None] <= places
+        np.copyto(factor[:rows], _signed(packed[:columns]), where=is_upper)
+    return factor
 
 
 def merge_factors(first: Floats, second: Floats) -> Floats:

@@ -117,7 +117,7 @@ def gram_of(design: Design, rows: Rows, shift: Floats) -> Gram:
     width = 1 + len(shift)
     start = Gram(np.zeros((width, width)), np.zeros(width), rows.count, rows.log_weight)
     grams = ordered_map(lambda piece: work(rows.take(piece)), even_blocks(len(rows), length))
-    return reduce(operator.add, grams, start)
+    return reduce(Gram.absorb, grams, start)
 
 
 def gram_shift(design: Design, sample: Rows) -> Floats:

@@ -17,6 +17,8 @@ from basisfit.summary.householder import fill_block
 
 # A tile reads up to three cache lines in each row, and so many rows stay in the first-level cache.
 _STRIP = 128
+# So many columns of a strip, 264 kB, stay in the second-level cache while all the others pass.
+_PANEL = 11 * math.lcm(TILE, LANES)
 
 
 def dense_gram(design: Design, rows: Rows, shift: Floats) -> Gram:
@@ -119,10 +121,11 @@ def _add_products(
             width += values.shape[1] if by_rows[side] else len(values)
         filled, later = strip[:count], picks[0][start + count : start + 2 * count]
         fetched, length = 0, sides[0].shape[1]
-        for i in range(0, width, TILE):
-            for j in range(0, min(i + TILE, width), LANES):
-                add_tile(totals, filled, i, j)
-                if prefetching and fetched < len(later):  # memory delivers the next strip meanwhile
-                    for k in range(0, length, LANES):
-                        prefetch(sides[0], later[fetched] * length + k)
-                    fetched += 1
+        for left in range(0, width, _PANEL):
+            for i in range(left, width, TILE):
+                for j in range(left, min(i + TILE, width, left + _PANEL), LANES):
+                    add_tile(totals, filled, i, j)
+                    if prefetching and fetched < len(later):  # the next strip arrives meanwhile
+                        for k in range(0, length, LANES):
+                            prefetch(sides[0], later[fetched] * length + k)
+                        fetched += 1

@@ -42,6 +42,12 @@ class Gram:
             self.log_weight + other.log_weight,
         )
 
+    def absorb(self, other: Gram) -> Gram:
+        """The sum, written over this one's matrix."""
+        np.add(self.matrix, other.matrix, out=self.matrix)
+        scale, count = self.squared_scale + other.squared_scale, self.count + other.count
+        return Gram(self.matrix, scale, count, self.log_weight + other.log_weight)
+
 
 class Cholesky:
     """The Cholesky factorisation of a `Gram`, and what it says of its own accuracy."""
@@ -50,7 +56,7 @@ class Cholesky:
         self._gram, self._shift, self._outputs = gram, shift, outputs
         self._width = width = len(gram.matrix) - outputs
         self._scale = np.sqrt(np.where(gram.squared_scale > 0, gram.squared_scale, 1))
-        scaled = gram.matrix / np.outer(self._scale, self._scale)
+        scaled = gram.matrix[:width] / np.outer(self._scale[:width], self._scale)
         self._design, is_singular = lapack.dpotrf(scaled[:width, :width])
         self._leading = self._design
         self._pivots: Integers = np.arange(width)
@@ -58,23 +64,35 @@ class Cholesky:
             self._design, self._pivots = _pivoted_cholesky(scaled[:width, :width], ZERO_PIVOT)
             self._leading = self._design[:, self._pivots]
         self._targets = solve_triangular(self._leading, scaled[self._pivots, width:], trans="T")
-        self._unexplained = scaled[width:, width:] - self._targets.T @ self._targets
 
     @cached_property
     def summary(self) -> Summary:
         """The factor, put back in the order of the columns."""
         width, gram = self._width, self._gram
-        factor = np.zeros_like(gram.matrix)
-        upper = factor[: len(self._design)]
-        upper[:, :width], upper[:, width:] = self._design, self._targets
-        upper *= self._scale
-        if self._leading is not self._design:
+        upper = np.hstack([self._design, self._targets]) * self._scale
+        if self._leading is self._design:
+            factor = np.zeros(gram.matrix.shape)
+            factor[:width] = upper
+        else:
             factor = triangular_factor(upper)
-        residual, is_singular = lapack.dpotrf(self._unexplained)
-        if is_singular:
-            residual = triangular_factor(_pivoted_cholesky(self._unexplained, 0.0)[0])
-        factor[width:, width:] = residual * self._scale[width:]
+        factor[width:, width:] = self._residual_factor()
         return Summary(factor, self._shift, self._outputs, gram.count, gram.log_weight)
+
+    def _residual_factor(self) -> Floats:
+        """Of what the design leaves of the targets."""
+        width, scale = self._width, self._scale[self._width :]
+        explained = self._targets * scale
+
+        def unexplained() -> Floats:
+            squares = explained.T @ explained
+            return np.subtract(self._gram.matrix[width:, width:], squares, out=squares)
+
+        # Being symmetric, it is its own transpose, which LAPACK can take without a copy.
+        lower, is_singular = lapack.dpotrf(unexplained().T, lower=True, overwrite_a=True)
+        if not is_singular:
+            return lower.T
+        scaled = unexplained() / np.outer(scale, scale)
+        return triangular_factor(_pivoted_cholesky(scaled, 0.0)[0]) * scale
 
     def solution(self, redundancy: int) -> tuple[Floats, Floats] | None:
         """Least-squares working weights and their variances.
@@ -97,7 +115,8 @@ class Cholesky:
         """Whether enough of each target is left by these weights to survive the subtraction."""
         scales = self._gram.squared_scale
         subtracted = scales[self._width :] + scales[: self._width] @ weights**2
-        left = squared_norms(self.summary.residual_factor(weights))
+        summary = self.summary
+        left = summary.least_rss + squared_norms(summary.targets - summary.design @ weights)
         return bool((subtracted <= MOST_MAGNIFICATION * left).all())
 
 
