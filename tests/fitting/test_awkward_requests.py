@@ -154,3 +154,20 @@ def test_a_noise_model_along_the_wrong_input_does_not_pass_the_check(rng):
     ]:
         assert [note.code for note in bf.fit("y ~ t + z", data, noise=wrong).check()] == [code]
         assert bf.fit("y ~ t + z", data, noise=right).check() == ()
+
+
+def test_a_formula_used_again_follows_the_table_that_it_is_given(rows):
+    def names(table, **options):
+        return bf.fit("y ~ .", table, **options).names[1:]
+
+    table = rows[["a", "k", "y"]]
+    for _ in range(2):
+        assert names(table) == ("a", "k")
+        assert names(table.assign(k=list("pqr" * 20))) == ("a", "k[q]", "k[r]")
+        assert names(table.rename(columns={"k": "j"})) == ("a", "j")
+        assert names(table, weights="a") == ("k",)
+        assert names(table, weights=table.a.to_numpy()) == ("a", "k")
+    gap = table.assign(a=table.a.where(table.index > 0))
+    assert bf.fit("y ~ .", gap).n == 59
+    with pytest.raises(bf.BasisfitError, match="'a'"):
+        names(gap, missing="error")

@@ -40,7 +40,7 @@ def invert_triangular(factor: Floats) -> Floats:
 def squared_norms(matrix: Floats) -> Floats:
     """The sum of squares down each column."""
     if matrix.size <= _FEW_CELLS:
-        return np.vecdot(matrix, matrix, axis=0)
+        return np.vecdot(matrix, matrix, axis=0)  # type: ignore[call-overload]
     return np.einsum("i...,i...->...", matrix, matrix)
 
 

@@ -6,7 +6,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
@@ -44,6 +44,14 @@ def serial() -> Iterator[None]:
         _serial.reset(token)
 
 
+@functools.cache
+def _blas_libraries() -> Any:
+    import scipy.linalg  # noqa: F401  (its BLAS must be loaded to be found)
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas").lib_controllers
+
+
 class _BlasLimit:
     """The limit is process-wide, so the first thread in sets it and the last out restores it."""
 
@@ -55,37 +63,30 @@ class _BlasLimit:
         self.holders = 0
         self.before: list[tuple[Any, int]] = []  # each library, and the threads that it had
 
+    def __enter__(self) -> None:
+        with self.lock:
+            if self.holders == 0:
+                self.before = [(own, own.get_num_threads()) for own in _blas_libraries()]
+                for library, _ in self.before:
+                    library.set_num_threads(1)
+            self.holders += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self.lock:
+            self.holders = max(self.holders - 1, 0)
+            if self.holders == 0:
+                for library, threads in self.before:
+                    library.set_num_threads(threads)
+
 
 _limit = _BlasLimit()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_limit.reset)
 
 
-@functools.cache
-def _blas_libraries() -> Any:
-    import scipy.linalg  # noqa: F401  (its BLAS must be loaded to be found)
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController().select(user_api="blas").lib_controllers
-
-
-@contextmanager
-def single_threaded_blas() -> Iterator[None]:
+def single_threaded_blas() -> AbstractContextManager[None]:
     """Keep BLAS from competing with our threads, and from spinning on small matrices."""
-    with _limit.lock:
-        if _limit.holders == 0:
-            _limit.before = [(library, library.num_threads) for library in _blas_libraries()]
-            for library, _ in _limit.before:
-                library.set_num_threads(1)
-        _limit.holders += 1
-    try:
-        yield
-    finally:
-        with _limit.lock:
-            _limit.holders = max(_limit.holders - 1, 0)
-            if _limit.holders == 0:
-                for library, threads in _limit.before:
-                    library.set_num_threads(threads)
+    return _limit
 
 
 def blocks(length: int, size: int) -> list[slice]:

@@ -165,7 +165,7 @@ class FitValues:
 
     def _per_output(self, values: Floats) -> Any:
         shaped = prediction.shaped(self._state, values).view()
-        shaped.flags.writeable = False
+        shaped.setflags(write=False)
         return shaped if shaped.ndim else float(shaped)
 
 

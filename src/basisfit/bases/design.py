@@ -315,7 +315,8 @@ class Design:
 
     def rounding(self, ranges: Ranges) -> Floats:
         """How far rounding alone can move each column's values."""
-        return np.concatenate([term.rounding(ranges) for term in self.terms] or [[]])
+        parts = [term.rounding(ranges) for term in self.terms]
+        return parts[0] if len(parts) == 1 else np.concatenate([[], *parts])
 
     def with_terms(self, terms: Iterable[Term]) -> Design:
         """The same design if these are its terms, or else a new one."""

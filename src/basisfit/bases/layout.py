@@ -26,8 +26,11 @@ from basisfit.bases.term import EXTENDED, Conversion, Identity, Term
 _Component = tuple[Identity, frozenset[str]]
 _CONSTANT: _Component = (frozenset(), frozenset())
 
+_MOST_DENSE = 100  # functions; up to here a product takes less time than making a sparse matrix
+
 Matrix = TypeVar("Matrix", Floats, csr_array)
 
+_ONE = Decimal(1)
 _decimals: Any = np.frompyfunc(Decimal, 1, 1)
 
 
@@ -63,7 +66,7 @@ class WeightLayout:
                 self._constrain(place, factors)
             if has_product and not (spanning and len(factors) > 1):
                 self._pin(place, repeats=len(factors) > 1)
-        self.reported: Integers = (self._original == np.arange(self._starts[-1])).nonzero()[0]
+        self.reported: Integers = np.unique(self._original) if has_product else self._original
 
     def _pin(self, place: int, repeats: bool) -> None:
         for column, identity in enumerate(self._terms[place].identities, self._starts[place]):
@@ -123,7 +126,7 @@ class WeightLayout:
         original = self._original.tolist()
         row_of = (self.reported.searchsorted(self._original) + 1).tolist()
         direct: list[int] = []
-        entries: Conversion = [(0, 0, Decimal(1))]
+        entries: Conversion = [(0, 0, _ONE)]
         for term, start in zip(self._terms, self._starts, strict=False):
             conversion = term.conversion()
             if conversion is None:
@@ -134,25 +137,21 @@ class WeightLayout:
         return [row_of[j] for j in direct], [j + 1 for j in direct], entries
 
     @cached_property
-    def _table(self) -> tuple[Integers, Integers, Floats] | None:
-        """The rows, columns and values of `matrix` where there is no shift. Repeats add up."""
-        direct_rows, direct_columns, entries = self._entries
-        rows, columns, exact = zip(*entries, strict=True)
-        values = list(map(float, exact))
+    def _table(self) -> tuple[Integers, Floats] | None:
+        """The flat places and values of `matrix` where there is no shift. Repeats add up."""
+        rows, columns, converted = self._entries
+        entries = [*zip(rows, columns, itertools.repeat(_ONE)), *converted]
+        values, width = [float(entry[2]) for entry in entries], 1 + self._starts[-1]
         if not max(map(abs, values)) < 1e150:
             return None
-        return (
-            np.array([*direct_rows, *rows]),
-            np.array([*direct_columns, *columns]),
-            np.array([1.0] * len(direct_rows) + values),
-        )
+        return np.array([row * width + column for row, column, _ in entries]), np.array(values)
 
     @property
     def is_representable(self) -> bool:
         """Whether the squares of `matrix` are within floating point."""
         return self._table is not None
 
-    def _cells(self) -> tuple[Integers, Integers, Floats]:
+    def _cells(self) -> tuple[Integers, Floats]:
         if self._table is None:
             raise BasisfitError(
                 "the weights of these powers are beyond floating point; lower the degree, or "
@@ -165,23 +164,22 @@ class WeightLayout:
 
         The target's own shift is still to be added to the first.
         """
-        rows, columns, values = self._cells()
         height, width = 1 + len(self.reported), 1 + len(shift)
-        matrix = np.bincount(rows * width + columns, values, height * width).reshape(height, width)
-        matrix[0, 1:] -= shift
-        return matrix
+        cells: Any = np.bincount(*self._cells(), height * width)
+        cells[1:width] -= shift
+        return cells.reshape(height, width)
 
     def sparse_matrix(self, shift: Floats) -> csr_array:
         """`matrix`, for a design that may be wide."""
-        shifted = np.flatnonzero(shift)
-        pairs = zip(self._cells(), (0 * shifted, shifted + 1, -shift[shifted]), strict=True)
-        rows, columns, values = map(np.concatenate, pairs)
-        return csr_array((values, (rows, columns)), (1 + len(self.reported), 1 + len(shift)))
+        shifted, width = np.flatnonzero(shift), 1 + len(shift)
+        pairs = zip(self._cells(), (shifted + 1, -shift[shifted]), strict=True)
+        places, values = map(np.concatenate, pairs)
+        return csr_array((values, np.divmod(places, width)), (1 + len(self.reported), width))
 
     def constant_row(self, shift: Floats) -> Floats:
         """The first row of `matrix`."""
-        rows, columns, values = self._cells()
-        row = np.bincount(columns, values * (rows == 0), 1 + len(shift)).astype(float)
+        (places, values), width = self._cells(), 1 + len(shift)
+        row = np.bincount(places % width, values * (places < width), width).astype(float)
         row[1:] -= shift
         return row
 
@@ -189,10 +187,8 @@ class WeightLayout:
         """`matrix` times the weights. Cancellation costs about what their own rounding does."""
         if self._table is None:
             return self.convert_exactly(DoubleDouble.of(weights), shift, target_shift)
-        rows, columns, values = self._table
-        converted = np.zeros((1 + len(self.reported), len(target_shift)))
-        np.add.at(converted, rows, values[:, None] * weights[columns])
-        converted[0] += target_shift - shift @ weights[1:]
+        converted = self.quickest_matrix(shift) @ weights
+        converted[0] += target_shift
         return converted
 
     def convert_exactly(self, weights: DoubleDouble, shift: Floats, target_shift: Floats) -> Floats:
@@ -211,6 +207,10 @@ class WeightLayout:
             np.add.at(sums, written.searchsorted(rows), parts)
         converted[written] = sums
         return converted
+
+    def quickest_matrix(self, shift: Floats) -> Floats | csr_array:
+        """`matrix`, in whichever form is quicker to make and to multiply."""
+        return self.matrix(shift) if len(shift) <= _MOST_DENSE else self.sparse_matrix(shift)
 
     def named(self, converted: Matrix) -> Matrix:
         """A row for each name. With no intercept, the constant's goes to whatever carries it."""

@@ -73,16 +73,16 @@ def _is_accurate(digest: Digest, estimate: Estimate, root: Floats) -> bool:
     summary = digest.summary
     if estimate.undetermined or not digest.design.layout.is_representable:
         return False
-    sizes = np.sqrt(squared_norms(summary.factor))
-    sizes[1 : summary.width] += sizes[0] * np.abs(summary.design_shift)
-    errors = _ROUNDING * sizes
-    columns, residuals = errors[: summary.width], np.sqrt(estimate.rss)
-    moved = errors[summary.width :] + columns @ np.abs(estimate.weights)
-    tilted = residuals * (columns @ np.sqrt(squared_norms(root.T)))
-    gains = np.sqrt(squared_norms((digest.reporting @ root).T))
-    bounds = gains[:, None] * (moved + tilted)
-    is_slight = bounds < _NEGLIGIBLE * np.abs(estimate.coef)
-    return np.count_nonzero(is_slight & (moved < _NEGLIGIBLE * residuals)) == bounds.size
+    # In units of `_ROUNDING`, until the comparison.
+    errors, width = np.hypot.reduce(summary.factor), summary.width
+    errors[1:width] += errors.item(0) * np.abs(summary.design_shift)
+    columns, residuals = errors[:width], np.sqrt(estimate.rss)
+    moved = errors[width:] + columns @ np.abs(estimate.weights)
+    tilted = residuals * (columns @ np.hypot.reduce(root, axis=1))
+    gains = np.hypot.reduce(digest.reporting @ root, axis=1, keepdims=True)
+    bounds, allowed = gains * (moved + tilted), _NEGLIGIBLE / _ROUNDING
+    is_slight = (bounds < allowed * np.abs(estimate.coef)) & (moved < allowed * residuals)
+    return np.count_nonzero(is_slight) == bounds.size
 
 
 def _converges(design: Floats, root: Floats, step: Floats, explained: Floats) -> bool:

@@ -86,6 +86,10 @@ class Batch:
         cut_from = self.total * isinstance(rows, slice)
         return Batch(length, loose, sheet, self.places, cut_from, positions)
 
+    def standing_at(self, positions: Integers | None) -> Batch:
+        """The same rows, with their `positions`."""
+        return Batch(self.length, self.loose, self.sheet, self.places, self.cut_from, positions)
+
     def matrix(self, names: Sequence[str]) -> Floats:
         """Numeric columns side by side: a view where they already lie so."""
         places: list[Any] = list(map(self.places.get, names))

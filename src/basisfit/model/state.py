@@ -109,7 +109,7 @@ class State:
     @cached_property
     def all_notes(self) -> tuple[Note, ...]:
         """Those of the reading, of the rows and of the solution."""
-        misfit = self.chi_square.notes() if self.chi_square else ()
+        misfit = test.notes() if (test := self.chi_square) else ()
         return (*self.notes, *self.digest.notes(), *misfit, *self.estimate.notes)
 
     @property
@@ -120,12 +120,11 @@ class State:
     @cached_property
     def residual_df(self) -> Floats:
         """N − edf for each output; NaN where too little is left to estimate the noise."""
-        left = np.empty(self.summary.outputs)
-        left[:] = self.summary.count - self.estimate.edf
-        left[left < LEAST_FREEDOM] = np.nan
-        return left
+        left = [self.summary.count - edf for edf in self.estimate.edf.tolist()]
+        left *= self.summary.outputs if len(left) == 1 else 1
+        return np.array([np.nan if own < LEAST_FREEDOM else own for own in left])
 
-    @cached_property
+    @property
     def freedom(self) -> Floats:
         """The degrees of freedom of σ, and so of each t: infinite where σ is known."""
         is_known = self.noise.known_variance is not None
@@ -143,7 +142,7 @@ class State:
         """Of a new observation: σ, or what is typical of the uncertainties that were stated."""
         return self.sigma * np.sqrt(self.noise.typical_variance(self.summary))
 
-    @cached_property
+    @property
     def chi_square(self) -> ChiSquare | None:
         """None where σ was estimated, which leaves nothing to test."""
         if (variance := self.noise.known_variance) is None:

@@ -42,6 +42,8 @@ class ConstantFamily(NoiseFamily):
     def estimate(self, plain: State, refitter: Refitter) -> State:
         return plain
 
+    fit = estimate  # with nothing to check or to guard
+
 
 @upgrades("state")
 def _with_constant_noise(record: Record) -> Record:

@@ -101,6 +101,8 @@ def log_jacobians(rows: Rows, roles: Roles) -> Floats | float:
 
 def _labelled(batch: Batch, roles: Roles) -> Batch:
     """Numbers that are to be categories become labels, and so do the gaps in text."""
+    if not (roles.categories or roles.gaps):
+        return batch
     present = {name: batch[name] for name in roles.categories if name in roles.columns}
     labels = {name: label_numbers(c) for name, c in present.items() if not isinstance(c, Labels)}
     for name in set(roles.gaps).intersection(roles.columns):
@@ -167,9 +169,8 @@ def _if_faultless(batch: Batch, roles: Roles) -> Chunk | None:
 
 
 def _rows(batch: Batch, roles: Roles) -> Rows:
-    weights, counts = (
-        None if name is None else np.asarray(batch[name]) for name in (roles.weights, roles.counts)
-    )
+    weights = None if roles.weights is None else np.asarray(batch[roles.weights])
+    counts = None if roles.counts is None else np.asarray(batch[roles.counts])
     if roles.sigma:
         batch, weights = with_uncertainties(batch, roles.sigma, roles.targets[0])
     return Rows(batch, roles.target_values(batch), weights, counts)

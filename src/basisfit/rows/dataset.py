@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from typing import TypeVar
@@ -63,10 +62,12 @@ class SourceDataset(Dataset):
             yield self._kept
             return
         seen, chunk = 0, None
-        with self._naming_rows():
+        try:
             for chunk in clean(self.source.batches(self.roles.columns), self.roles):
                 seen += 1
                 yield chunk
+        except RowError as error:
+            raise error.located(self.source.locate) from None
         if self.in_memory and seen == 1:  # views of the user's arrays, or one bounded copy
             self._kept = chunk
 
@@ -76,13 +77,8 @@ class SourceDataset(Dataset):
         if self.in_memory:
             return super().reduce(measure, merge)
         work = partial(_fold_partition, self.roles, measure, merge)
-        with self._naming_rows():
-            return self.source.reduce(self.roles.columns, work, partial(_merge_present, merge))
-
-    @contextmanager
-    def _naming_rows(self) -> Iterator[None]:
         try:
-            yield
+            return self.source.reduce(self.roles.columns, work, partial(_merge_present, merge))
         except RowError as error:
             raise error.located(self.source.locate) from None
 

@@ -92,7 +92,8 @@ class Rows:
 
     def take(self, rows: slice | Integers) -> Rows:
         """Select rows; a slice copies nothing."""
-        weights, counts = (None if v is None else v[rows] for v in (self.weights, self.counts))
+        weights = None if self.weights is None else self.weights[rows]
+        counts = None if self.counts is None else self.counts[rows]
         return Rows(self.batch.take(rows), self.targets[rows], weights, counts)
 
 

@@ -47,15 +47,15 @@ class Sample:
         # The least that can be enough, as each whole group gives a run: 0 if all the rows fit.
         thinning = (length // (_capacity(chunk.rows) + 3 * RUN)).bit_length()
         if thinning == 0:
-            positions = np.arange(start, start + length)
+            own = np.arange(length)
         else:
             span = RUN << thinning
             groups = np.arange(start // span, (start + length) // span + 1)
-            positions = (_winners(groups, thinning)[:, None] * RUN + np.arange(RUN)).ravel()
-            positions = positions[(positions >= start) & (positions < start + length)]
-        rows = chunk.rows.take(positions - start)
-        batch = replace(rows.batch, positions=chunk.positions_of(positions - start))
-        return Sample(replace(rows, batch=batch), positions, thinning)._bounded()
+            own = (_winners(groups, thinning)[:, None] * RUN + np.arange(RUN)).ravel() - start
+            own = own[(own >= 0) & (own < length)]
+        rows = chunk.rows.take(own)
+        batch = rows.batch.standing_at(chunk.positions_of(own))
+        return Sample(replace(rows, batch=batch), own + start, thinning)._bounded()
 
     def merge(self, later: Sample) -> Sample:
         """The sample of both stretches of rows."""

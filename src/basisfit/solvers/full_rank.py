@@ -3,7 +3,6 @@
 import numpy as np
 from scipy.linalg import lapack
 
-from basisfit._numerics.qr import squared_norms
 from basisfit.bases.design import Design
 from basisfit.rows.survey import Ranges
 from basisfit.solvers.covariance import DenseCovariance
@@ -12,9 +11,9 @@ from basisfit.solvers.estimate import Estimate
 from basisfit.solvers.notes import about_freedom
 from basisfit.summary.summary import Summary
 
-# For each column, its rounding over its distance from the span of the others. Where the squares of
-# these add up to less than 1, `reduce_to_penalised` finds full rank; 5,000 of this add up to 0.005.
-_CLEAR_OF_ROUNDING = 1e-3
+# Square each column's rounding over its distance from the span of the others, and add. Below 1,
+# `reduce_to_penalised` finds full rank; this leaves a hundredfold margin in the distances.
+_CLEAR_OF_ROUNDING = 1e-4
 
 
 def full_rank_estimate(
@@ -27,8 +26,8 @@ def full_rank_estimate(
         return None
     factor = summary.design
     root, is_singular = lapack.dtrtri(factor)
-    shares = np.sqrt(squared_norms(root[1:].T)) * column_rounding(design, summary, ranges)[1]
-    if is_singular or np.count_nonzero(shares < _CLEAR_OF_ROUNDING) < design.size:
+    shares = root[1:].T * column_rounding(design, summary, ranges)[1]
+    if is_singular or not np.vdot(shares, shares) < _CLEAR_OF_ROUNDING:
         return None
     weights = lapack.dtrtrs(factor, summary.targets)[0]
     return Estimate(

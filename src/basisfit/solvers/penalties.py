@@ -244,7 +244,7 @@ class Smooth(Penalty):
 
     @property
     def keeps_bands(self) -> bool:
-        return self.rule in (GIVEN, EVIDENCE)
+        return self.rule is EVIDENCE or self.rule is GIVEN
 
     def notes(
         self, design: Design, summary: Summary, directions: Directions, infinite: bool

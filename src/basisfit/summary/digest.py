@@ -19,7 +19,6 @@ from basisfit.summary.building import Solver, Splitter, summarise_groups, whole_
 from basisfit.summary.rearranging import rearranged
 from basisfit.summary.summary import Summary
 
-_MOST_DENSE = 100  # functions; up to here a product takes less time than making a sparse matrix
 _HOW_TO_SHARE = (
     "to share a basis, fit both with the same formula and leave nothing to the data (size= and "
     "domain= for a spline, period= for fourier), or add rows to one fit with update"
@@ -43,10 +42,8 @@ class Digest:
     @cached_property
     def reporting(self) -> Functionals:
         """The reported weights as functionals of the working ones, but for the target's shift."""
-        layout, shift = self.design.layout, self.summary.design_shift
-        if len(shift) > _MOST_DENSE:
-            return layout.named(layout.sparse_matrix(shift))
-        return layout.named(layout.matrix(shift))
+        layout = self.design.layout
+        return layout.named(layout.quickest_matrix(self.summary.design_shift))
 
     def under(self, design: Design) -> Digest:
         """The same rows for a design that this one can express."""

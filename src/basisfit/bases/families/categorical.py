@@ -231,4 +231,4 @@ def with_shared_references(terms: Sequence[Term]) -> list[Term]:
             return replace(factor, reference=chosen[factor.variable]).with_categories({})
         return factor
 
-    return [term.with_factors(shared) for term in terms]
+    return [term.with_factors(shared) for term in terms] if chosen else list(terms)

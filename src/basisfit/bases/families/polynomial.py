@@ -138,15 +138,15 @@ class PolynomialTerm(JointTerm):
     def nested(self) -> list[Term]:
         return [replace(self, degree=degree) for degree in range(self.degree + 1)]
 
-    @cached_property
-    def centres(self) -> Floats:
+    @property
+    def centres(self) -> list[float]:
         """With `scales`: u = (x − centre) · scale."""
-        return np.array([(low + high) / 2 for low, high in self.ranges])
+        return [(low + high) / 2 for low, high in self.ranges]
 
-    @cached_property
-    def scales(self) -> Floats:
+    @property
+    def scales(self) -> list[float]:
         """See `centres`."""
-        return np.array([2 / (high - low) for low, high in itertools.starmap(roomy, self.ranges)])
+        return [2 / (high - low) for low, high in itertools.starmap(roomy, self.ranges)]
 
     @cached_property
     def powers(self) -> Integers:
@@ -220,7 +220,7 @@ class PolynomialTerm(JointTerm):
         return partial(chebyshev_gram, key, self.centres[0], self.scales[0], self.degree)
 
     def written(self, out: Writer) -> WeightedSum:
-        axes = zip(out.measured(self.inputs, self.centres), self.scales, strict=True)
+        axes = zip(out.measured(self.inputs, np.array(self.centres)), self.scales, strict=True)
         scaled = [out.let(x * scale) for x, scale in axes]
 
         def function(w: Weights, j: Index) -> Code:
@@ -260,7 +260,7 @@ class PolynomialTerm(JointTerm):
 
     def conversion(self) -> Conversion:
         with localcontext(EXTENDED):
-            axes = zip(self.centres.tolist(), self.scales.tolist(), strict=True)
+            axes = zip(self.centres, self.scales, strict=True)
             tables = [_in_powers(centre, scale, self.degree) for centre, scale in axes]
             if len(tables) == 1:
                 own = enumerate(tables[0][: self.degree + 1])
@@ -304,10 +304,10 @@ class PolynomialTerm(JointTerm):
 
 def _chebyshev(u: Floats, degree: int) -> Floats:
     table = np.empty((degree + 1, len(u)))
-    table[0], table[1:2], twice = 1, u, 2 * u
+    table[0], table[1:2], twice = 1.0, u, u + u
     for k in range(2, degree + 1):
-        np.multiply(twice, table[k - 1], out=table[k])
-        table[k] -= table[k - 2]
+        row = np.multiply(twice, table[k - 1], out=table[k])
+        row -= table[k - 2]
     return table
 
 

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable
-from dataclasses import dataclass
 from datetime import date, time, timedelta
 from decimal import Decimal
 from numbers import Complex, Integral, Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,8 +33,7 @@ from basisfit.io.labels import (
 )
 
 
-@dataclass(frozen=True)
-class Held:
+class Held(NamedTuple):
     """A column ready to be read. ``free`` says that reading it allocates nothing."""
 
     kind: Kind

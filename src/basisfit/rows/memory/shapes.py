@@ -1,8 +1,7 @@
 """Find the columns in an array, a dict, a list of records or a frame."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,8 +11,7 @@ from basisfit.io.naming import ColumnRequest
 from basisfit.rows.memory.columns import CELL_TYPES, as_array, library_of
 
 
-@dataclass(frozen=True)
-class Shape:
+class Shape(NamedTuple):
     """Columns not yet looked at."""
 
     length: int
@@ -91,7 +89,9 @@ def _series_shape(series: Any, request: ColumnRequest) -> Shape:
 
 
 def _as_column(name: str, values: Any) -> Any:
-    library = "" if isinstance(values, np.ndarray | list) else library_of(values)
+    if type(values) is np.ndarray and values.ndim == 1:
+        return values
+    library = "" if isinstance(values, list) else library_of(values)
     if library == "pandas" and hasattr(values, "factorize"):
         import pandas as pd
 
