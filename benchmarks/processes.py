@@ -30,6 +30,21 @@ calls = lambda: basisfit.fit({SPLINE!r}, path), lambda: polars.read_csv(path)
 turns = [[timeit.timeit(call, number=1) for call in calls] for _ in range(6)]
 print(list(map(min, zip(*turns))))
 """
+# The least that the command could do with these libraries: no model, and one pass over the rows.
+BARE = """
+import gc; gc.disable()
+import numba, polars, scipy.linalg, typer
+
+@numba.njit(cache=True)
+def total(values):
+    return values.sum()
+
+def main(path: str):
+    print(total(polars.read_csv(path)["x"].head().to_numpy()))
+    gc.freeze()
+
+typer.run(main)
+"""
 FEW_ROWS = 200_000
 
 
@@ -82,15 +97,28 @@ def files():
     passed, allowed = True, 1.7
     with tempfile.TemporaryDirectory() as folder:
         append_rows(path := Path(folder, "rows.csv"), rows := 20_000_000)
-        reading = python(f"import polars; polars.read_csv({str(path)!r})", repeats=5)[0]
-        for formula in (SPLINE, WITH_DOMAIN):
-            seconds, peak = fit_file(path, formula, rows, repeats=5)
+        (bare := Path(folder, "bare.py")).write_text(BARE)
+        # They take turns, so that a slow spell of the machine falls on all.
+        turns = [
+            [
+                python(f"import polars; polars.read_csv({str(path)!r})", repeats=1)[:2],
+                run(sys.executable, bare, path, repeats=1)[:2],
+                *(fit_file(path, formula, rows, repeats=1) for formula in (SPLINE, WITH_DOMAIN)),
+            ]
+            for _ in range(7)
+        ]
+        (reading, least, *times), peaks = np.min(turns, 0)[:, 0], np.max(turns, 0)[2:, 1]
+        for formula, seconds, peak in zip((SPLINE, WITH_DOMAIN), times, peaks, strict=True):
             met = holds(seconds <= allowed * reading, f"{formula} from a file, {allowed}×")
             print(
                 f"| {rows:,} | `{formula}` | {seconds:.2f} s | {seconds / reading:.2f}× of "
                 f"{reading:.2f} s | {peak:.0f} MB |"
             )
             passed &= met
+        print(
+            f"| {rows:,} | none: the libraries' imports, and `read_csv` | {least:.2f} s | "
+            f"{least / reading:.2f}× of {reading:.2f} s | |"
+        )
         seconds, alone = json.loads(python(IMPORTED.format(path=str(path)), repeats=1)[2])
         met = holds(seconds <= allowed * alone, f"a file, both imported, {allowed}×")
         print(
