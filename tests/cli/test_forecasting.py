@@ -93,3 +93,13 @@ def test_backtest_prints_draws_and_writes(run):
     assert Path("b.png").read_bytes().startswith(b"\x89PNG")
     assert_allclose(pd.read_csv("b.csv")["upper"], expected["upper"])
     assert json.loads(run(*call, "--json")[1])["rmse"] == expected.scores["rmse"]
+
+
+def test_backtest_takes_starts_and_bounds(run):
+    t = np.arange(40.0)
+    pd.DataFrame({"t": t, "y": 3 * np.cos(2 * t)}).to_csv("rows.csv", index=False)
+    call = "backtest", "rows.csv", "y = a*cos(w*t)", "--start", "w=2.01", "--horizon", "4", "--json"
+    assert json.loads(run(*call)[1])["rmse"] < 1e-6
+    rows = json.loads(run(*call, "--bounds", "a=0:1", "--bounds", "w=1.9999999:2.01")[1])
+    for row in rows["forecasts"]:
+        assert row["mean"] == pytest.approx(np.cos(2 * row["t"]), abs=0.05)

@@ -7,6 +7,7 @@ from typer import Argument, Option
 
 from basisfit.api.backtest import backtest as run
 from basisfit.cli.console import print_json
+from basisfit.cli.named_values import Bounds, Start, stated_bounds, stated_start
 from basisfit.cli.options import (
     Data,
     Json,
@@ -45,6 +46,8 @@ def backtest(
     sigma: Uncertainty = None,
     weights: Annotated[str | None, Option(help="The column of relative precisions.")] = None,
     counts: Annotated[str | None, Option(help="The column of repeats.")] = None,
+    start: Start = None,
+    bounds: Bounds = None,
     output: Annotated[
         Path | None, Option("--output", "-o", help="Write every forecast to this CSV file.")
     ] = None,
@@ -67,6 +70,8 @@ def backtest(
         sigma=stated_sigma(sigma),
         weights=weights,
         counts=counts,
+        start=stated_start(start),
+        bounds=stated_bounds(bounds),
     )
     if plot is not None:
         write_atomically(plot, rendered(backtest_drawing(found._horizons), plot.suffix))

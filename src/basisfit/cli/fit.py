@@ -13,7 +13,7 @@ from basisfit.api.fit import Fit
 from basisfit.api.fitting import fit_of
 from basisfit.cli.cluster import on_cluster
 from basisfit.cli.console import progress_of, say
-from basisfit.cli.named_values import stated_bounds, stated_points, stated_start
+from basisfit.cli.named_values import Bounds, Start, stated_bounds, stated_points, stated_start
 from basisfit.cli.options import (
     Data,
     Json,
@@ -69,13 +69,8 @@ def fit(
     weights: Annotated[str | None, Option(help="The column of relative precisions.")] = None,
     counts: Annotated[str | None, Option(help="The column of repeats.")] = None,
     missing: Annotated[str, Option(help="For an incomplete row: drop or error.")] = "drop",
-    start: Annotated[
-        list[str] | None, Option(help="A first value for a parameter, as tau=5; may be repeated.")
-    ] = None,
-    bounds: Annotated[
-        list[str] | None,
-        Option(help="Limits on a weight or parameter, as a=0:5 or a=0: ; may be repeated."),
-    ] = None,
+    start: Start = None,
+    bounds: Bounds = None,
     through: Annotated[
         list[str] | None, Option(help="A point to pass through, as x=0,y=0; may be repeated.")
     ] = None,

@@ -1,9 +1,20 @@
 """The options ``--start``, ``--bounds`` and ``--through``."""
 
 import re
+from typing import Annotated
+
+from typer import Option
 
 from basisfit._errors import BasisfitError
 from basisfit.fitting.named_values import checked_bounds, checked_start
+
+Start = Annotated[
+    list[str] | None, Option(help="A first value for a parameter, as tau=5; may be repeated.")
+]
+Bounds = Annotated[
+    list[str] | None,
+    Option(help="Limits on a weight or parameter, as a=0:5 or a=0: ; may be repeated."),
+]
 
 
 def stated_start(options: list[str] | None) -> dict[str, float]:

@@ -10,7 +10,6 @@ from typer import Argument, Option
 
 from basisfit._errors import BasisfitError, listing
 from basisfit.analysis import levels
-from basisfit.api.fit import Fit
 from basisfit.api.fits import Fits
 from basisfit.cli.console import progress_of, say, say_notes
 from basisfit.cli.models import load_predictor
@@ -64,25 +63,26 @@ def predict(
     require_distinct([output, plot], [model, file and file.path])
     probability("--level", level)
     loaded = load_predictor(model)
-    if ahead is not None:
-        file = _rows_ahead(loaded, number_or_word(ahead), number_or_word(every))
+    span = number_or_word(ahead), number_or_word(every)
     if isinstance(loaded, Fits):
         if plot is not None:
             raise BasisfitError("--plot draws one fit's forecast; take it out with basisfit pick")
+        file = file or _rows_ahead(loaded, *span)
         write_table(levels.predictions(loaded._states, file, level, original), output)
         _say_how_to_read(loaded._states.state(next(iter(loaded))), original)
         return
     state, schema = loaded._state, loaded._state.schema
+    time, picture = None, b""
+    if ahead is not None:
+        time, times = times_ahead(state, *span, "--")
+        file = {time: as_array(times, schema.kinds[time])}
+        if plot is not None:  # made first, so that a failure replaces no file
+            drawing = forecast_drawing(Scene(state, None), time, times, level, original)
+            picture = rendered(drawing, plot.suffix)
     dates = [name for name in schema.input_columns if schema.kinds[name] is Kind.DATE]
     rows = schema.open_inputs(file)
     absent = [name for name in schema.optional if name not in rows.source.names]
     written = missing = 0
-    time, picture = None, b""
-    if ahead is not None:
-        time, times = times_ahead(state, number_or_word(ahead), number_or_word(every), "--")
-        if plot is not None:  # made first, so that a failure replaces no file
-            drawing = forecast_drawing(Scene(state, None), time, times, level, original)
-            picture = rendered(drawing, plot.suffix)
     cautions = Cautions(state, time)
     with replacing(output) if output else nullcontext(sys.stdout.buffer) as stream:
         with progress_of(rows.source):
@@ -105,15 +105,13 @@ def predict(
     _say_how_to_read(state, original)
 
 
-def _rows_ahead(loaded: Fit | Fits, ahead: object, every: object) -> dict[str, np.ndarray]:
-    """With a fit for each level, each goes on from its own last row."""
-    if isinstance(loaded, Fit):
-        column, times = times_ahead(loaded._state, ahead, every, "--")
-        return {column: as_array(times, loaded._state.schema.kinds[column])}
-    parts = [_rows_ahead(fit, ahead, every) for fit in loaded.values()]
-    (column,), each = parts[0], [own for part in parts for own in part.values()]
-    names = np.repeat(list(loaded), list(map(len, each)))
-    return {loaded.by: names, column: np.concatenate(each)}
+def _rows_ahead(fits: Fits, ahead: object, every: object) -> dict[str, np.ndarray]:
+    """Each level goes on from its own last row."""
+    each = []
+    for fit in fits.values():
+        column, times = times_ahead(fit._state, ahead, every, "--")
+        each.append(as_array(times, fit._state.schema.kinds[column]))
+    return {fits.by: np.repeat(list(fits), list(map(len, each))), column: np.concatenate(each)}
 
 
 def _say_how_to_read(state: State, original: bool) -> None:
