@@ -145,6 +145,11 @@ class Design:
         return bool(self.terms) and all(term.is_column for term in self.terms)
 
     @cached_property
+    def is_tabular(self) -> bool:
+        """Whether any of its terms is; see `Term`."""
+        return any(term.is_tabular for term in self.terms)
+
+    @cached_property
     def is_rough(self) -> bool:
         """Whether any of its terms is; see `Term`."""
         return any(term.is_rough for term in self.terms)

@@ -110,9 +110,11 @@ class Term(ABC):
         The shapes that it is held to, such as ``"increasing"``.
     adaptive, stiffness
         Whether each of its `bends` has a λ of its own, and each of those over the term's λ.
+    is_tabular
+        Whether it is one of the many shrunk terms of a table's model, which are reported by their
+        shares and pictures, and which fall back on their average where a value is missing.
     is_rough
-        Whether it is one of the many shrunk terms of a table's model, whose weights nobody reads.
-        Such a model is summarised by a Gram matrix if it can be, and its λ need few digits.
+        Whether its weights and its λ need only a few digits, so that a Gram matrix will do.
     is_readable
         Whether one picture can show what it does.
     needs_prior
@@ -124,7 +126,8 @@ class Term(ABC):
     """
 
     keyword: ClassVar[str]
-    sums_to_one = is_column = has_units = is_random = is_rough = needs_prior = False
+    sums_to_one = is_column = has_units = is_random = needs_prior = False
+    is_tabular = is_rough = False
     spacing = 0.0
     is_shown = is_readable = True
     adaptive = False

@@ -13,10 +13,10 @@ def gap_leverage(state: State, batch: Batch) -> Floats | float:
 
     Where the fitted rows had such gaps too, a function stands for them, and σ holds their spread.
     """
-    if not state.design.is_rough:
+    if not state.design.is_tabular:
         return 0.0
     # A random term's column may be absent altogether.
-    terms = (term for term in state.design.terms if term.is_rough)
+    terms = (term for term in state.design.terms if term.is_tabular)
     columns = {variable: batch[variable.key] for term in terms for variable in term.variables}
     gaps = {v: np.isnan(own) for v, own in columns.items() if not isinstance(own, Labels)}
     if not any(map(np.any, gaps.values())):
@@ -25,7 +25,7 @@ def gap_leverage(state: State, batch: Batch) -> Floats | float:
     summary, variances = plain.summary, np.zeros((batch.length, state.summary.outputs))
     for term, own in zip(plain.design.terms, plain.design.slices, strict=True):
         rows = np.flatnonzero(np.any([gaps[v] for v in term.variables if v in gaps], axis=0))
-        if term.is_rough and term.is_readable and rows.size:
+        if term.is_tabular and term.is_readable and rows.size:
             weights = np.zeros_like(plain.estimate.weights)
             weights[1:][own] = plain.estimate.weights[1:][own]
             weights[0] = -summary.offsets[: summary.width - 1] @ weights[1:]

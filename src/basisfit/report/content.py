@@ -106,7 +106,7 @@ def tables(state: State, with_shares: bool = True) -> Iterator[TextTable]:
 
 def is_ranked(state: State) -> bool:
     """Whether the terms are a table's many shrunk ones, which are listed by share and untested."""
-    return state.design.is_rough and state.is_smoothed
+    return state.design.is_tabular and state.is_smoothed
 
 
 def ranking(state: State, output: int) -> TextTable:
@@ -181,7 +181,7 @@ def remarks(state: State, sample: Sample | None) -> Iterator[str]:
 def _has_rates(state: State, column: str) -> bool:
     """Whether the column is in any term whose weights are read, unlike a trend's or a curve's."""
     return any(
-        column in variable.columns and not (term.needs_prior or term.seasons or term.is_rough)
+        column in variable.columns and not (term.needs_prior or term.seasons or term.is_tabular)
         for term in state.design.terms
         for variable in (*term.variables, *term.computed)
     )
@@ -194,7 +194,7 @@ def _weights(state: State, output: int, weights: Table) -> TextTable:
     is_long = design.size > _MOST_SMOOTH_WEIGHTS or len(design.factors) > 1
     for term, label, columns in zip(design.terms, design.labels, design.slices, strict=True):
         if (
-            (is_long or term.is_random or term.is_rough)
+            (is_long or term.is_random or term.is_tabular)
             and label in state.estimate.term_edf
             and smoothed
         ):

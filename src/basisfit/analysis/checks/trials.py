@@ -71,6 +71,12 @@ class Attempt:
         old, new = before.with_fault(code), self.with_fault(code)
         return not (old and new) or old.faults[code].places[0] not in new.faults[code].places
 
+    def presumed_mended(self, recipe: Recipe, code: str) -> Attempt:
+        """What a recipe that is not tried is taken to give: the same faults, less this one."""
+        rest = [{c: f for c, f in one.faults.items() if c != code} for one in self.found]
+        found = [replace(one, faults=own) for one, own in zip(self.found, rest, strict=True)]
+        return Attempt(recipe, found)
+
     @property
     def is_collinear(self) -> bool:
         """Whether some weights cannot be told apart."""
@@ -115,7 +121,7 @@ class Trials:
     ) -> None:
         state, self._asked = found[0].state, asked
         # Each trial of a model such as auto() finds would take as long as the fit, or far longer.
-        self._allowance = Allowance(0) if state.design.is_rough else allowance
+        self._allowance = Allowance(0) if state.design.is_tabular else allowance
         self._start = Attempt(Recipe.of(state), found)
         self._method = method or _method_of(state, self._start.recipe)
         self._attempts: dict[str, Attempt | None] = {}
@@ -145,43 +151,39 @@ class Trials:
         """Take the first candidate that does away with the fault, or go on from a promising one."""
         best, seen = self._start, [self._changes(self._start.recipe)]
         while found := best.with_fault(code):
-            reached: list[Attempt] = []
-            for recipe in candidates(best.recipe, found, code):
-                if self._changes(recipe) in seen or len(seen) > _MOST_TRIALS:
-                    continue
-                seen.append(self._changes(recipe))
-                can_try, is_rescaled = (
-                    self._can_try(recipe, best),
-                    recipe.targets[0] in found.scales,
-                )
-                if is_rescaled and not (can_try or is_scale_at_fault(found, code)):
-                    continue
-                if not can_try and (reached or best is not self._start):
-                    break
-                if not can_try or is_certain(recipe, best.recipe, found, code):
-                    rest = [
-                        replace(one, faults={c: f for c, f in one.faults.items() if c != code})
-                        for one in best.found
-                    ]
-                    return Attempt(recipe, rest)
-                if (attempt := self._tried(recipe, best)) is None:
-                    continue
-                if is_rescaled and is_scale_at_fault(found, code):
-                    reached = [attempt]
-                    break
-                # A transform changes what every number means, so it must leave nothing worse.
-                if code not in attempt.codes and not (is_rescaled and attempt.codes - best.codes):
-                    return attempt
-                if is_rescaled:
-                    continue
-                if attempt.has_moved(best, code):
-                    reached = [attempt]
-                    break
-                reached.append(attempt)
-            if not reached:
+            if (better := self._step(best, found, code, seen)) is None:
                 break
-            best = min(reached, key=lambda attempt: attempt.aic)
+            best = better
         return best
+
+    def _step(
+        self, best: Attempt, found: Diagnosis, code: str, seen: list[dict[str, Any]]
+    ) -> Attempt | None:
+        """The next attempt to build on, among the candidates whose changes are not yet ``seen``."""
+        reached: list[Attempt] = []
+        for recipe in candidates(best.recipe, found, code):
+            if self._changes(recipe) in seen or len(seen) > _MOST_TRIALS:
+                continue
+            seen.append(self._changes(recipe))
+            can_try, is_rescaled = self._can_try(recipe, best), recipe.targets[0] in found.scales
+            mends_scale = is_rescaled and is_scale_at_fault(found, code)
+            if is_rescaled and not (can_try or mends_scale):
+                continue
+            if not can_try and (reached or best is not self._start):
+                break
+            if not can_try or is_certain(recipe, best.recipe, found, code):
+                return best.presumed_mended(recipe, code)
+            if (attempt := self._tried(recipe, best)) is None:
+                continue
+            is_cured = code not in attempt.codes
+            if is_rescaled:  # which changes what every number means, so must leave nothing worse
+                if mends_scale or (is_cured and attempt.codes <= best.codes):
+                    return attempt
+            elif is_cured or attempt.has_moved(best, code):
+                return attempt
+            else:
+                reached.append(attempt)
+        return min(reached, key=lambda attempt: attempt.aic, default=None)
 
     def _changes(self, recipe: Recipe) -> dict[str, Any]:
         """Less the options that were not given, and so need not be withdrawn."""

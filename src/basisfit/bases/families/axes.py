@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -128,7 +129,7 @@ class NumberAxis(Tabulated):
         places = np.interp(np.asarray(batch[self.variable.key]), self.knots, range(len(self.knots)))
         places[np.isnan(places)] = len(self.knots)
         pieces = places.astype(np.intp)
-        values = np.diff(self.table, axis=0, append=self.table[-1:]).take(pieces, axis=0)
+        values = self._rises.take(pieces, axis=0)
         values *= (places - pieces)[:, None]
         values += self.table.take(pieces, axis=0)
         return values
@@ -137,9 +138,13 @@ class NumberAxis(Tabulated):
         pieces = np.searchsorted(self.knots, np.asarray(batch[self.variable.key]), side="right")
         return np.pad(self._slopes, ((1, 1), (0, 0)))[pieces]
 
+    @cached_property
+    def _rises(self) -> Floats:
+        return np.diff(self.table, axis=0, append=self.table[-1:])
+
     @property
     def _slopes(self) -> Floats:
-        return np.diff(self.table[:-1], axis=0) / np.diff(self.knots)[:, None]
+        return self._rises[:-2] / np.diff(self.knots)[:, None]
 
     @property
     def breakpoints(self) -> Floats:
@@ -191,7 +196,7 @@ class AxesTerm(Term):
     """A shrunk term that sees its columns only through their ``axes``."""
 
     axes: tuple[Tabulated, ...]
-    is_penalised = is_rough = True
+    is_penalised = is_tabular = is_rough = True
 
     @property
     def variables(self) -> tuple[Variable, ...]:

@@ -99,7 +99,7 @@ def _by_panels(scene: Scene, outputs: range) -> list[Panel]:
 def largest_terms(scene: Scene, output: int) -> list[int]:
     """The positions of as many terms as there is room for, by their spread over the rows."""
     ranked = np.argsort(-spreads(scene.state, output), kind="stable")[:MOST_PANELS].tolist()
-    return ranked if scene.state.design.is_rough else sorted(ranked)
+    return ranked if scene.state.design.is_tabular else sorted(ranked)
 
 
 def _panel(quantity: Quantity, inputs: Sequence[Input]) -> Panel:

@@ -148,7 +148,7 @@ class Scene:
         if self.sample is not None:
             ends = np.r_[ends, np.asarray(self.sample.rows.batch[name])]
         ends, counts = np.unique(ends[~np.isnan(ends)], return_counts=True)
-        if state.design.is_rough and self.sample is not None:  # whose terms set outliers apart
+        if state.design.is_tabular and self.sample is not None:  # whose terms set outliers apart
             ends = ends[core(ends, counts.astype(float))]
         low, high = float(ends[0]), float(ends[-1])
         if not any(variable.is_computed for variable in uses):
