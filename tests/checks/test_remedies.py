@@ -12,6 +12,7 @@ import polars as pl
 import pytest
 from checks import scenarios
 from checks.scenarios import FAULTY, gaussian, spoiled, wave
+from scipy.stats import ttest_ind
 
 import basisfit as bf
 from basisfit.cli import app
@@ -87,6 +88,27 @@ def test_the_remedy_for_a_planted_fault_removes_it(name, call_of):
 )
 def test_the_remedy_is_the_model_that_made_the_rows(name, remedy, rng):
     assert FAULTY[name][0](rng, 300).check()[0].remedy == remedy
+
+
+@pytest.mark.parametrize(("start", "slope"), [(1, "t"), (148, "t - 150"), (-32, "t + 30")])
+def test_random_slopes_are_advised_from_an_origin_near_the_rows(start, slope, rng):
+    subject, step = np.divmod(np.arange(300), 5)
+    levels, slopes = rng.normal(size=(2, 60))[:, subject]
+    y = 2 * levels + slopes * (step - 2) + rng.normal(0, 0.3, 300)
+    rows = {"subject": subject, "t": start + step, "y": y}
+    remedy = bf.fit("y ~ t + random(subject)", rows).check()[0].remedy["model"]
+    assert remedy == f"y ~ t + random(subject) + random(subject, {slope})"
+    assert "clustered" not in [finding.code for finding in bf.fit(remedy, rows).check()]
+
+
+def test_the_advised_slopes_leave_the_effect_of_ozone_as_a_t_test_finds_it(public_data):
+    rows = pl.read_csv(public_data / "groups" / "sitka.csv")
+    first = bf.fit("size ~ spline(Time, by=treat) + random(tree)", rows)
+    fit = bf.fit(first.check()[0].remedy["model"], rows)
+    gap = fit.difference({"treat": "ozone", "Time": 258}, {"treat": "control", "Time": 258})
+    ozone, control = (rows.filter(Time=258, treat=name)["size"] for name in ("ozone", "control"))
+    expected = ttest_ind(ozone, control).confidence_interval(0.95)
+    assert np.ravel(gap.interval(0.95)) == pytest.approx(tuple(expected), abs=0.03)
 
 
 def test_one_transform_answers_a_curve_and_its_uneven_noise(rng):

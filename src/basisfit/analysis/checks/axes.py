@@ -114,8 +114,12 @@ def _powers(turn: np.ndarray, size: int) -> np.ndarray:
 def axes_of(state: State, residuals: Residuals) -> tuple[list[Axis], float]:
     """The most promising axes, and how many there were for each one kept."""
     batch, axes = residuals.rows.batch, []
+    fixed = {v for term in state.design.terms if not term.is_random for v in term.variables}
+    read = {variable.columns for variable in fixed}
     for variable in state.design.variables:
         if variable.key in state.design.optional_columns:  # its levels are too small to compare
+            continue
+        if variable not in fixed and variable.columns in read:  # a random slope's own origin
             continue
         column, label = batch[variable.key], variable.label
         if isinstance(column, Labels):

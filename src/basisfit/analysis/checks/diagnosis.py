@@ -193,7 +193,7 @@ def _held_back(case: _Case) -> Fault | None:
 def _clusters(case: _Case, first: Remainder, left: Remainder) -> Clusters | None:
     """Clusters that no simple curve explains: ``left`` is ``first`` less the missed curves."""
     state, views = case.state, list[tuple[Axis, Axis | None]]()
-    terms = [set(term.variables) for term in state.design.terms]
+    terms = [{v.columns for v in term.variables} for term in state.design.terms]
     random = {v for term in state.design.terms if term.is_random for v in term.categories}
     within = state.noise.description(state.noise_sd).get("within")
     for group in case.groups:
@@ -204,7 +204,7 @@ def _clusters(case: _Case, first: Remainder, left: Remainder) -> Clusters | None
             views += [
                 (group, x)
                 for x in inputs
-                if not any({group.variable, x.variable} <= t for t in terms)
+                if not any({group.input.columns, x.input.columns} <= t for t in terms)
             ]
         if group.variable not in state.design.categories and group.label != within:
             views.append((group, None))

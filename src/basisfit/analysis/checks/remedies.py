@@ -5,10 +5,12 @@ a constraint is dropped. A mixture replaces the noise, and nothing replaces a mi
 one remedy after another never leads back.
 """
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import count
 
+from basisfit.analysis.checks.axes import Axis
 from basisfit.analysis.checks.diagnosis import Diagnosis
 from basisfit.analysis.checks.fault import Fault, Gap
 from basisfit.analysis.checks.fillings import fillings
@@ -22,6 +24,7 @@ from basisfit.model.state import State
 
 _FEWEST_RANDOM = 4  # levels: by judgement, fewer say too little of a variance
 _PLAIN_GAIN = 0.2  # in −2 ln p for each row: as if σ fell by a tenth
+_NEAR_ORIGIN = 0.25  # of the range: visits numbered 1 to 5 are left as they are
 _OF_SCALE = {"uneven-noise", "outliers"}
 _ANSWERS = {"multimodal": "mixture", "outliers": "student", "uneven-noise": "varying"}
 
@@ -95,7 +98,7 @@ def _for_clusters(recipe: Recipe, found: Diagnosis, fault: Fault) -> Iterator[Re
     assert fault.group is not None
     group, slope = Variable(fault.group.label), fault.slope and fault.slope.variable
     if recipe.terms is not None:
-        effect = Random(group, slope) if slope else Random(group)
+        effect = Random(group, _from_near_origin(fault.slope)) if fault.slope else Random(group)
         fixed = (Linear if fault.group.levels else Categorical)(group)
         random = recipe.with_terms([(effect,)])
         plain = recipe.with_terms([(Linear(slope), fixed) if slope else (fixed,)])
@@ -106,6 +109,16 @@ def _for_clusters(recipe: Recipe, found: Diagnosis, fault: Fault) -> Iterator[Re
     else:
         yield _with_noise(recipe, found, ar1=ar1_text(found.state, None, fault.group.label))
         yield _as_splines(recipe, found.state).with_terms([(Random(group),)])
+
+
+def _from_near_origin(axis: Axis) -> Variable:
+    """Random slopes fan out from 0. If that is far from the rows, take a round number amid them."""
+    low, high = float(axis.values.min()), float(axis.values.max())
+    if max(low, -high) <= _NEAR_ORIGIN * (high - low):
+        return axis.input
+    middle = round((low + high) / 2, -math.floor(math.log10((high - low) / 4)))
+    tree = axis.input.expression
+    return Variable(tree - middle if middle > 0 else tree + -middle)
 
 
 def _for_curves(recipe: Recipe, found: Diagnosis, fault: Fault) -> Iterator[Recipe]:
