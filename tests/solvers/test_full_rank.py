@@ -38,3 +38,11 @@ def test_the_rank_is_the_general_solvers_however_near_two_columns_come(
     for fit, general in zip(either, fits(), strict=True):
         assert (fit.edf, fit.notes) == (general.edf, general.notes)
         assert_allclose(fit.stderr, general.stderr, rtol=0.01)
+
+
+def test_squares_that_underflow_raise_no_floating_point_error():
+    x = np.arange(1.0, 41)
+    plain = bf.fit("y ~ poly(x, 12)", {"x": x, "y": np.sin(x)}).stderr
+    with np.errstate(all="raise"):
+        scaled = bf.fit("y ~ poly(x, 12)", {"x": x * 1e13, "y": np.sin(x)}).stderr
+    assert_allclose(scaled[:9], plain[:9] / 1e13 ** np.arange(9), rtol=1e-8)

@@ -5,9 +5,6 @@ from scipy.linalg import lapack
 
 from basisfit._types import Floats
 
-# Up to here einsum takes longer to read its subscripts than it saves by walking along the rows.
-_FEW_CELLS = 256
-
 
 def triangular_factor(matrix: Floats) -> Floats:
     """The square R of ``matrix = QR``, with a non-negative diagonal. May overwrite ``matrix``."""
@@ -39,8 +36,6 @@ def invert_triangular(factor: Floats) -> Floats:
 
 def squared_norms(matrix: Floats) -> Floats:
     """The sum of squares down each column."""
-    if matrix.size <= _FEW_CELLS:
-        return np.vecdot(matrix, matrix, axis=0)  # type: ignore[call-overload]
     return np.einsum("i...,i...->...", matrix, matrix)
 
 
