@@ -225,3 +225,14 @@ def test_a_difference_between_a_few_groups_has_the_interval_of_their_means(rng):
     expected = stats.ttest_ind(means[3:], means[:3]).confidence_interval(0.95)
     assert_allclose(gap.interval(0.95), np.c_[expected, [0, 0], [np.nan] * 2], rtol=1e-4)
     assert gap.sample(2, seed=0).shape == (2, 3)
+
+
+def test_a_table_of_predictions_says_that_it_is_in_logs():
+    fit = bf.fit("log(y) ~ t", {"t": [0, 1, 2, 3], "y": [1, 2.1, 3.9, 8]})
+    assert "scale of log(y)" in str(fit.forecast(1).table())
+    assert "scale of" not in str(fit.forecast(1).table(original=True))
+
+
+def test_an_r2_near_one_is_not_printed_as_one():
+    x, errors = np.arange(4.0), 1e-4 * np.array([1, -1, -1, 1])  # orthogonal to the line
+    assert "0.999999992" in str(bf.fit("y ~ x", {"x": x, "y": x + errors}))  # 1 − 4e-8/5

@@ -178,6 +178,8 @@ def test_fits_update_merge_and_plot(rows):
     [
         (lambda rows: bf.fit("y ~ x", rows, by="lot"), "no column 'lot'"),
         (lambda rows: bf.fit("y ~ x + cat(unit)", rows, by="unit"), "never changes"),
+        (lambda rows: bf.fit("y ~ x + log(unit)", rows, by="unit"), "never changes"),
+        (lambda rows: bf.fit("y = a*x*unit", rows, by="unit"), "never changes"),
         (lambda rows: bf.fit("y ~ x", rows, by=["unit", "k"]), "one column"),
         (lambda rows: bf.fit("y ~ x", rows, by="u"), "no level of 'u' could be fitted"),
         (lambda rows: bf.fit("y ~ x", rows, by="k").predict({"k": [5], "x": [1]}), "for k '5'"),

@@ -18,7 +18,7 @@ from basisfit.fitting import updating
 from basisfit.fitting.constraining import constrained
 from basisfit.fitting.method import Method
 from basisfit.fitting.pipeline import fit_request
-from basisfit.fitting.request import Request
+from basisfit.fitting.request import Request, require_apart
 from basisfit.io.batch import Batch
 from basisfit.model.levels import LevelStates, StateStack
 from basisfit.model.state import State
@@ -58,11 +58,7 @@ def fit_levels(
 ) -> tuple[LevelStates, LevelSamples]:
     """Fit every level that can be fitted, and say why the others cannot."""
     roles = request.schema.roles
-    if by in roles.columns:
-        raise BasisfitError(
-            f"by={by!r} gives each level a fit in which {by!r} never changes; take it out of the "
-            "model, or leave out by"
-        )
+    require_apart(by, roles.columns)
     if request.finds_terms:
         raise BasisfitError(
             f"auto() would find other terms for each level of {by!r}; leave out by, so that the "

@@ -1,7 +1,7 @@
 """From the arguments of `fit` to the columns to read and the terms to build."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -111,6 +111,9 @@ def open_requests(
         if formula.equation:
             labels = frame_labels(data)
             wanted |= dict.fromkeys(n for n in formula.equation.right.names if n in labels)
+        for name in named.get("by", ()):
+            require_apart(name, formula.equation.right.names if formula.equation else ())
+            require_apart(name, formula.input_columns)
         others |= formula.takes_all_columns
         # Read as text what is only ever a category. The others are labelled formula by formula.
         for name in formula.category_columns:
@@ -135,6 +138,15 @@ def open_requests(
             requests[place] = replace(request, schema=_with_gaps(schema, request.plan))
         require_numbers(source, requests[place].schema.roles)
     return source, requests
+
+
+def require_apart(by: str, columns: Collection[str]) -> None:
+    """Refuse a fit for each level of one of the model's own columns."""
+    if by in columns:
+        raise BasisfitError(
+            f"by={by!r} gives each level a fit in which {by!r} never changes; take it out of the "
+            "model, or leave out by"
+        )
 
 
 def _matched(

@@ -129,7 +129,10 @@ class Predictive:
                     continue
                 parts = [as_array(batch[name], schema.kinds[name]) for batch in self._given]
                 inputs[name] = np.concatenate(parts)
-        return Table(self._beside(inputs, level, original), [self._why_no_intervals or ""])
+        scales = [target.label for target in self._targets if target.is_computed and not original]
+        remarks = [f"on the scale of {label}; table(original=True) undoes that" for label in scales]
+        columns = self._beside(inputs, level, original)
+        return Table(columns, [self._why_no_intervals or "", *remarks])
 
     def logpdf(self, t: Any) -> Floats:
         """The log density of observing ``t``; with several outputs, of each on its own."""

@@ -98,8 +98,11 @@ def tables(state: State, with_shares: bool = True) -> Iterator[TextTable]:
         yield _random_terms(state, deviations)
     yield from map(_degrees, state.degrees)
     beta = statistics.precision(state.summary.count, state.estimate.rss)
-    columns = (state.noise_sd, beta, statistics.r_squared(state))
-    rows = [(name, *(number(c[k], 6) for c in columns)) for k, name in enumerate(state.outputs)]
+    columns = state.outputs, state.noise_sd, beta, statistics.r_squared(state)
+    rows = [
+        (name, number(sd, 6), number(own, 6), number(r2, 12 if number(r2, 6) == "1" else 6))
+        for name, sd, own, r2 in zip(*columns, strict=True)
+    ]
     r2 = "R2" if statistics.fits_constant(state) or state.r2 is not None else "R2 about zero"
     yield TextTable(("output", "sigma", "beta", r2), _abridged(rows))
 
