@@ -87,3 +87,11 @@ def test_each_row_says_how_it_was_fitted(rows):
     assert table["model"][1] == "y ~ x + z, noise=student"
     assert "penalty=Ridge(" in table["model"][2]
     assert "the same levels" in table.remarks[0]
+
+
+def test_curves_of_different_sizes_are_told_how_to_get_a_p(rng):
+    x, g = rng.random(200), np.tile(["a", "b"], 100)
+    rows = {"x": x, "g": g, "y": np.sin(6 * x) + x * (g == "a") + rng.normal(0, 0.1, 200)}
+    each = bf.fit("y ~ spline(x, size=9, by=g)", rows)
+    assert "one size=" in str(bf.compare(bf.fit("y ~ spline(x, size=8)", rows), each))
+    assert bf.compare(bf.fit("y ~ spline(x, size=9)", rows), each)["p"][1] < 1e-10

@@ -151,7 +151,12 @@ def _test(above: State, below: State) -> FTest:
     for smaller, larger in sorted(orders, key=lambda pair: pair[0].estimate.edf[0]):
         if is_alike and spans(larger, smaller):
             return _inside(smaller, larger)
-    return FTest(reason="neither it nor the row above is seen to lie inside the other; go by aic")
+    own, theirs = (
+        {f.size_option for f in state.design.factors if f.is_penalised} - {""}
+        for state in (above, below)
+    )
+    way_out = "go by aic" + ", or give their curves one size=" * bool(own and theirs - own)
+    return FTest(reason=f"neither it nor the row above is seen to lie inside the other; {way_out}")
 
 
 def _inside(smaller: State, larger: State) -> FTest:
