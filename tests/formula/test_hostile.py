@@ -83,3 +83,9 @@ def test_random_effects_with_no_row_to_spare_are_reported():
 def test_a_basis_of_the_noise_that_names_no_column_is_checked_too():
     with pytest.raises(bf.BasisfitError, match="takes 'x' as a category"):
         bf.fit("y ~ x", ROWS, noise="varying(cat())")
+
+
+def test_a_parameter_that_divides_zero_is_undetermined():
+    with pytest.warns(bf.BasisfitWarning):
+        fit = bf.fit("y = a*x + 0/b", ROWS)
+    assert fit.parameters["a"] == pytest.approx(X @ ROWS["y"] / (X @ X))
