@@ -118,18 +118,24 @@ def from_plain(plain: Any, expected: Any) -> Any:
     raise TypeError(f"expected {getattr(expected, '__name__', expected)}")
 
 
-def arrays_in(value: Any) -> Iterator[np.ndarray]:
-    """Each array that a storable value holds, however deep."""
+def parts_of(value: Any) -> Iterator[Any]:
+    """Each array and each storable value in a value, however deep."""
     if isinstance(value, np.ndarray):
         yield value
     elif isinstance(value, dict):
-        yield from arrays_in(tuple(value.values()))
+        yield from parts_of(tuple(value.values()))
     elif isinstance(value, tuple):
         for item in value:
             if not isinstance(item, str):
-                yield from arrays_in(item)
+                yield from parts_of(item)
     elif type(value) in _TAGS:
-        yield from arrays_in(tuple(getattr(value, f.name) for f in dataclasses.fields(value)))
+        yield value
+        yield from parts_of(tuple(getattr(value, f.name) for f in dataclasses.fields(value)))
+
+
+def tag_of(value: Any) -> str:
+    """What a model file calls the class of a storable value; empty for any other."""
+    return _TAGS.get(type(value), "")
 
 
 def _array(values: Any, dtype: type) -> np.ndarray:

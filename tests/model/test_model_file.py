@@ -112,6 +112,14 @@ def forge(path, document):
     path.write_text(json.dumps(document | {"sha256": hashlib.sha256(body.encode()).hexdigest()}))
 
 
+def assert_refused(path, document, place, value):
+    *parents, last = (int(key) if key.isdigit() else key for key in place.split())
+    reduce(getitem, parents, document["content"])[last] = value
+    forge(path, document)
+    with pytest.raises(bf.BasisfitError, match="is damaged"):
+        bf.load(path)
+
+
 @pytest.mark.parametrize(
     ("terms", "place", "value"),
     [
@@ -138,11 +146,44 @@ def test_parts_that_disagree_are_refused_despite_a_right_checksum(
     bf.fit(f"y ~ {terms}", rows).save(path := tmp_path / "model.json")
     forge(path, document := json.loads(path.read_text()))
     assert bf.load(path).n == 800
-    *parents, last = (int(key) if key.isdigit() else key for key in place.split())
-    reduce(getitem, parents, document["content"])[last] = value
-    forge(path, document)
-    with pytest.raises(bf.BasisfitError, match="is damaged"):
-        bf.load(path)
+    assert_refused(path, document, place, value)
+
+
+@pytest.mark.parametrize(
+    ("name", "place", "value"),
+    [
+        ("v2/ridge", "digest design terms 1 widths shape", [1, 1]),
+        ("v1/scores", "digest design terms 1 mean", {"shape": [1], "values": [1.5]}),
+        ("v2/scores", "digest design terms 2 mean_squared shape", [1, -1]),
+        ("v2/table", "digest design terms 2 axes 0 knots", {"shape": [1], "values": [0]}),
+        ("v2/table", "digest design terms 1 axes 0 knots values 1", 1e9),
+        ("v2/table", "digest design terms 2 bands shape", [-1, 1]),
+        ("v2/constrained", "digest design terms 0 breaks values 2", 0),
+        ("v1/families", "digest design terms 5 inputs 0 transforms", []),
+        ("v2/equation", "digest design terms 0 equation weights", ["c", "p"]),
+        ("v2/mixture", "noise gates design terms 0 variable expression name", "y"),
+        ("v1/flat-mixture", "noise widths roots 0 shape", [1, 11, 10]),
+        ("v2/degree", "degrees 0 sigma shape", [-1, 1]),
+        ("v2/groups", "estimate covariances 0 root shape", [1, 25, 24]),
+        ("v2/groups", "estimate widenings 0 values 0", 1e-320),
+        ("v2/adaptive", "estimate covariances 0 root values 1", 1e308),
+        ("v2/forecast", "estimate weights values 19", 1e308),
+        ("v2/scores", "digest summary factor values 1", 1e308),
+        ("v2/table", "digest summary count", "inf"),
+        ("v2/long-spline", "digest summary columns shape", []),
+        ("v2/wide", "digest summary band length", 32),
+        ("v2/lines-by-level", "stack digests design intercept", False),
+    ],
+)
+def test_what_would_fail_only_in_a_report_or_an_export_is_refused(tmp_path, name, place, value):
+    document = json.loads((SAVED / f"{name}.json").read_text("utf-8"))
+    assert_refused(tmp_path / "model.json", document, place, value)
+
+
+def test_a_model_whose_reported_weights_overflow_is_not_damaged(tmp_path):
+    u = np.linspace(1, 2, 50)
+    bf.fit("y ~ poly(x, 3)", {"x": 1e-120 * u, "y": u**3}).save(tmp_path / "model.json")
+    assert_allclose(bf.load(tmp_path / "model.json").predict([1.5e-120]), [1.5**3])
 
 
 JUNK = st.sampled_from(

@@ -30,6 +30,7 @@ def load(path: file.FilePath) -> Any:
 
 
 def _verify(content: progress.Progress | LevelStates | State) -> None:
+    soundness.verify_records(content)
     if isinstance(content, State):
         soundness.verify(content)
     elif isinstance(content, LevelStates):
