@@ -72,3 +72,14 @@ def test_types_beyond_polars_are_read_or_left_alone():
                     bf.fit("y ~ wide", rows)
             else:
                 assert_allclose(bf.fit(f"y ~ {name}", rows).coef, [1, 2])
+
+
+@pytest.mark.parametrize("share", [0, 0.9])
+def test_a_file_that_lacks_its_last_rows_is_refused_and_not_fitted_in_part(tmp_path, share):
+    x, path = np.arange(50_000.0), tmp_path / "rows.parquet"
+    pq.write_table(pa.table({"x": x, "y": x**2}), path, row_group_size=5000)
+    whole = path.read_bytes()
+    footer = int.from_bytes(whole[-8:-4], "little") + 8
+    path.write_bytes(whole[: 4 + int(share * len(whole))] + whole[-footer:])
+    with pytest.raises(bf.BasisfitError, match="cannot read"):
+        bf.fit("y ~ x", path)

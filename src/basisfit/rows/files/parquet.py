@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote
 
 from basisfit._errors import BasisfitError
+from basisfit.io.batch import Batch
 from basisfit.io.engine import pl, polars_errors
 from basisfit.io.naming import ColumnRequest, require_columns, respell
 from basisfit.io.storage import Storage
@@ -50,9 +51,28 @@ def open_parquet(storages: Sequence[Storage], request: ColumnRequest) -> Source:
         rows = sum(query.select(pl.len()).collect().item() for query in queries)
     if rows * len(shared) <= CELLS_PER_BATCH:
         # If polars cannot read some column, streaming reads only those that the model asks for.
-        with suppress(pl.exceptions.PolarsError):
+        with suppress(pl.exceptions.PolarsError, pl.exceptions.PanicException):
             return MemorySource(whole.collect(), request)
-    return LazySource(whole, request, label)
+    return _CountedSource(whole, request, label, rows)
+
+
+class _CountedSource(LazySource):
+    """After a panic over a damaged file, polars ends a stream early and raises nothing."""
+
+    def __init__(self, query: pl.LazyFrame, request: ColumnRequest, label: str, rows: int) -> None:
+        super().__init__(query, request, label)
+        self._rows = rows
+
+    def batches(self, names: Sequence[str]) -> Iterator[Batch]:
+        done = 0
+        for batch in super().batches(names):
+            done += batch.length
+            yield batch
+        if done < self._rows:
+            raise BasisfitError(
+                f"cannot read {self._label}: only {done:,} of {self._rows:,} rows could be "
+                "decoded, so a file is damaged; restore it, or write it again"
+            )
 
 
 class Scan(NamedTuple):
