@@ -8,6 +8,7 @@ import numpy as np
 
 from basisfit._errors import BasisfitError
 from basisfit._plain import parts_of, tag_of
+from basisfit._types import Floats
 from basisfit.bases.design import Design
 from basisfit.io.batch import Batch, Column, Kind, Labels
 from basisfit.model import prediction, statistics
@@ -35,8 +36,9 @@ _AXES = {
 }
 # What else prediction, export and the report each take for granted.
 _RULES: dict[str, Callable[[Any], bool]] = {
-    "spline": lambda term: (np.diff(term.breaks) >= 0).all(),
-    "number-axis": lambda a: (np.diff(a.knots) >= 0).all() and len(a.table) == len(a.knots) + 1,
+    **dict.fromkeys(["gaussian", "sigmoid", "tanh"], lambda term: term.widths.all()),
+    "spline": lambda term: _rises(term.breaks),
+    "number-axis": lambda a: _rises(a.knots) and len(a.table) == len(a.knots) + 1,
     "digest-stack": lambda stack: stack.design.intercept,
     "block-diagonal": lambda band: band.bandwidth == band.length,
     "staircase": lambda band: band.size % band.length == 0,
@@ -62,6 +64,10 @@ def _has_axes(record: object, axes: dict[str, str]) -> bool:
             if shape != tuple(map(lengths.setdefault, letters, shape)) or len(shape) < len(letters):
                 return False
     return True
+
+
+def _rises(knots: Floats) -> bool:
+    return bool((np.diff(knots) >= 0).all() and knots[0] < knots[-1])
 
 
 def verify(state: State) -> None:
