@@ -1,6 +1,7 @@
 """Made-up numbers in the layouts that agencies and instruments publish."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
@@ -170,6 +171,59 @@ def test_a_gap_in_aligned_text_is_missing(saved, gap):
 def test_names_that_neither_number_nor_alignment_places_are_refused(saved, header):
     with pytest.raises(bf.BasisfitError, match=r"header, line 1.*one name for each column"):
         bf.fit("v ~ t", saved(header, "{m} {x} {y}"))
+
+
+LOG = pd.DataFrame(
+    {
+        "v": Y,
+        "site": np.where(K % 2, "north field", "south field"),
+        "t": X,
+        "time": pd.date_range("2024-01-05 10:30", periods=60, freq="7h"),
+    }
+)
+
+
+def printed(tmp_path, frame, **options):
+    (tmp_path / "table.txt").write_text(frame.to_string(**options) + "\n")
+    return tmp_path / "table.txt"
+
+
+@pytest.mark.parametrize("options", [{"index": False}, {"col_space": 22}])
+def test_a_date_keeps_its_time_beside_labels_of_two_words(tmp_path, options):
+    path = printed(tmp_path, LOG, **options)
+    assert_line(bf.fit("v ~ t", path))
+    assert_allclose(bf.fit("v ~ time", path).coef[1], np.polyfit(K * 7 / 24, Y, 1)[0])
+
+
+@pytest.mark.parametrize("formula", ["v ~ site", "v ~ time + site", "v ~ ."])
+@pytest.mark.parametrize("other", ["south field", "south"])
+def test_a_label_is_never_read_as_one_of_its_words(tmp_path, formula, other):
+    frame = LOG.assign(site=np.where(K % 5, "north field", other))
+    with pytest.raises(bf.BasisfitError, match=r"'site' stands over only a part of '\w+ field'"):
+        bf.fit(formula, printed(tmp_path, frame, index=False))
+    fit = bf.fit("v ~ 0 + site", printed(tmp_path, frame, col_space=22))  # as the message advises
+    assert_allclose(fit.coef, [Y[K % 5 > 0].mean(), Y[::5].mean()])
+
+
+@pytest.mark.parametrize("index", [False, True])
+def test_a_space_in_a_name_and_one_in_a_cell_do_not_shift_the_columns(tmp_path, index):
+    frame = LOG.assign(site="north").rename(columns={"site": "site name"})
+    assert_line(bf.fit("v ~ t", printed(tmp_path, frame, index=index)))
+
+
+def test_unaligned_labels_of_two_words_are_named_as_a_cause(saved):
+    with pytest.raises(bf.BasisfitError, match="quotes round a cell that holds a space"):
+        bf.fit("v ~ t", saved("time site t v\n", "2024-01-05 10:{k:02}:00 north field {x} {y}"))
+
+
+@pytest.mark.parametrize("label", ["", "northfields"])
+@pytest.mark.parametrize("place", [0, 4])
+def test_a_row_whose_signs_narrow_its_gaps_is_neither_units_nor_a_footer(tmp_path, label, place):
+    t, v = (values[:5] * np.where(K[:5] == place, -1, 1) for values in (X, Y))
+    rows = [f"{a:8.2f} {b:7.2f}" for a, b in zip(t, v, strict=True)]
+    lines = [f"{label and 'site':11} {'t':>8} {'v':>7}", *(f"{label:11} {row}" for row in rows)]
+    (path := tmp_path / "table.txt").write_text("\n".join(lines) + "\n\nSource: agency\n")
+    assert_allclose(bf.fit("v ~ t", path).coef, np.polyfit(t, v, 1)[::-1])
 
 
 def test_what_was_decided_is_said(saved):

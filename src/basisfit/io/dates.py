@@ -15,7 +15,6 @@ from basisfit._types import Floats
 SECONDS_PER_DAY = 86_400  # Unix time has no leap seconds
 _MICROSECONDS_PER_DAY = SECONDS_PER_DAY * 10**6  # the finest step that a date keeps
 _EPOCH = datetime(1970, 1, 1)  # Unix's
-_DAY = timedelta(days=1)  # the unit of every date and duration
 _UNITS = {
     spelling: seconds
     for spellings, seconds in [

@@ -30,6 +30,10 @@ class ColumnRequest:
         """Whether columns are asked for by the names that they have where there is no header."""
         return bool(self.wanted) and all(re.fullmatch(r"x\d*|y", name) for name in self.wanted)
 
+    def uses(self, name: str) -> bool:
+        """Whether a column of this name would be read."""
+        return self.others or not self.wanted or fold(name) in map(fold, self.wanted)
+
     def places_for(self, width: int, filled: Sequence[int]) -> dict[str, int]:
         """Name the columns of a file without a header. Empty ones count in the numbering."""
         own = {f"x{place}": place for place in range(width)}

@@ -48,6 +48,14 @@ def find_separator(
             is_bare = layout.header is None and (request.is_positional or not request.wanted)
             if separator == STAMPS and is_bare and layout.merit.share_of_values == 1:
                 break
+            # Numbers hold no spaces, and a sign may narrow the gap between two to a single one.
+            is_named = layout.merit.found and layout.merit.regular and layout.merit.counted
+            if (
+                separator == SPACES
+                and is_named
+                and len(layout.numeric) == layout.usual_width == layout.width
+            ):
+                break
     if not layouts:
         below = f" below line {skip}" if skip else ""
         raise BasisfitError(f"{storage.label} is empty{below}; check that it was saved in full")

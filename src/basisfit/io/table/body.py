@@ -140,6 +140,10 @@ class Body:
             return True
         if any(is_value(cells[at]) for at in numeric if at < len(cells)):
             return False
+        if self._dialect.separator[:1] == " " and not apart:
+            values = sum(map(is_value, " ".join(cells).split()))
+            if values >= len(numeric) > max(1, sum(map(is_value, cells))):
+                return False  # wide numbers have closed the gaps between their columns
         is_short = len(cells) < self._dialect.width or first in FOOTNOTES
         return is_short or (apart if place not in numeric else len(numeric) > 1)
 
@@ -194,7 +198,7 @@ class Body:
         if header and dialect.separator[:1] == " " and count == self._layout.usual_width:
             remedy = (
                 f"the header, {dialect.quote(header)}, needs one name for each column; correct "
-                "it, or call the columns x0, x1, ..."
+                "it, put quotes round a cell that holds a space, or call the columns x0, x1, ..."
             )
         return BasisfitError(
             f"{dialect.quote(row)} has {count} cell{'s' * (count != 1)}, "

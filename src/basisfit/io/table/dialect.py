@@ -50,6 +50,13 @@ def find_dialect(
 ) -> Dialect:
     """The dialect of a table whose first rows below the header are these."""
     word, header, numeric = "line" if separator else "row", layout.header, layout.numeric
+    if layout.torn:
+        name, cell = min(layout.torn.items())
+        raise BasisfitError(
+            f"in {label}, {name!r} stands over only a part of {cell!r}, which may be one cell or "
+            "two; put quotes round a cell that holds a space, or two spaces between all columns, "
+            "or name both columns"
+        )
     if header is None:
         filled = [at for at in range(layout.width) if any(any(r.cells[at : at + 1]) for r in rows)]
         places = request.places_for(layout.width, filled) if filled else {}

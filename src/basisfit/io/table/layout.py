@@ -9,7 +9,15 @@ from typing import NamedTuple
 
 from basisfit.io.cells.spelling import FOOTNOTES, is_missing, is_value
 from basisfit.io.naming import ColumnRequest, fold
-from basisfit.io.table.alignment import Spans, aligned_cells, column_spans
+from basisfit.io.table.alignment import (
+    Bonds,
+    Spans,
+    aligned_cells,
+    bonded_columns,
+    column_spans,
+    displaced_names,
+    torn_names,
+)
 
 HEAD_ROWS = 1000  # far more than the longest preamble that we have met, NIST's 60 lines
 # A sample this large outvotes a few odd rows, and takes a millisecond to judge.
@@ -42,6 +50,7 @@ class Merit(NamedTuple):
 
     found: bool  # the header holds the wanted names
     regular: bool  # most rows are as wide as the header
+    whole: bool  # no wanted name stands over a part of a cell
     headed: bool
     counted: bool  # names went to columns by their number, and not by their alignment
     share_of_values: float
@@ -62,6 +71,7 @@ class Layout:
     merit: Merit
     above: Sequence[Row]  # left out above the table
     units: Sequence[Row]  # left out between the header and the data
+    torn: dict[str, str]  # each wanted name that stands over a part of a cell, and such a cell
 
 
 def find_layout(
@@ -81,9 +91,10 @@ def find_layout(
     full = [row for row in rows[first or 0 :] if len(row.cells) == usual]
     sample = [row for row in _spread(full) if _is_data(row.cells, numeric)]
     is_aligned = spaced and usual <= _JUDGED_COLUMNS
-    spans = column_spans([(row.text, row.cells) for row in sample if is_aligned])
+    spans = column_spans(lines := [(row.text, row.cells) for row in sample if is_aligned])
+    bonds = bonded_columns(lines) if spans else {}
     near = range(max(0, (first or 0) - _HEADER_ROWS), first or 0)
-    aligned = {at: cells for at in near if (cells := _aligned_names(rows[at], spans, request))}
+    aligned = {at: c for at in near if (c := _aligned_names(rows[at], spans, bonds, request))}
     titles = [aligned.get(at) or _names(row, full, spaced, request) for at, row in enumerate(rows)]
     at = None if header is False else _named_row(titles, request, first)
     found = at is not None
@@ -119,10 +130,12 @@ def find_layout(
     regular = 2 * len(even) >= len(judged) and (width > 1 or share > 0 or not judged)
     regular &= at is not None or sum(not _COMMENT.match(row.text) for row in above) <= len(body)
     headed, kept = at is not None and share > 0, len(even) - start * (at is None)
-    merit = Merit(found, regular, headed, at not in aligned, share, width > 1, kept)
+    torn = torn_names(names, bonds) if at in aligned else {}
+    torn = {name: cell for name, cell in torn.items() if request.uses(name)}
+    merit = Merit(found, regular, not torn, headed, at not in aligned, share, width > 1, kept)
     title = None if at is None else rows[at]._replace(cells=names)
     spans = spans if len(spans) == width else ()
-    return Layout(title, width, usual, start, numeric, spans, merit, above, units)
+    return Layout(title, width, usual, start, numeric, spans, merit, above, units, torn)
 
 
 def filled_width(cells: Sequence[str]) -> int:
@@ -190,17 +203,24 @@ def _is_annotation(cells: list[str], numeric: Sequence[int]) -> bool:
         return True
     if len(numeric) == 1:
         return bool(_UNIT.fullmatch(known[0]))
-    return all(_UNIT.fullmatch(cell) or not re.search(r"(^|[\s<>~])\d", cell) for cell in known)
+    return all(
+        _UNIT.fullmatch(cell) or not re.search(r"(^[-+]?|[\s<>~])\d", cell) for cell in known
+    )
 
 
-def _aligned_names(row: Row, spans: Spans, request: ColumnRequest) -> list[str] | None:
+def _aligned_names(
+    row: Row, spans: Spans, bonds: Bonds, request: ColumnRequest
+) -> list[str] | None:
     """The words above each column, where a line's words are not simply one to a column."""
     sign = _COMMENT.match(row.text)
     text = " " * sign.end() + row.text[sign.end() :] if sign else row.text
-    names = aligned_cells(text, spans) if re.search(r"\S  +\S|^    ", text) else None
-    if names is None or sum(map(bool, names)) < 2:
+    if not spans or not re.search(r"\S  +\S|^    ", text):
         return None
-    if len(row.cells) - bool(sign) == len(spans) and (names[0] or not text.startswith("    ")):
+    names = aligned_cells(text, spans)
+    is_counted = len(row.cells) - bool(sign) == len(spans)
+    if is_counted and (not names or names[0] or not text.startswith("    ")):
+        names = displaced_names(text, spans, bonds, request.uses)
+    if names is None or sum(map(bool, names)) < 2:
         return None
     # "temp degC" answers to "temp".
     wanted = set(map(fold, request.wanted)) - set(map(fold, names))
