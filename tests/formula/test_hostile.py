@@ -89,3 +89,8 @@ def test_a_parameter_that_divides_zero_is_undetermined():
     with pytest.warns(bf.BasisfitWarning):
         fit = bf.fit("y = a*x + 0/b", ROWS)
     assert fit.parameters["a"] == pytest.approx(X @ ROWS["y"] / (X @ X))
+
+
+def test_an_equation_that_divides_by_zero_is_refused():
+    with pytest.raises(bf.BasisfitError):
+        bf.fit("y = b*tau^b/0 + x", ROWS)

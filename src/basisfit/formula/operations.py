@@ -107,7 +107,8 @@ OPERATORS = {
     "/": Operation(
         np.divide,
         lambda y, a, b: [1 / b, -y / b],
-        lambda y, a, b: [y * b, a.apply("/", y)],  # kept whole, so 0/y has a value for each y
+        # Not simplified, so that with a zero in it there is still a value for each y.
+        lambda y, a, b: [y.apply("*", b), a.apply("/", y)],
         lambda a, b: [b],
         needs="a divisor other than 0",
         arity=2,

@@ -87,7 +87,7 @@ def verify(state: State) -> None:
         estimate.coef.shape == (len(design.names), outputs),
         estimate.rss.shape == (outputs,),
         _is_bounded(design.terms, estimate.weights, estimate.lam),
-        _is_bounded(estimate.covariances, estimate.widenings, summary),
+        _is_bounded(estimate.covariances, estimate.widenings, summary.factor),
         len(estimate.covariances) in (1, outputs) or (not estimate.covariances and is_shrunk),
         len(estimate.widenings) in (0, len(estimate.covariances)),
         all(w.shape == (len(w),) * 2 for w in estimate.widenings),
