@@ -83,7 +83,7 @@ SPELLINGS = {
     "r-row-names": ('"t" "v"\n"1" 1 0.5\n"2" 2 760\n"3" 3 -1234.5\n', "numbers the rows"),
     "other-comments": ("t v\n1 0.5\n% a pause\n2 760\n; on\n3 -1234.5\n", "from line 3"),
     "sections": (CLEAN.replace("2,", "Total,0.5\n\nRun 2\nt,v\n2,"), "line 3 ('Total, 0.5')"),
-    "gzip": (gzip.compress(CLEAN.encode()), ""),
+    "gzip": (gzip.compress(CLEAN.encode(), mtime=0), ""),
     "accountants": ("t,v\n1,0.5\n2,７６０\n3,(1 234.5)\n", ""),
     "ruled": ("t,v\n----,----\n1,0.5\n----,----\n2,760\n3,-1234.5\n", None),
     "decimal-commas": ("t;v\n1;0,5\n2;760\n3;−1.234,5\n", "decimal comma"),
@@ -190,7 +190,7 @@ def test_cells_are_read_as_meant(opened, cells, options, expected):
         (b"\x89PNG" + bytes(range(256)), "not a table|not text"),
         (b"PK\x03\x04 and no more", "as a workbook"),
         (b"PAR1 and no more", "cannot read"),
-        (gzip.compress(CLEAN.encode())[:-10], "cut-off gzip"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-10], "cut-off gzip"),
     ],
 )
 def test_what_cannot_be_read_names_the_place_and_the_cause(opened, content, message):
