@@ -188,3 +188,13 @@ def test_lasso_on_correlated_columns(fit, terms):
     rows = {"x": x, "square": x**2, "cube": x**3, "y": x**2}
     found = fit(f"y ~ {terms}", rows, penalty=bf.Lasso(2e-4))
     assert_allclose(found.coef, [0.000334513274, 0, 0.999542553307, 0.000194501492], rtol=2e-8)
+
+
+@pytest.mark.parametrize("unit", [1e-130, 1e130])
+def test_weights_that_take_squares_out_of_range_are_refused(fit, unit, rng):
+    x, y, w = rng.uniform(1, 2, (3, 40))
+    with pytest.raises(bf.BasisfitError, match="rescale the weights"):
+        fit("y ~ x", {"x": x, "y": y * unit, "w": w * unit}, weights="w")
+    scaled = fit("y ~ x", {"x": x, "y": y * unit, "w": w / unit}, weights="w")
+    variances = np.polyfit(x, y, 1, w=np.sqrt(w), cov=True)[1].diagonal()
+    assert_allclose(scaled.stderr / unit, np.sqrt(variances[::-1]), rtol=1e-9)

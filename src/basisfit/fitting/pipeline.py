@@ -24,7 +24,7 @@ from basisfit.rows.dataset import Dataset
 from basisfit.rows.sample import Sample
 from basisfit.rows.source import Source
 from basisfit.rows.spool import spooled
-from basisfit.rows.survey import Look, Surveyed
+from basisfit.rows.survey import Look, Surveyed, require_ordinary_weights
 
 # A basis frozen on the start of a stream is sized for this many times the rows seen.
 _STREAM_ALLOWANCE = 10
@@ -49,6 +49,8 @@ def fit_request(request: Request, source: Source, method: Method) -> Fitted:
         method.require_one_pass()
     with passes_over(request, source, method.needs_length):
         dataset, look = first_look(request, source, method.needs_length)
+        variables = request.schema.inputs + request.schema.targets
+        require_ordinary_weights(look.survey, (variable.key for variable in variables))
         state, sample = fit_rows(request, dataset, look, method)
     schema = as_saved(state.schema, source, state.design.optional_columns)
     notes = (*source.notes, *request.notes, *state.notes)

@@ -36,10 +36,11 @@ class Equation:
         linear = [name for name in names if name not in holds[name]]
         choices: list[list[str]] = []
         for first in linear:
-            choices.append([first])
+            choices.append(choice := [first])
             for name in linear:
-                if all(name != other and name not in holds[other] for other in choices[-1]):
-                    choices[-1].append(name)
+                # Both ways, as a factor of 0 can vanish from one derivative and stay in another.
+                if all(name not in (own, *holds[own]) and own not in holds[name] for own in choice):
+                    choice.append(name)
         best = max(choices, key=lambda c: (sum(n not in started for n in c), len(c)), default=[])
         weights, searched = ([n for n in names if (n in best) == kind] for kind in (True, False))
         return Equation(expression, tuple(weights), tuple(searched))

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import json
+import math
 import operator
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import compress
@@ -23,6 +24,7 @@ from basisfit.rows.sample import DrawByValue, Sample
 Ranges = dict[str, tuple[float, float]]
 # The keys of an outer and an inner group; or a level of each.
 Pair = tuple[str, str]
+_LARGEST_WEIGHTED = 1e150  # its square leaves float64 room for a sum over 1e8 rows
 
 
 def pair_name(pair: Pair) -> str:
@@ -137,6 +139,20 @@ class Surveyed(Dataset):
                 own = Survey.of(chunk)
                 self.survey = own if self.survey is None else self.survey.merge(own)
             yield chunk
+
+
+def require_ordinary_weights(survey: Survey, keys: Iterable[str]) -> None:
+    """Refuse weights under which the squares of these columns would overflow or vanish."""
+    if (precisions := survey.sample.rows.precisions) is None:
+        return
+    heaviest = float(precisions.max())
+    for key in filter(survey.ranges.__contains__, keys):
+        magnitude = max(map(abs, survey.ranges[key])) * math.sqrt(heaviest)
+        if magnitude > _LARGEST_WEIGHTED or 0 < magnitude < 1 / _LARGEST_WEIGHTED:
+            raise BasisfitError(
+                f"under weights that reach {heaviest:g}, the squares of {key.lstrip(chr(0))!r} are "
+                "beyond floating point; rescale the weights, or express it in other units"
+            )
 
 
 def require_ordinary_magnitudes(ranges: Ranges) -> None:

@@ -156,6 +156,7 @@ def test_an_online_learner_refuses(model):
         ("a*(x - b)", ["a"], ("b",)),
         ("a*x + abs(b) + c^2", [], ("a",)),
         ("exp(-k*x)", [], ()),
+        ("a*0*b*x", [], ("a",)),
     ],
 )
 def test_as_much_as_possible_is_solved_and_not_searched(text, started, weights):
