@@ -49,8 +49,7 @@ def fit_request(request: Request, source: Source, method: Method) -> Fitted:
         method.require_one_pass()
     with passes_over(request, source, method.needs_length):
         dataset, look = first_look(request, source, method.needs_length)
-        variables = request.schema.inputs + request.schema.targets
-        require_ordinary_weights(look.survey, (variable.key for variable in variables))
+        require_ordinary_weights(look.survey, request.schema.inputs + request.schema.targets)
         state, sample = fit_rows(request, dataset, look, method)
     schema = as_saved(state.schema, source, state.design.optional_columns)
     notes = (*source.notes, *request.notes, *state.notes)

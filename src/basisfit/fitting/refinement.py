@@ -74,8 +74,7 @@ def _is_accurate(digest: Digest, estimate: Estimate, root: Floats) -> bool:
     if estimate.undetermined or not digest.design.layout.is_representable:
         return False
     # In units of `_ROUNDING`, until the comparison.
-    errors, width = np.hypot.reduce(summary.factor), summary.width
-    errors[1:width] += errors.item(0) * np.abs(summary.design_shift)
+    errors, width = summary.magnitudes, summary.width
     columns, residuals = errors[:width], np.sqrt(estimate.rss)
     moved = errors[width:] + columns @ np.abs(estimate.weights)
     tilted = residuals * (columns @ np.hypot.reduce(root, axis=1))

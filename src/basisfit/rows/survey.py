@@ -141,12 +141,12 @@ class Surveyed(Dataset):
             yield chunk
 
 
-def require_ordinary_weights(survey: Survey, keys: Iterable[str]) -> None:
-    """Refuse weights under which the squares of these columns would overflow or vanish."""
+def require_ordinary_weights(survey: Survey, variables: Iterable[Computable]) -> None:
+    """Refuse weights under which the squares of these variables would overflow or vanish."""
     if (precisions := survey.sample.rows.precisions) is None:
         return
     heaviest = float(precisions.max())
-    for key in filter(survey.ranges.__contains__, keys):
+    for key in (variable.key for variable in variables if variable.key in survey.ranges):
         magnitude = max(map(abs, survey.ranges[key])) * math.sqrt(heaviest)
         if magnitude > _LARGEST_WEIGHTED or 0 < magnitude < 1 / _LARGEST_WEIGHTED:
             raise BasisfitError(

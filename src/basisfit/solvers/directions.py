@@ -1,6 +1,5 @@
 """The directions in which working weights may move, split into free and penalised ones."""
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -66,23 +65,18 @@ class Directions:
         return named
 
 
-def column_rounding(design: Design, summary: Summary, ranges: Ranges) -> tuple[Mask, Floats]:
-    """Which columns of Φ are no more than their rounding; and the ``noise`` of `Directions`."""
+def _flat_columns(design: Design, summary: Summary, ranges: Ranges) -> tuple[Mask, Floats]:
     norms = np.sqrt(summary.sums_of_squares(centred=design.intercept)[: design.size])
     magnitudes = np.sqrt(summary.sums_of_squares(centred=False)[: design.size])
-    noise = 2 * EPSILON * magnitudes + design.rounding(ranges) * math.sqrt(summary.total_weight)
-    return norms <= noise, noise + QR_ROUNDING * norms
-
-
-def _flat_columns(design: Design, summary: Summary, ranges: Ranges) -> tuple[Mask, Floats]:
-    flat, noise = column_rounding(design, summary, ranges)
+    noise = 2 * EPSILON * magnitudes + design.rounding(ranges) * np.sqrt(summary.total_weight)
+    flat = norms <= noise
     has_flat = np.count_nonzero(flat) > 0
     for term, columns in zip(design.terms, design.slices, strict=True):
         if design.intercept and term.is_flat(ranges):
             flat[columns] = True
         elif has_flat and flat[columns].any() and term.conversion() is not None:
             flat[columns] = False  # a flat working function need not be a flat power
-    return flat, noise
+    return flat, noise + QR_ROUNDING * norms
 
 
 def term_directions(

@@ -3,10 +3,11 @@
 import numpy as np
 from scipy.linalg import lapack
 
+from basisfit._types import EPSILON
 from basisfit.bases.design import Design
 from basisfit.rows.survey import Ranges
 from basisfit.solvers.covariance import DenseCovariance
-from basisfit.solvers.directions import column_rounding
+from basisfit.solvers.directions import QR_ROUNDING
 from basisfit.solvers.estimate import Estimate
 from basisfit.solvers.notes import about_freedom
 from basisfit.summary.summary import Summary
@@ -14,6 +15,7 @@ from basisfit.summary.summary import Summary
 # Square each column's rounding over its distance from the span of the others, and add. Below 1,
 # `reduce_to_penalised` finds full rank; this leaves a hundredfold margin in the distances.
 _CLEAR_OF_ROUNDING = 1e-4
+_ROUNDING = 2 * EPSILON + QR_ROUNDING  # of evaluating a column, and of factorising it
 
 
 def full_rank_estimate(
@@ -24,9 +26,11 @@ def full_rank_estimate(
     is_free = design.intercept and not layout.constraints and len(layout.reported) == design.size
     if not is_free or any(term.is_flat(ranges) for term in design.terms):
         return None
-    factor = summary.design
+    factor, sizes = summary.design, summary.magnitudes
+    # No less than the ``noise`` of `Directions`.
+    noise = _ROUNDING * sizes[1 : summary.width] + sizes.item(0) * design.rounding(ranges)
     root, is_singular = lapack.dtrtri(factor)
-    shares = root[1:].T * column_rounding(design, summary, ranges)[1]
+    shares = root[1:].T * noise
     if is_singular or not np.vdot(shares, shares) < _CLEAR_OF_ROUNDING:
         return None
     weights = lapack.dtrtrs(factor, summary.targets)[0]

@@ -87,6 +87,13 @@ class Summary:
         about_mean = squared_norms(self.factor[1:, 1:])
         return about_mean + (self.factor[0, 1:] + self.factor[0, 0] * self.shift) ** 2, about_mean
 
+    @cached_property
+    def magnitudes(self) -> Floats:
+        """The norm of each column of R, and for Φ of its shift too: what its rounding goes by."""
+        norms = np.hypot.reduce(self.dense.factor)
+        norms[1 : self.width] += norms.item(0) * np.abs(self.design_shift)
+        return norms
+
     def image(self, weights: Floats) -> Floats:
         """Columns with the inner products of √w · [1 | Φ − shift] · weights."""
         return self.design @ weights
