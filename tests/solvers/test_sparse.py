@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.linear_model import ElasticNet, lars_path
 
+import basisfit as bf
 from basisfit.solvers.sparse import (
     active_set,
     elastic_net_path,
@@ -366,3 +367,13 @@ def test_a_compiled_path_that_fails_is_replaced(kind, seed):
     quick, careful = (elastic_net_path(design, target, lams, 1, way) for way in (True, False))
     assert quick.converged.all()
     assert_allclose(quick.weights @ design.T, careful.weights @ design.T, atol=1e-7)
+
+
+def test_wide_folds_on_threads_give_the_same_fit(rng, monkeypatch):
+    x = rng.normal(size=(400, 130))
+    y, fits = x[:, :5].sum(1) + rng.normal(size=400), []
+    for threads in "13":
+        monkeypatch.setenv("BASISFIT_THREADS", threads)
+        fits.append(bf.fit(bf.Linear(), x, y, penalty=bf.Lasso("cv", folds=3)))
+    np.testing.assert_array_equal(fits[0].coef, fits[1].coef)
+    np.testing.assert_allclose(fits[1].coef[1:6], 1, atol=0.3)

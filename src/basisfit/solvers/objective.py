@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from copy import copy
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import accumulate
 
 import numpy as np
 
+from basisfit._numerics.threads import ordered_map
 from basisfit.bases.design import Design
 from basisfit.rows.survey import Ranges
 from basisfit.solvers.criteria import Criterion, Fold
@@ -16,6 +17,7 @@ from basisfit.solvers.estimate import PenalisedSolution
 from basisfit.solvers.least_squares import ReducedProblem, reduce_to_penalised
 from basisfit.solvers.penalties import NO_PENALTY, Penalty
 from basisfit.solvers.prior import graded_qr
+from basisfit.solvers.shrinkage import THREADED_WIDTH
 from basisfit.summary.summary import Summary
 
 
@@ -83,5 +85,13 @@ class Objective:
         parts = [part.reshifted(self.summary.shift) for part in parts if part.count]
         before = list(accumulate(parts[:-1], Summary.merge))
         after = list(accumulate(parts[:0:-1], Summary.merge))[::-1]
-        trainings = [after[0], *map(Summary.merge, before, after[1:]), before[-1]]
-        return [Fold(self.on(t).reduced, part) for t, part in zip(trainings, parts, strict=True)]
+
+        def fold(k: int) -> Fold:
+            others = reduce(Summary.merge, [*before[k - 1 : k], *after[k : k + 1]])
+            own = self.on(others)
+            # Not through `reduced`, whose lock Python 3.11 shares between all objectives.
+            problem = reduce_to_penalised(own.design, own.summary, own.directions, own.variance)
+            return Fold(problem, parts[k])
+
+        each = ordered_map if self.summary.width >= THREADED_WIDTH else map
+        return list(each(fold, range(len(parts))))

@@ -16,8 +16,8 @@ from basisfit.solvers.sparse import SparsePath, elastic_net_path, largest_lam, l
 _POINTS, _DECADES = 100, (4, 8, 14)
 # which means by more than half a per cent over the last tenth of the grid.
 _STILL_FALLING = 0.995
-# Threads slow down a path that holds the GIL, as all do but the compiled sweep of many columns.
-_THREADED_WIDTH = 128
+# With fewer columns, or on a path other than the compiled sweep, threads mostly wait for the GIL.
+THREADED_WIDTH = 128
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class Shrinkage:
     ) -> list[PenalisedSolution]:
         """`solve` at the λ that a rule prefers."""
         is_swept = self.q == self.mix == 1 and worth_compiling(int(problem.count) // 2)
-        threads = is_swept and len(problem.design) >= _THREADED_WIDTH
+        threads = is_swept and len(problem.design) >= THREADED_WIDTH
         for decades in _DECADES:
             lams = self.grid(problem, decades)
             scores = criterion.along_path(problem, self.path, lams, threads)
