@@ -1,5 +1,6 @@
 """One pass over the rows and a solution: the step that every batch fit is made of."""
 
+from dataclasses import replace
 from functools import partial, reduce
 
 from basisfit._errors import BasisfitError
@@ -40,7 +41,8 @@ def estimate_rows(
         if survey.length < 2:
             raise BasisfitError("cross-validation needs at least two rows; give lam as a number")
         folds = digest_groups(design, dataset, survey, Folds.of(penalty, survey))
-        digest = reduce(Digest.merge, folds)
+        # They share a design and ranges, and the first has the counts of all.
+        digest = replace(folds[0], summary=reduce(Summary.merge, (f.summary for f in folds)))
     else:
         helps = penalty is not None and penalty.solver.is_linear and not rule.needs_rows
         (digest,) = digest_groups(

@@ -78,11 +78,10 @@ def _estimate(objective: Objective, solutions: list[PenalisedSolution]) -> Estim
 
     freedom = np.array([solution.freedom for solution in solutions])
     edf = problem.rank + freedom.sum(1)
-    term_edf = {
-        design.labels[place]: freedom[:, directions.penalised_owners == place].sum(1)
-        + (directions.free_owners == place).sum()
-        for place in sorted(set(directions.penalised_owners.tolist()))
-    }
+    owners, terms = directions.penalised_owners, len(design.terms)
+    by_term = np.array([np.bincount(owners, own, terms) for own in freedom], dtype=float).T
+    by_term += np.bincount(directions.free_owners, minlength=terms)[:, None]
+    term_edf = {design.labels[place]: by_term[place] for place in np.unique(owners).tolist()}
     each = solutions[:1] if penalty.shared else solutions
     lams = np.array([solution.lam for solution in each]).T
     labels = tuple(term_edf) if penalty.on_weights else directions.prior.labels

@@ -112,6 +112,8 @@ class Summary:
 
     def reshifted(self, shift: Floats) -> Summary:
         """The same rows under another shift, which only the constant's row of R feels."""
+        if shift is self.shift:
+            return self
         factor = self.factor.copy()
         factor[0, 1:] += factor[0, 0] * (self.shift - shift)
         return replace(self, factor=factor, shift=shift)
