@@ -95,8 +95,8 @@ def _rounded(step: float, is_date: bool) -> float:
 def _months_after(last: float, months: np.ndarray) -> Floats:
     """The same day of each month, or its last day where ``last`` is the last of its own."""
     day, time = divmod(last, 1)
-    month = np.datetime64(int(day), "D").astype("M8[M]") + np.r_[0, months]
-    starts, ends = array_to_days(month), array_to_days(month + 1) - 1
+    month = np.datetime64(int(day), "D").astype("M8[M]") + np.r_[0, months].astype("m8[M]")
+    starts, ends = array_to_days(month), array_to_days(month + np.timedelta64(1, "M")) - 1
     days = ends if day == ends[0] else np.minimum(starts + day - starts[0], ends)
     return days[1:] + time
 
