@@ -6,7 +6,7 @@ times the ``scale`` of its row and column, from which the errors of the results 
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -35,12 +35,7 @@ class Gram:
     log_weight: float = 0.0
 
     def __add__(self, other: Gram) -> Gram:
-        return Gram(
-            self.matrix + other.matrix,
-            self.squared_scale + other.squared_scale,
-            self.count + other.count,
-            self.log_weight + other.log_weight,
-        )
+        return replace(self, matrix=self.matrix.copy()).absorb(other)
 
     def absorb(self, other: Gram) -> Gram:
         """The sum, written over this one's matrix."""

@@ -80,7 +80,7 @@ class Summary:
 
     def sums_of_squares(self, centred: bool) -> Floats:
         """Of each column of Φ and T, about its mean or about zero."""
-        return self._sums_of_squares[bool(centred)]
+        return self._sums_of_squares[bool(centred)].copy()
 
     @cached_property
     def _sums_of_squares(self) -> tuple[Floats, Floats]:
